@@ -1,0 +1,3 @@
+from mendd.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""What most commands need. Keep its imports light: `status` pays for them."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mendd.control.client import call
+from mendd.errors import NoDaemon
+from mendd.home import Home, find_home
+from mendd.text import plain
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def given_config() -> Path | None:
+    path: Path | None = click.get_current_context().find_root().params.get("config")
+    return path
+
+
+def current_home() -> Home:
+    return find_home(given_config())
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(plain(text), err=err)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value))
+
+
+def announce_memory_change(home: Home) -> bool:
+    """Have the daemon judge its open incidents again. False if none is running."""
+    with contextlib.suppress(NoDaemon):
+        call(home.socket, "memory-changed")
+        return True
+    return False

@@ -1,0 +1,117 @@
+"""The entry point. Each command's module is imported only when it is run, to start quickly."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from mendd import __version__
+from mendd.errors import MenddError
+from mendd.text import plain
+
+# Help section -> command -> its module in this package, which defines `COMMAND_command`.
+SECTIONS = {
+    "Supervise": {
+        "up": "daemon",
+        "down": "daemon",
+        "status": "status",
+        "start": "services",
+        "stop": "services",
+        "restart": "services",
+        "signal": "services",
+        "logs": "logs",
+        "reload": "daemon",
+        "upgrade": "daemon",
+        "tui": "tui",
+    },
+    "Decide": {
+        "incidents": "incidents",
+        "feed": "feed",
+        "approve": "decisions",
+        "reject": "decisions",
+        "dismiss": "decisions",
+        "confirm": "decisions",
+        "undo": "decisions",
+        "edit": "decisions",
+        "diff": "incidents",
+        "backups": "backups",
+    },
+    "Remember": {
+        "explain": "explain",
+        "precedents": "precedents",
+        "memory": "memory",
+    },
+    "Set up": {
+        "demo": "demo",
+        "init": "setup",
+        "run": "run",
+        "import": "importing",
+        "check": "setup",
+        "doctor": "doctor",
+        "schema": "setup",
+        "systemd": "setup",
+        "completion": "setup",
+    },
+}
+_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"mendd.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
+            near = difflib.get_close_matches(args[0], _MODULES, 1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl([(n, c.get_short_help_str(66)) for n, c in commands if c])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-c",
+    "--config",
+    metavar="FILE",
+    type=click.Path(path_type=Path, readable=False),
+    help="The configuration. Default: config.toml, here or above.",
+)
+@click.version_option(__version__, prog_name="mendd")
+@click.pass_context
+def cli(ctx: click.Context, config: Path | None) -> None:
+    """A process supervisor that mends the crashes it has seen solved before, and only those."""
+    ctx.obj = config
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="mendd")
+    except MenddError as error:
+        click.echo(f"mendd: {plain(str(error))}", err=True)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        place = f"{plain(os.fsdecode(error.filename))}: " if error.filename else ""
+        click.echo(f"mendd: {place}{error.strerror or error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,130 @@
+"""A loaded configuration. Durations are seconds, sizes are bytes and paths are absolute."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# A string means what it means to sh; a tuple is executed directly.
+Command = str | tuple[str, ...]
+Scope = Literal["service", "project", "fleet"]
+Notice = Literal["needs-human", "proposed", "healed", "rolled-back"]
+
+# Differs between replicas, so the loader leaves it in place and each launch fills it in.
+REPLICA = "${MENDD_REPLICA}"
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """A health check. Exactly one of `http`, `tcp`, `command` and `log` is set."""
+
+    http: str | None = None  # a URL that must answer with a status below 400
+    tcp: str | None = None  # HOST:PORT
+    command: Command | None = None
+    log: str | None = None  # text that the service must print
+    interval: float | None = None  # unset: 0.2 s for readiness, 10 s for liveness
+    timeout: float = 5
+    failures: int = 3  # liveness: this many in a row restart the service
+
+
+class Service(Struct, frozen=True, kw_only=True):
+    name: str
+    command: Command
+    cwd: str
+    env: dict[str, str] = {}  # env_file is already merged in
+    user: str | None = None
+    umask: int | None = None
+    replicas: int = 1
+
+    autostart: bool = True
+    schedule: str | None = None
+    depends_on: tuple[str, ...] = ()
+    job: bool | None = None  # unset: see `is_job`
+    essential: bool = False
+    ready: Check | None = None
+    live: Check | None = None
+    start_timeout: float = 60
+
+    restart: Literal["on-failure", "always", "never"] = "on-failure"
+    success_codes: tuple[int, ...] = (0,)
+    backoff_min: float = 0.1
+    backoff_max: float = 10
+    max_memory: int | None = None
+    watch: tuple[str, ...] = ()  # folders, files or globs, relative to cwd
+    watch_ignore: tuple[str, ...] = ()
+    stop_signal: str = "SIGTERM"
+    stop_timeout: float = 10
+
+    heal: Literal["ask", "auto", "off"] = "ask"
+    window: float = 30
+    test: Command | None = None
+    exercise: Command | None = None
+    test_timeout: float = 300
+    give_up_after: int = 3
+    rerun_safe: bool = False
+
+    log_file: str | None = None  # unset: .mendd/logs/NAME.log
+    log_max_size: int = 50 * 1024 * 1024  # 0 never rotates
+    log_backups: int = 10
+    log_timestamps: bool = False
+
+    @property
+    def runs_once(self) -> bool:
+        """Whether only the schedule or a person may start it again."""
+        return self.schedule is not None or self.restart == "never"
+
+    @property
+    def is_job(self) -> bool:
+        """Whether its dependants wait for its success, rather than for it to be ready."""
+        if self.job is not None:
+            return self.job
+        return self.runs_once and not (self.ready or self.live)
+
+
+class Heal(Struct, frozen=True, kw_only=True):
+    drafters: tuple[Literal["replay", "model"], ...] = ("replay", "model")
+    keep_backups: float = 30 * 86400
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    models: tuple[str, ...]
+    api_base: str | None = None
+    api_key: str | None = None
+    timeout: float = 120  # for each model of the list
+    max_tokens: int = 2048
+    attempts_per_incident: int = 3
+    calls_per_day: int = 50
+    examples: int = 3  # precedents in the prompt; 0 sends none
+
+
+class Memory(Struct, frozen=True, kw_only=True):
+    hindsight_url: str | None = None
+    bank: str = "mendd"
+    api_key: str | None = None
+    timeout: float = 5  # for recall at crash time
+    sync_interval: float = 300
+    project: str = ""  # the loader fills in the name of the configuration's folder
+    scope: Scope | None = None  # unset: see `default_scope`
+    keep_output: float = 7 * 86400  # raw output and feed entries
+
+    @property
+    def default_scope(self) -> Scope:
+        return self.scope or ("fleet" if self.hindsight_url else "project")
+
+
+class Notify(Struct, frozen=True, kw_only=True):
+    urls: tuple[str, ...] = ()  # apprise URLs
+    command: Command | None = None
+    on: tuple[Notice, ...] = ("needs-human", "proposed", "healed", "rolled-back")
+
+
+class Metrics(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: int = 9531
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    services: dict[str, Service] = {}
+    heal: Heal = Heal()
+    model: Model | None = None
+    memory: Memory = Memory()
+    notify: Notify = Notify()
+    metrics: Metrics | None = None

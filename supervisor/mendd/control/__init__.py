@@ -1,0 +1,1 @@
+"""The control socket, and all that its clients may import."""

@@ -1,0 +1,1 @@
+"""From a crash to a kept fix, or to a person. Start at `flow`."""

@@ -1,0 +1,1 @@
+"""What mendd remembers: precedents, incidents and the feed."""

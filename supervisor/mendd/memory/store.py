@@ -1,0 +1,120 @@
+"""The SQLite file: opening, migrating and transactions. Its tables have modules of their own."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mendd.errors import MenddError
+
+# The files schema/N-*.sql take a database from version N - 1 to N. Released ones never change.
+VERSION = 1
+_SCHEMA = Path(__file__).with_name("schema")
+
+
+class StoreError(MenddError):
+    """The database is locked, full, unreadable or too new."""
+
+
+class StoreCorrupt(StoreError):
+    pass
+
+
+class Store:
+    def __init__(self, path: Path | None, *, patience: float = 30) -> None:
+        """Open `path`, or an empty store in memory. `patience` is the wait for another writer."""
+        self.path = path
+        with self._errors():
+            if path and not path.exists():
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None)
+            try:
+                self._migrate()
+                self._db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
+            except BaseException:
+                self._db.close()
+                raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        with self._errors():
+            return self._db.execute(sql, values).fetchall()
+
+    def value(self, sql: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def run(self, sql: str, *values: object) -> int:
+        """Execute a change, and count the rows that it touched."""
+        with self._errors():
+            return self._db.execute(sql, values).rowcount
+
+    def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        with self._errors():
+            self._db.executemany(sql, rows)
+
+    @contextlib.contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """All or nothing; an inner one joins the outer. Never `await` inside it.
+
+        A commit always survives `kill -9`. A durable one also survives a power cut.
+        """
+        if self._db.in_transaction:
+            yield
+            return
+        self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self.run("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            if self._db.in_transaction:
+                self.run("ROLLBACK")
+
+    def _migrate(self) -> None:
+        found = self.value("PRAGMA user_version")
+        if found > VERSION:
+            raise StoreError(
+                f"{self.path}: written by a newer mendd (format {found}; this one reads up to "
+                f"{VERSION}). Upgrade mendd. The file has not been changed."
+            )
+        if found == VERSION:
+            return
+        self._use_wal()
+        with self.transaction():
+            # Asked again under the lock: another process may have migrated meanwhile.
+            for version in range(self.value("PRAGMA user_version") + 1, VERSION + 1):
+                for script in sorted(_SCHEMA.glob(f"{version}-*.sql")):
+                    for statement in script.read_text().split(";\n"):
+                        self.run(statement)
+            self.run(f"PRAGMA user_version = {VERSION}")
+
+    def _use_wal(self) -> None:
+        # This pragma does not wait for a lock, and two processes may create the file at once.
+        for _ in range(100):
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._db.execute("PRAGMA journal_mode = WAL")
+                return
+            time.sleep(0.02)
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"{self.path}: {error.strerror}. Check its permissions.") from error
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise StoreCorrupt(
+                    f"{self.path}: {error}. `mendd up` sets it aside and starts a new one."
+                ) from error
+            raise StoreError(
+                f"{self.path}: {error}. Check the disk, and that no other program has it open."
+            ) from error

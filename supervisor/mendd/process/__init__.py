@@ -1,0 +1,1 @@
+"""Running processes. Nothing here knows of healing."""
