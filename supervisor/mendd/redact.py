@@ -1,0 +1,233 @@
+"""Taking secrets out of logs, JSON and source code, in linear time.
+
+Only a secret's own characters go. Quotes and line ends stay, so code still parses and line
+numbers still hold.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
+
+from mendd.crash.model import Crash, Frame
+
+MARK = "__REDACTED__"  # an identifier, so that it parses wherever it lands
+MIN_SECRET = 4  # a shorter value cannot be told from ordinary text
+
+Span = tuple[int, int]
+
+_URL_PASSWORD = re.compile(r"://[^\s:/@\"'`]{0,256}+:([^\s/\"'`\\]{1,512})@")
+_SHAPES = (
+    _URL_PASSWORD,
+    re.compile(r"://([\w-]{20,256}+)@"),  # a token in the user's place
+    re.compile(r"\b[Bb]earer +(?![A-Za-z][a-z_-]{0,15}(?![\w~+/=-]|\.\w))([\w.~+/=-]{6,}+)"),
+    re.compile(r"(?i:authorization)\W{1,8}(?i:basic|token|bearer) +([\w.~+/=-]{4,}+)"),
+    re.compile(r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{8,}+)"),
+    re.compile(
+        r"""(?<![\w-])(
+            sk-(?=[\w-]{0,64}[\dA-Z])[\w-]{16,}+ | [sr]k_(?:live|test)_\w{8,}+ | whsec_\w{16,}+
+          | (?:AKIA|ASIA)[A-Z\d]{16}\b | AIza[\w-]{30,}+ | ya29\.[\w-]{20,}+
+          | gh[pousr]_[A-Za-z\d]{20,}+ | github_pat_\w{20,}+ | glpat-[\w-]{16,}+
+          | xox[a-z]-[\w-]{10,}+ | (?:hf|npm|gsk)_[A-Za-z\d]{30,}+ | pypi-AgE[\w-]{20,}+
+          | SG\.[\w-]{16,}+\.[\w-]{16,}+ | (?:bot)?\d{8,10}:AA[\w-]{30,}+
+          | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
+        )""",
+        re.VERBOSE,
+    ),
+)
+_KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]{0,32}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_LINE = re.compile(r"(?:\\++[rn]?|[\s\"'`,+])++b?[\"']?([A-Za-z\d/][A-Za-z\d+/=]*+)")
+_KEY_RUN = re.compile(r"\\[rn]|([A-Za-z\d+/=]{40,}+)")
+
+_NAME = re.compile(r"[A-Za-z_][\w-]*+")
+_HINT = re.compile(r"pass|pwd|secret|token|key|cred|auth|cookie", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SURE = re.compile(
+    r"(?:password|passwd|passphrase|secret|credentials?|._pass|._pwd|.token|secret_key_base"
+    r"|(?:api|secret|private|access|signing|encryption|auth|license|master|app|account)_?key)$"
+)
+_LIKELY = {"token", "pass", "pwd", "auth", "authorization", "cookie"}
+_GIVEN = re.compile(
+    r"""(?:\\?["'])?\]?[ \t]{0,40}(?::[ \w|\[\].]{1,40}(?==))?(?P<sign>[=!]==?|=>|:=|[=:])"""
+    r"""(?:[ \t]{0,40}\(\s{0,80}|[ \t]{0,40})"""
+)
+_DEFAULT = re.compile(r"""["'](?P<sign>,) ?""")  # getenv("API_KEY", "the default")
+_LITERAL = re.compile(
+    r"""(?P<prefix>[bBrRuUfF]{0,2})(?P<quote>\"\"\"|'''|\\?["']|`)"""
+    r"""(?P<value>(?:(?!(?P=quote))(?:[^\\]|\\.)){0,4096}+)(?P=quote)"""
+)
+_STRING = re.compile(
+    r"""(?<![\w\\])[bBrRuUfF]{0,2}(?:"(?:[^"\\\n]|\\.){0,1024}+"|'(?:[^'\\\n]|\\.){0,1024}+')"""
+)
+_BARE = re.compile(r"""[^\s&"'`,;()\[\]{}<>\\]{1,4096}+""")
+_CODE_GOES_ON = re.compile(r"[,()\[\]}\"']| +(?:if|or|and|[-+*/%|#?=])\s|\s{1,80}[)}]")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|\$[A-Z_]+|%(?:\(\w+\))?s|<[\w -]+>|\*+|\.\.\.")
+_TRIVIAL = {"true", "false", "none", "null", "undefined", "disabled", "enabled", "required"}
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """`text` without the given values, or anything shaped like a secret."""
+    pieces, done = [], 0
+    for start, end in find_secrets(text, secrets):
+        pieces += [text[done:start], MARK]
+        done = end
+    return "".join(pieces) + text[done:]
+
+
+def find_secrets(text: str, secrets: Iterable[str] = ()) -> list[Span]:
+    """Where the secrets are: in order, apart, and each within one line."""
+    found = [*_known(text, secrets), *_shaped(text), *_private_keys(text), *_named(text)]
+    merged: list[Span] = []
+    for start, end in sorted(found):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    line = re.compile(r"[^\r\n]+")
+    return [part.span() for span in merged for part in line.finditer(text, *span)]
+
+
+def secrets_in(env: Mapping[str, str]) -> tuple[str, ...]:
+    """The values in an environment that must not be shown, stored or sent."""
+    found = []
+    for name, value in env.items():
+        words = _words(name)
+        named = _SURE.search(words) or words.rpartition("_")[2] in {*_LIKELY, "key"}
+        if named and name != "PWD" and not re.fullmatch(r"~?(?:/[a-z_.-][\w.-]*){2,}", value):
+            found.append(value.strip())
+        for start, end in _shaped(value):
+            found += [value[start:end], unquote(value[start:end])]
+        found += [value[start:end] for start, end in _named(value)]
+    return tuple(dict.fromkeys(value for value in found if not _trivial(value)))
+
+
+def redact_crash(crash: Crash, secrets: Iterable[str] = ()) -> Crash:
+    known = tuple(secrets)
+
+    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        sources = ((frame, redact(frame.source, known)) for frame in stack)
+        return tuple(
+            frame if source == frame.source else replace(frame, source=source, span=None)
+            for frame, source in sources
+        )
+
+    return replace(
+        crash,
+        message=redact(crash.message, known),
+        explanation=redact(crash.explanation, known),
+        frames=frames(crash.frames),
+        chain=tuple(
+            replace(link, message=redact(link.message, known), frames=frames(link.frames))
+            for link in crash.chain
+        ),
+    )
+
+
+def _known(text: str, secrets: Iterable[str]) -> Iterator[Span]:
+    """The given values, also as JSON, `repr` and URLs spell them."""
+    for secret in secrets:
+        if len(secret.strip()) < MIN_SECRET:
+            continue
+        encoded = quote(secret, safe="", errors="replace")
+        for form in {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], encoded}:
+            pattern = re.escape(form)
+            if len(form) < 8:  # short enough to be part of an innocent word or number
+                pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
+            if form in text:
+                yield from (found.span() for found in re.finditer(pattern, text))
+
+
+def _shaped(text: str) -> Iterator[Span]:
+    for shape in _SHAPES:
+        for found in shape.finditer(text):
+            if not _PLACEHOLDER.fullmatch(found[1]) and not _is_template(found[1]):
+                yield found.span(1)
+
+
+def _private_keys(text: str) -> Iterator[Span]:
+    """A key's body, whether it is raw, escaped, split into literals or behind log prefixes."""
+    for begin in _KEY_BEGINS.finditer(text):
+        limit = text.find("-----", begin.end(), begin.end() + 20_000)
+        limit = begin.end() + 20_000 if limit < 0 else limit
+        line = _KEY_LINE.match(text, begin.end(), limit)
+        if line and len(line[1]) >= 8:
+            while line:
+                yield line.span(1)
+                full = len(line[1]) >= 8
+                line = _KEY_LINE.match(text, line.end(), limit) if full else None
+        yield from (run.span(1) for run in _KEY_RUN.finditer(text, begin.end(), limit) if run[1])
+
+
+def _named(text: str) -> Iterator[Span]:
+    """Values given to a name like `password`."""
+    if not _HINT.search(text):
+        return
+    closing_quotes = {string.end() - 1 for string in _STRING.finditer(text)}
+    done = 0
+    for name in _NAME.finditer(text):
+        if name.start() < done or not _HINT.search(name[0]):
+            continue
+        is_lookup = text.endswith(("get(", "getenv(", "setdefault("), 0, max(name.start() - 1, 0))
+        given = (_DEFAULT if is_lookup else _GIVEN).match(text, name.end())
+        if given is None:
+            continue
+        if literal := _LITERAL.match(text, given.end()):
+            span = _quoted(literal, literal.start("quote") in closing_quotes)
+        else:
+            span = _unquoted(text, name, given)
+        if span and _is_secret(name[0], given["sign"], text[slice(*span)]):
+            done = span[1]
+            yield span
+
+
+def _quoted(literal: re.Match[str], closes_a_string: bool) -> Span | None:
+    value = literal["value"]
+    if closes_a_string and not value[:1].isalnum():  # input("password: "), and so on
+        return None
+    if "\n" in value and len(literal["quote"]) < 3:
+        return None
+    if "{" in value and ("f" in literal["prefix"].lower() or literal["quote"] == "`"):
+        return None
+    return literal.span("value")
+
+
+def _unquoted(text: str, name: re.Match[str], given: re.Match[str]) -> Span | None:
+    """`password=hunter2` in a log is a secret, but `password=given` in a call is not."""
+    bare = _BARE.match(text, given.end())
+    if bare is None or given[0] not in ("=", ":", ": ") or text.startswith(("(", "["), bare.end()):
+        return None
+    if given[0] == "=" and text.endswith(("?", "&", ";", "--"), 0, name.start()):
+        return bare.span()
+    if re.fullmatch(r"[A-Za-z_]+(?:\.\w+)+:?|[\w.]*:", bare[0]):
+        return None
+    mixed = re.search(r"\d", bare[0]) and re.search(r"[A-Za-z]", bare[0])
+    if _CODE_GOES_ON.match(text, bare.end()):
+        return bare.span() if mixed and len(bare[0]) >= 6 else None
+    return bare.span() if mixed or (given[0] == "=" and not _HINT.search(bare[0])) else None
+
+
+def _is_secret(name: str, sign: str, value: str) -> bool:
+    if not value.strip() or value.lower() in _TRIVIAL or _PLACEHOLDER.fullmatch(value):
+        return False
+    words = _words(name)
+    last = words.rpartition("_")[2]
+    if _SURE.search(words):
+        return last != "token" or len(value) >= 6  # lexers have short tokens
+    if last in _LIKELY and sign[:2] not in ("==", "!="):
+        return len(value) >= 6 and not _is_template(value)
+    random = re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+/=-]{16,}", value)
+    return last in {*_LIKELY, "key"} and random is not None
+
+
+def _is_template(value: str) -> bool:
+    return re.search(r"\{[\w.]*[}\[(]|%s\b", value) is not None
+
+
+def _words(name: str) -> str:
+    return "_".join(_WORD.findall(name[-80:])).lower()
+
+
+def _trivial(value: str) -> bool:
+    return len(value) < MIN_SECRET or value.lower() in _TRIVIAL
