@@ -1,0 +1,61 @@
+"""Masking what changes from one run to the next, so that repeats of a fault look alike."""
+
+import hashlib
+import re
+
+from mendd.crash.model import Crash
+
+_LONGEST = 500
+_QUOTED = r"""(?<!\w)[bfru]{0,2}(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_VALUE = re.compile(
+    rf"{_QUOTED}"
+    r"|(?<![\w.+-])[\w.+-]++(?:@|://)[^\s,;)]++"  # addresses and URLs
+    r"|(?<![\w.~-])[\w.~-]*+/[\w.~-][^\s,;:)]*+"  # paths
+    r"|(?<![\w-])(?=[\w-]*?\d)[\w-]++(?:[.:,]\d[\w-]*+)*+"  # numbers, times and ids
+    r"|\b[a-f]{8,}\b"
+)
+_COLLECTION = re.compile(r"\[[^\[\]]*+\]|\{[^{}]*+\}|\((?:_|None|True|False|[, ])++\)")
+_LITERAL = re.compile(rf"{_QUOTED}|(?<![\w.])\d[\w.]*+|\s#.*")
+_SUGGESTION = re.compile(r"[.?]? Did you (?:mean|forget)\b.*")
+# In these messages the quoted words are names from the program, not values from its input.
+_ABOUT_NAMES = re.compile(
+    r"has no attribute|cannot import name|No module named|is not defined|(?:local|free) variable"
+    r"|keyword argument|keyword-only argument|positional argument|values for argument"
+    r"|object (?:is not|does not|doesn't|has no|cannot|can't)|unsupported operand"
+    r"|not supported between|can only concatenate|Cannot (?:read|set|destructure) propert"
+    r"|Cannot find (?:module|package)|before initialization|provide an export|object method"
+    r"|Cannot invoke|Can't call method"
+)
+_NAME = re.compile(r"""(['"`]?)(?:[A-Za-z_$][\w.$]*|[<>=]{1,2})\1""")
+
+
+def first_line(message: str) -> str:
+    """A message's first line, without the interpreter's guess at what was meant."""
+    return _SUGGESTION.sub("", message.strip().partition("\n")[0][:_LONGEST]).strip()
+
+
+def template(message: str) -> str:
+    """The first line of a message, with `_` for each value in it."""
+    line = first_line(message)
+    if _ABOUT_NAMES.search(line):
+        return _VALUE.sub(lambda found: found[0] if _NAME.fullmatch(found[0]) else "_", line)
+    line = _VALUE.sub("_", line)
+    for _ in range(3):  # collections nest
+        line = _COLLECTION.sub("_", line)
+    return line
+
+
+def fingerprint(crash: Crash) -> str:
+    """The same for repeats of one fault, though lines have moved and values have changed."""
+    message = "_" if crash.type == "KeyError" else template(crash.message)
+    parts = [crash.runtime, crash.type or "", message]
+    if frame := crash.culprit:
+        source = "".join(_LITERAL.sub(_blank, frame.source[:_LONGEST]).split())
+        parts += [frame.file, frame.function, source]
+    if crash.runtime == "unknown":
+        parts += [str(crash.exit_status), crash.cause]
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _blank(found: re.Match[str]) -> str:
+    return "" if found[0][0].isspace() else "_"
