@@ -1,0 +1,64 @@
+"""One TOML file, read into tables."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from mendd.errors import BadInput
+
+MAX_FILE_SIZE = 4 * 1024 * 1024
+
+# tomllib takes quadratic time over the parts of one key.
+_DEEP_KEY = re.compile(r"""(?:^|[{,])[ \t\[]*+(?:[\w"' \t-]++\.){100}""", re.MULTILINE)
+_PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+_ASSIGNMENT = re.compile(r"\s*+([\w.-]{1,100})\s*+=\s*(.*)")
+
+
+class _SpeltFloat(float):
+    """Keeps its spelling, so that `VERSION = 3.10` reaches a service as 3.10 and not 3.1."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text + "\n", parse_float=_SpeltFloat)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(_explain(str(error), text, path)) from error
+    except RecursionError as error:
+        raise BadInput(f"{path}: nested too deeply. No setting is over 4 tables deep.") from error
+    except ValueError as error:
+        raise BadInput(f"{path}: a number has too many digits. Put it in quotes.") from error
+
+
+def _explain(message: str, text: str, path: Path) -> str:
+    """The line itself is not shown, as it may hold a secret."""
+    lines = text.rstrip("\n").split("\n")
+    place = _PLACE.search(message)
+    number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+    reason = _PLACE.sub("", message)
+    line = lines[number - 1]
+    assignment = _ASSIGNMENT.match(line)
+    key = f" {assignment[1]}:" if assignment else ""
+    remedy = _remedy(reason, line, assignment[2] if assignment else "")
+    return f"{path}, line {number}:{key} not valid TOML: {reason}. {remedy}"
+
+
+def _remedy(reason: str, line: str, value: str) -> str:
+    if "overwrite" in reason or "twice" in reason or "Duplicate" in reason:
+        return "Each key and table may be given only once."
+    if re.match(r"\s*\[(program|supervisord|group|unix_http_server)\b", line):
+        return "If this is a supervisord file, convert it with `mendd import`."
+    if re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
+        return "Use straight quotes and ordinary spaces."
+    if "\\" in reason or "hex" in reason:
+        return "Double each backslash, or put the text in 'single quotes'."
+    if word := re.match(r"(?i)(true|false)\s*(#|$)", value):
+        return f"Did you mean {word[1].lower()}?"
+    if value and value[0] not in "\"'[{":
+        return 'Text goes in quotes, as in key = "30s".'
+    return 'Write key = "value", and close every quote and bracket here and above.'

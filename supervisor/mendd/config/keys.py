@@ -1,0 +1,159 @@
+"""Every key that people write. The loader, the JSON Schema and the reference all follow this.
+
+Defaults and the choices of a Literal are those of the Structs in model.py.
+"""
+
+from typing import Any, NamedTuple, get_args
+
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import fields
+
+from mendd.config import values as v
+from mendd.config.model import Check, Heal, Memory, Metrics, Model, Notice, Notify, Scope, Service
+from mendd.config.values import Kind
+
+VERSION = 1
+MAX_SERVICES = 5000
+MAX_REPLICAS = 1024
+MAX_PROCESSES = 20_000
+
+
+class Key(NamedTuple):
+    kind: "Kind | Table"
+    help: str
+    per_replica: bool = False  # whether it may hold ${MENDD_REPLICA}
+
+
+class Table(NamedTuple):
+    struct: type[Struct]
+    keys: dict[str, Key]
+    defaults: dict[str, Any]  # NODEFAULT for a key that must be given
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, default in self.defaults.items() if default is NODEFAULT]
+
+
+def _table(struct: type[Struct], **keys: Key) -> Table:
+    defaults = {field.name: field.default for field in fields(struct)}
+    optional = {"cwd": None, "env": None}  # the loader supplies these
+    return Table(struct, keys, {name: (defaults | optional).get(name) for name in keys})
+
+
+def _choices(struct: type[Struct], field: str) -> Kind:
+    return v.choice(*get_args(struct.__annotations__[field]))
+
+
+ENV = Kind(
+    "a table of variables",
+    lambda value: value if isinstance(value, dict) else None,
+    {"type": "object", "additionalProperties": v.WORD.schema},
+    secret=True,
+)
+CHECK_KINDS = ("http", "tcp", "command", "log")
+CHECK = _table(
+    Check,
+    http=Key(v.URL, "Passes when it answers with a status below 400.", per_replica=True),
+    tcp=Key(v.ADDRESS, "Passes when it accepts a connection.", per_replica=True),
+    command=Key(v.COMMAND, "Passes when it exits with 0.", per_replica=True),
+    log=Key(v.TEXT, "Passes when the service prints this text.", per_replica=True),
+    interval=Key(v.TIMEOUT, "Time between tries. Unset: 0.2s for `ready`, 10s for `live`."),
+    timeout=Key(v.TIMEOUT, "A try that takes longer has failed."),
+    failures=Key(v.integer(1, 10_000), "For `live`: this many in a row restart the service."),
+)
+SERVICE = _table(
+    Service,
+    command=Key(v.COMMAND, "What to run.", per_replica=True),
+    cwd=Key(v.PATH, "Where it runs, and the only place mendd may edit. Unset: the file's folder."),
+    env=Key(ENV, "Added to the environment that mendd was started with.", per_replica=True),
+    env_file=Key(v.PATHS, "Files of `NAME=value` lines. Later files win, and `env` wins over all."),
+    user=Key(v.USER, "Run as this user. mendd must run as root."),
+    umask=Key(v.UMASK, "The mask for files that it creates. Unset: mendd's own."),
+    replicas=Key(v.integer(1, MAX_REPLICAS), "How many copies run."),
+    autostart=Key(v.BOOLEAN, "Whether `mendd up` starts it."),
+    schedule=Key(v.CRON, "Run at these local times."),
+    depends_on=Key(v.list_of(v.NAME), "Start once these are ready, or have succeeded if jobs."),
+    job=Key(
+        v.BOOLEAN,
+        "Whether dependants wait for its success. Unset: true if it has a `schedule` or "
+        '`restart = "never"`, and no check.',
+    ),
+    essential=Key(v.BOOLEAN, "When it exits, stop everything and exit with its status."),
+    ready=Key(CHECK, "It counts as started once this passes."),
+    live=Key(CHECK, "It is restarted when this keeps failing."),
+    start_timeout=Key(v.TIMEOUT, "How long `ready` may take to pass."),
+    restart=Key(_choices(Service, "restart"), "When to start it again after it exits."),
+    success_codes=Key(v.list_of(v.integer(0, 255), empty=False), "Exits that are no failure."),
+    backoff_min=Key(v.TIMEOUT, "The shortest delay between repeated restarts."),
+    backoff_max=Key(v.TIMEOUT, "The longest delay between repeated restarts."),
+    max_memory=Key(v.size(1024**2), "Restart it when it and its descendants use more."),
+    watch=Key(v.WATCH, "Restart it when these change: folders, files or globs, from `cwd`."),
+    watch_ignore=Key(v.PATHS, "Globs that `watch` passes over."),
+    stop_signal=Key(v.SIGNAL, "Asks it to stop."),
+    stop_timeout=Key(v.DURATION, "How long it has to stop, before SIGKILL."),
+    heal=Key(_choices(Service, "heal"), "Propose fixes, apply them, or draft none."),
+    window=Key(v.DURATION, "How long it must stay up and healthy for a fix to be kept."),
+    test=Key(v.COMMAND, "Must pass before a fix is tried.", per_replica=True),
+    exercise=Key(v.COMMAND, "Puts the patched service to work during a trial.", per_replica=True),
+    test_timeout=Key(v.TIMEOUT, "How long `test` may take."),
+    give_up_after=Key(
+        v.integer(1, 1_000_000), "Wait for a person after this many like crashes in a row."
+    ),
+    rerun_safe=Key(v.BOOLEAN, "Whether a job may be run again just to try a fix."),
+    log_file=Key(v.PATH, "Where output goes. Unset: `.mendd/logs/NAME.log`.", per_replica=True),
+    log_max_size=Key(v.size(0), "Rotate the log at this size. 0 never rotates."),
+    log_backups=Key(v.integer(0, 10_000), "How many rotated logs to keep."),
+    log_timestamps=Key(v.BOOLEAN, "Put the time before each line."),
+)
+SECTIONS = {
+    "heal": _table(
+        Heal,
+        drafters=Key(v.list_of(v.choice("replay", "model")), "Who drafts fixes, in order."),
+        keep_backups=Key(v.DURATION, "How long backups of patched files are kept."),
+    ),
+    "model": _table(
+        Model,
+        models=Key(v.list_of(v.NAME, empty=False), "LiteLLM model names, tried in order."),
+        api_base=Key(v.URL, "The server. Unset: the provider's own."),
+        api_key=Key(v.SECRET, "Unset: the provider's usual environment variable."),
+        timeout=Key(v.TIMEOUT, "For each model of the list."),
+        max_tokens=Key(v.integer(1, 1_000_000), "The longest answer."),
+        attempts_per_incident=Key(v.integer(0, 1000), "The most drafts for one incident."),
+        calls_per_day=Key(v.integer(0, 1_000_000), "The most calls in a day."),
+        examples=Key(v.integer(0, 100), "How many precedents go in the prompt."),
+    ),
+    "memory": _table(
+        Memory,
+        hindsight_url=Key(v.URL, "A Hindsight server that shares precedents across hosts."),
+        bank=Key(v.NAME, "The bank on that server."),
+        api_key=Key(v.SECRET, "The key for that server."),
+        timeout=Key(v.TIMEOUT, "How long recall may take after a crash."),
+        sync_interval=Key(v.TIMEOUT, "Time between exchanges with the server."),
+        project=Key(v.NAME, "This project's name. Unset: the name of the file's folder."),
+        scope=Key(
+            v.choice(*get_args(Scope)),
+            'Where new precedents apply. Unset: "fleet" with a server, else "project".',
+        ),
+        keep_output=Key(v.DURATION, "How long raw crash output and feed entries are kept."),
+    ),
+    "notify": _table(
+        Notify,
+        urls=Key(v.list_of(v.NOTICE_URL), "Where notices are sent."),
+        command=Key(v.COMMAND, "Run for each notice."),
+        on=Key(v.list_of(v.choice(*get_args(Notice))), "Which events send a notice."),
+    ),
+    "metrics": _table(
+        Metrics,
+        host=Key(v.NAME, "The address of the Prometheus endpoint."),
+        port=Key(v.integer(1, 65535), "Its port."),
+    ),
+}
+TOP = {
+    "version": Key(v.integer(VERSION, VERSION), "The file's format. A newer one is refused."),
+    "include": Key(v.PATHS, "Files or globs that hold more `[services.NAME]` tables."),
+}
+TOP_NAMES = (*TOP, "defaults", "services", *SECTIONS)
+
+# Never a path, an option or a replica's address (`name:0`), and short enough for a file name.
+NAME_PATTERN = r"^[^\s/\\:.\x00-\x1f\x7f-\x9f-][^\s/\\:\x00-\x1f\x7f-\x9f]*$"
+MAX_NAME = 128

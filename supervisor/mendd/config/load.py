@@ -1,0 +1,109 @@
+"""A configuration file, and those that it includes, into a Config."""
+
+import glob
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mendd.config.document import MAX_FILE_SIZE, parse_toml
+from mendd.config.keys import MAX_SERVICES, SECTIONS, TOP, TOP_NAMES, VERSION
+from mendd.config.model import Config, Memory
+from mendd.config.problems import Invalid, Place, Problems
+from mendd.config.relations import check_relations
+from mendd.config.services import ServiceReader
+from mendd.config.tables import Written, entries, read_table, read_value
+from mendd.errors import BadInput
+from mendd.home import Home
+from mendd.text import read_text
+
+
+def load_config(path: Path, environ: Mapping[str, str] | None = None) -> Config:
+    """Raises BadInput, with every problem and its place."""
+    return parse_config(read_text(path, MAX_FILE_SIZE), path, environ)
+
+
+def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None) -> Config:
+    """The configuration that this text would be, if it were saved at `path`."""
+    environ = os.environ if environ is None else environ
+    home = Home(path.absolute().parent.resolve() / path.name)
+    problems = Problems()
+    top = _read_top(text, home.config, problems)
+
+    reader = ServiceReader(top.get("defaults", Written({}, Place(home.config))), environ, problems)
+    tables = _service_tables([top, *_read_included(top, environ, problems)], problems)
+    services = {name: reader.read(name, table) for name, table in tables.items()}
+    check_relations(services, {name: t.place for name, t in tables.items()}, home, problems)
+    sections = {
+        name: read_table(table, top[name], environ, problems)
+        for name, table in SECTIONS.items()
+        if name in top
+    }
+    problems.raise_any()
+
+    memory = sections.get("memory", Memory())
+    sections["memory"] = replace(memory, project=memory.project or home.root.name or "root")
+    return Config(services=services, **sections)
+
+
+def _read_top(text: str, path: Path, problems: Problems) -> dict[str, Written]:
+    document = parse_toml(text, path)
+    version = document.get("version")
+    if type(version) is int and version > VERSION:  # its other keys would only mislead
+        raise BadInput(
+            f"{path}: its version is newer than {VERSION}, the one that this mendd reads. "
+            "Upgrade mendd."
+        )
+    problems.texts[path] = text
+    top = entries(Written(document, Place(path)), TOP_NAMES, problems)
+    if "version" in top:
+        read_value(TOP["version"], top["version"], {}, problems)
+    return top
+
+
+def _read_included(
+    top: dict[str, Written], environ: Mapping[str, str], problems: Problems
+) -> list[dict[str, Written]]:
+    if (include := top.get("include")) is None:
+        return []
+    patterns = read_value(TOP["include"], include, environ, problems) or ()
+    included = []
+    for path in _included_paths(patterns, include.place, problems):
+        try:
+            included.append(_read_top(read_text(path, MAX_FILE_SIZE), path, problems))
+        except BadInput as error:
+            problems.add(None, str(error))
+    for other in included:
+        for name in (name for name in other if name not in ("services", "version")):
+            message = f"an included file holds only services. Move this to {include.place.file}."
+            problems.add(other[name].place, message)
+    return included
+
+
+def _included_paths(patterns: tuple[str, ...], place: Place, problems: Problems) -> list[Path]:
+    """A glob may match nothing, but a plain name must exist. No file is read twice."""
+    folder = place.file.parent
+    paths = {os.path.realpath(place.file): place.file}
+    for pattern in map(os.path.expanduser, patterns):
+        with problems.at(place):
+            names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+            if not names and glob.escape(pattern) == pattern:
+                raise Invalid(f"{folder / pattern}: no such file. Check the path.")
+            if len(paths) + len(names) > MAX_SERVICES + 1:
+                raise Invalid(f"matches more than {MAX_SERVICES:,} files. Narrow it.")
+            for name in names:
+                paths.setdefault(os.path.realpath(folder / name), folder / name)
+    return list(paths.values())[1:]
+
+
+def _service_tables(files: list[dict[str, Written]], problems: Problems) -> dict[str, Written]:
+    tables: dict[str, Written] = {}
+    for services in (top["services"] for top in files if "services" in top):
+        for name, table in entries(services, None, problems).items():
+            if len(tables) == MAX_SERVICES:
+                problems.add(table.place, f"passes the limit of {MAX_SERVICES:,} services.")
+                problems.raise_any()
+            if (first := tables.setdefault(name, table)) is not table:
+                problems.add(table.place, f"is also in {first.place.file}. Rename one of them.")
+    return tables

@@ -1,0 +1,105 @@
+"""One `[services.NAME]` table, over `[defaults]`, into a Service."""
+
+import os
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mendd.config.keys import MAX_NAME, NAME_PATTERN, SERVICE, Key
+from mendd.config.model import Service
+from mendd.config.problems import Place, Problems
+from mendd.config.tables import (
+    Written,
+    entries,
+    has_only_known_keys,
+    missing,
+    read_value,
+    read_values,
+)
+from mendd.config.values import WORD
+from mendd.config.variables import check_name, read_env_file
+
+_VARIABLE = Key(WORD, "", per_replica=True)
+_DEFAULT = Service(name="", command="", cwd="")
+
+
+def is_service_name(name: str) -> bool:
+    fits = len(name.encode(errors="replace")) <= MAX_NAME
+    return fits and name.isprintable() and re.fullmatch(NAME_PATTERN, name) is not None
+
+
+def absolute(path: str, place: Place) -> str:
+    """A relative path starts from the folder of the file in which it is written."""
+    return str(place.file.parent / os.path.expanduser(path))
+
+
+class ServiceReader:
+    def __init__(self, defaults: Written, environ: Mapping[str, str], problems: Problems) -> None:
+        self._defaults = entries(defaults, SERVICE.keys, problems)
+        self._environ = dict(environ)
+        self._problems = problems
+        self._env_files: dict[str, dict[str, str]] = {}  # many services may share one
+
+    def read(self, name: str, table: Written) -> Service:
+        """With problems noted, the result still serves to find more of them."""
+        if not is_service_name(name):
+            self._problems.add(
+                table.place,
+                f"a service's name has 1 to {MAX_NAME} bytes, no spaces, slashes or colons, "
+                'and does not start with "." or "-". Rename it.',
+            )
+        own = entries(table, SERVICE.keys, self._problems)
+        given = self._defaults | own
+        if "command" not in given and has_only_known_keys(table, SERVICE):
+            self._problems.add(table.place.at("command"), missing(SERVICE.keys["command"]))
+
+        env = self._read_env(given.pop("env_file", None), own)
+        given.pop("env", None)
+        values = read_values(SERVICE, given, ChainMap(env, self._environ), self._problems)
+        cwd = absolute(values["cwd"], given["cwd"].place) if "cwd" in values else None
+        values["cwd"] = os.path.realpath(cwd or table.place.file.parent)
+        if "log_file" in values:
+            values["log_file"] = absolute(values["log_file"], given["log_file"].place)
+        if "depends_on" in values and "depends_on" not in own:
+            values["depends_on"] = tuple(other for other in values["depends_on"] if other != name)
+        self._reconcile(values, given)
+        return Service(name=name, env=env, **{"command": "", **values})
+
+    def _read_env(self, files: Written | None, own: dict[str, Written]) -> dict[str, str]:
+        """As in a shell, each value sees the variables that were set before it."""
+        env = self._read_env_files(files) if files else {}
+        variables = ChainMap(env, self._environ)
+        for table in (layer["env"] for layer in (self._defaults, own) if "env" in layer):
+            for name, written in entries(table, None, self._problems).items():
+                with self._problems.at(written.place):
+                    check_name(name)
+                env[name] = read_value(_VARIABLE, written, variables, self._problems) or ""
+        return env
+
+    def _read_env_files(self, files: Written) -> dict[str, str]:
+        env: dict[str, str] = {}
+        for name in (
+            read_value(SERVICE.keys["env_file"], files, self._environ, self._problems) or ()
+        ):
+            path = absolute(name, files.place)
+            with self._problems.at(files.place):
+                if path not in self._env_files:
+                    self._env_files[path] = read_env_file(Path(path), self._problems)
+                env |= self._env_files[path]
+        return env
+
+    def _reconcile(self, values: dict[str, Any], given: dict[str, Written]) -> None:
+        """Keys that are sound alone may still contradict each other."""
+        if "schedule" in values and values.get("restart") == "always":
+            self._problems.add(
+                given["schedule"].place,
+                'cannot go with restart = "always". Give this service another `restart`.',
+            )
+        # One bound that is given moves the other's default out of its way.
+        low = values.get("backoff_min", min(_DEFAULT.backoff_min, values.get("backoff_max", 1)))
+        high = values.get("backoff_max", max(_DEFAULT.backoff_max, low))
+        if low > high:
+            self._problems.add(given["backoff_min"].place, "is above backoff_max. Lower it.")
+        values.update(backoff_min=low, backoff_max=high)

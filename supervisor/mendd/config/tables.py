@@ -1,0 +1,120 @@
+"""Written tables into checked values, by the keys in keys.py."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from mendd.config.keys import CHECK, CHECK_KINDS, SECTIONS, SERVICE, TOP_NAMES, Key, Table
+from mendd.config.model import REPLICA
+from mendd.config.problems import Invalid, Place, Problems, nearest
+from mendd.config.values import COMMAND, describe
+from mendd.config.variables import expand
+
+# What other supervisors call a key, where spelling alone would not find ours.
+_OUR_WORD = {
+    "args": "command",
+    "autorestart": "restart",
+    "cmd": "command",
+    "cron": "schedule",
+    "dir": "cwd",
+    "directory": "cwd",
+    "environment": "env",
+    "healthcheck": "live",
+    "instances": "replicas",
+    "numprocs": "replicas",
+    "program": "services",
+    "script": "command",
+    "working_dir": "cwd",
+    "workdir": "cwd",
+}
+
+
+class Written(NamedTuple):
+    value: Any
+    place: Place
+
+
+def entries(
+    table: Written, known: Collection[str] | None, problems: Problems
+) -> dict[str, Written]:
+    """A table's keys, each with its place. Those not `known` are reported and left out."""
+    if not isinstance(table.value, dict):
+        problems.add(table.place, _not_a_table(table.value, known))
+        return {}
+    found = {}
+    for name, value in table.value.items():
+        if known is None or name in known:
+            found[name] = Written(value, table.place.at(name))
+        elif not problems.full:
+            problems.add(table.place.at(name), f"unknown key.{_hint(name, known)}")
+    return found
+
+
+def _not_a_table(value: Any, known: Collection[str] | None) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "takes one table, not a list. Use single brackets, as in [services.NAME]."
+    example = f", such as {{ {next(iter(known))} = ... }}" if known else ""
+    return f"takes a table{example}, not {describe(value)}."
+
+
+def _hint(name: str, known: Collection[str]) -> str:
+    homes = {"under [services.NAME] or [defaults]": SERVICE.keys, "at the top": TOP_NAMES}
+    homes |= {f"under [{section}]": table.keys for section, table in SECTIONS.items()}
+    home = next((f" It belongs {home}." for home, keys in homes.items() if name in keys), "")
+    ours = _OUR_WORD.get(name, name)
+    near = nearest(ours if ours in known else name, known)
+    return near + home or f" The keys here are: {', '.join(known)}."
+
+
+def read_value(key: Key, written: Written, variables: Mapping[str, str], problems: Problems) -> Any:
+    """The value, or None once its problem is noted."""
+    if isinstance(key.kind, Table):
+        return read_table(key.kind, written, variables, problems)
+    with problems.at(written.place):
+        value = written.value
+        if isinstance(value, list):
+            value = [_expand(key, item, variables) for item in value]
+        elif key.kind is not COMMAND:  # sh expands a string command itself
+            value = _expand(key, value, variables)
+        return key.kind.read(value, written.value)
+    return None
+
+
+def _expand(key: Key, value: Any, variables: Mapping[str, str]) -> Any:
+    if not isinstance(value, str):
+        return value
+    expanded = expand(value, variables)
+    if REPLICA in expanded and not key.per_replica:
+        raise Invalid(f"is the same for all replicas. Use {REPLICA} in a command, env or check.")
+    return expanded
+
+
+def read_values(
+    table: Table, given: Mapping[str, Written], variables: Mapping[str, str], problems: Problems
+) -> dict[str, Any]:
+    values = {n: read_value(table.keys[n], one, variables, problems) for n, one in given.items()}
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+def read_table(
+    table: Table, written: Written, variables: Mapping[str, str], problems: Problems
+) -> Any:
+    """The table's Struct, or None once its problems are noted."""
+    given = entries(written, table.keys, problems)
+    values = read_values(table, given, variables, problems)
+    if has_only_known_keys(written, table):
+        for name in table.required:
+            if name not in given:
+                problems.add(written.place.at(name), missing(table.keys[name]))
+        if table is CHECK and sum(kind in given for kind in CHECK_KINDS) != 1:
+            problems.add(written.place, f"takes exactly one of {', '.join(CHECK_KINDS)}.")
+    return table.struct(**values) if values.keys() >= set(table.required) else None
+
+
+def has_only_known_keys(written: Written, table: Table) -> bool:
+    """If not, a key that seems to be missing is likely the misspelt one, already reported."""
+    return isinstance(written.value, dict) and written.value.keys() <= table.keys.keys()
+
+
+def missing(key: Key) -> str:
+    assert not isinstance(key.kind, Table)
+    return f"missing. Add it: it takes {key.kind.takes}."

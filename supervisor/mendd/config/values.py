@@ -1,0 +1,309 @@
+"""The kinds of value that a key can take: how each is read, described and put in the schema."""
+
+import re
+import signal
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mendd.config.model import REPLICA, Command
+from mendd.config.problems import Invalid, nearest
+
+MAX_TEXT = 128 * 1024 - 1  # Linux passes no longer argument or variable to a program
+MAX_DURATION = 3650 * 86400
+MAX_SIZE = 1024**5
+
+_NUMBER = r"(?:\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})"
+_SPAN = re.compile(rf"\s*+({_NUMBER})\s*+([a-z]++)")
+_SECONDS = {
+    unit: seconds
+    for seconds, units in {
+        0.001: "ms",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for unit in units.split()
+}
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True)
+_TRUTH |= dict.fromkeys(("false", "no", "off", "0"), False)
+_CRON_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_STRING = {"type": "string"}
+_VARIABLE = {"type": "string", "pattern": r"\$\{"}
+
+
+class Kind(NamedTuple):
+    takes: str  # ends the sentence "This key takes ..."
+    parse: Callable[[Any], Any]  # None refuses the value; Invalid adds a reason
+    schema: dict[str, Any]
+    from_variable: Callable[[str], Any] = str  # a variable is text, whatever it stands for
+    secret: bool = False
+
+    def read(self, value: Any, written: Any) -> Any:
+        """`value` is what was `written`, with its variables filled in."""
+        if isinstance(written, str) and "${" in written:
+            value = self.from_variable(value)
+        try:
+            parsed, reason = self.parse(value), ""
+        except Invalid as error:
+            parsed, reason = None, str(error)
+        if parsed is None:
+            shown = describe(written, secret=self.secret)
+            raise Invalid(f"takes {self.takes}, not {shown}.{reason}")
+        return parsed
+
+
+def describe(value: Any, *, secret: bool = True) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case str() if not value.strip():
+            return "empty text"
+        case str():
+            return "this text" if secret or len(value) > 60 else f'"{value}"'
+        case int() | float():
+            return "a number" if secret or abs(value) > 1e18 else str(value)
+        case list():
+            return "this list" if value else "an empty list"
+        case dict():
+            return "a table"
+    return "a date or time"
+
+
+def exact_text(value: Any) -> str | None:
+    if not isinstance(value, str):
+        return None
+    if "\0" in value:
+        raise Invalid(" Remove its NUL character.")
+    if len(value.encode(errors="replace")) > MAX_TEXT:
+        raise Invalid(f" It is over the limit of {MAX_TEXT:,} bytes.")
+    return value
+
+
+def _text(value: Any) -> str | None:
+    return value if (exact_text(value) or "").strip() else None
+
+
+def _word(value: Any) -> str | None:
+    """An argument or a variable's value, for which people also write numbers and booleans."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return getattr(value, "spelling", None) or (str(value) if abs(value) < 1e100 else None)
+    return exact_text(value)
+
+
+def _command(value: Any) -> Command | None:
+    if not isinstance(value, list):
+        return _text(value)
+    words = tuple(word for item in value if (word := _word(item)) is not None)
+    return words if words and len(words) == len(value) and words[0].strip() else None
+
+
+def _digits(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"\s*-?\d{1,18}\s*", text) else text
+
+
+def truth(text: str) -> bool | None:
+    return _TRUTH.get(text.strip().lower())
+
+
+def seconds(value: Any) -> float | None:
+    if isinstance(value, str) and len(value) < 100:
+        text = value.strip().lower()
+        if re.fullmatch(_NUMBER, text):
+            return float(text)
+        spans = _SPAN.findall(text)
+        if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
+            return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def byte_count(value: Any) -> int | None:
+    if isinstance(value, str):
+        found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])i?)?b?", value.strip().lower())
+        return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else None
+    return value if type(value) is int else None
+
+
+def signal_name(value: Any) -> str | None:
+    names = signal.Signals.__members__
+    value = _digits(value) if isinstance(value, str) else value
+    if type(value) is int:
+        return next((known.name for known in signal.Signals if known == value), None)
+    if not isinstance(value, str):
+        return None
+    short = value.strip().upper().removeprefix("SIG")
+    if f"SIG{short}" not in names:
+        raise Invalid(nearest(short, (name[3:] for name in names)))
+    return names[f"SIG{short}"].name
+
+
+def _umask(value: Any) -> int | None:
+    # A bare 22 could mean octal or decimal, so only text is taken.
+    found = isinstance(value, str) and re.fullmatch(r"(?:0o?)?([0-7]{1,3})", value.strip())
+    return int(found[1], 8) if found else None
+
+
+def _cron(value: Any) -> str | None:
+    from datetime import datetime
+
+    from cronsim import CronSim, CronSimError
+
+    if not _text(value) or len(value) > 1000:
+        return None
+    expression = _CRON_ALIASES.get(value.strip().lower(), " ".join(value.split()))
+    try:
+        next(CronSim(expression, datetime(2000, 1, 1)))
+    except CronSimError as error:
+        raise Invalid(f" {error}.{nearest(value, _CRON_ALIASES)}") from error
+    except (StopIteration, ValueError) as error:
+        raise Invalid(" That time never comes.") from error
+    return expression
+
+
+def _url(value: Any) -> str | None:
+    from urllib.parse import urlsplit
+
+    if not _text(value) or re.search(r"[\x00-\x20\x7f]", url := str(value).strip()):
+        return None
+    try:
+        parts = urlsplit(url.replace(REPLICA, "1"))
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return url if sound else None
+
+
+def _address(value: Any) -> str | None:
+    host, _, port = (_word(value) or "").strip().rpartition(":")
+    number = _digits(port.replace(REPLICA, "1"))
+    if isinstance(number, str) or not 0 < number < 65536 or re.search(r"[\s/]", host):
+        return None
+    return f"{host or '127.0.0.1'}:{port}"
+
+
+def _notice_url(value: Any) -> str | None:
+    return value if re.match(r"[A-Za-z][\w+.-]*://", _text(value) or "") else None
+
+
+def integer(low: int, high: int) -> Kind:
+    def parse(value: Any) -> int | None:
+        if isinstance(value, str) and isinstance(_digits(value), int):
+            raise Invalid(" Leave out the quotes.")
+        return value if type(value) is int and low <= value <= high else None
+
+    schema = {"anyOf": [{"type": "integer", "minimum": low, "maximum": high}, _VARIABLE]}
+    return Kind(f"a whole number from {low} to {high}", parse, schema, _digits)
+
+
+def duration(*, zero: bool) -> Kind:
+    def parse(value: Any) -> float | None:
+        span = seconds(value)
+        if span is not None and span > MAX_DURATION:
+            raise Invalid(" The limit is 3650d.")
+        return float(span) if span is not None and span >= (0 if zero else 0.001) else None
+
+    number = {"type": "number", "minimum": 0 if zero else 0.001, "maximum": MAX_DURATION}
+    schema = {"anyOf": [number, {"type": "string", "pattern": r"^\s*[\d.]"}, _VARIABLE]}
+    above = "" if zero else " above 0"
+    return Kind(f'a duration{above}, such as 30, "500ms" or "5m"', parse, schema)
+
+
+def size(least: int) -> Kind:
+    def parse(value: Any) -> int | None:
+        count = byte_count(value)
+        return count if count is not None and least <= count <= MAX_SIZE else None
+
+    number = {"type": "integer", "minimum": least, "maximum": MAX_SIZE}
+    schema = {"anyOf": [number, {"type": "string", "pattern": r"^\s*[\d.]"}, _VARIABLE]}
+    floor = f" of {least // 1024**2}MB or more" if least else ""
+    return Kind(f'a size{floor}, such as "50MB"', parse, schema)
+
+
+def choice(*options: str) -> Kind:
+    def parse(value: Any) -> str | None:
+        if not isinstance(value, str):
+            return None
+        if (word := value.strip().lower()) not in options:
+            raise Invalid(nearest(word, options))
+        return word
+
+    *others, last = (f'"{option}"' for option in options)
+    takes = f"{', '.join(others)} or {last}"
+    return Kind(takes, parse, {"anyOf": [{"enum": list(options)}, _VARIABLE]})
+
+
+def list_of(item: Kind, *, empty: bool = True) -> Kind:
+    """A lone value stands for a list of one."""
+
+    def parse(value: Any) -> tuple[Any, ...] | None:
+        items = [item.parse(one) for one in (value if isinstance(value, list) else [value])]
+        return tuple(dict.fromkeys(items)) if None not in items and (items or empty) else None
+
+    def from_variable(text: str) -> list[Any]:
+        return [item.from_variable(text)] if text else []
+
+    many = {"type": "array", "items": item.schema, "minItems": 0 if empty else 1}
+    schema = {"anyOf": [item.schema, many]}
+    return Kind(f"{item.takes}, or a list of such", parse, schema, from_variable, item.secret)
+
+
+def _watch(value: Any) -> Any:
+    if isinstance(value, bool):
+        return (".",) if value else ()
+    return PATHS.parse(value)
+
+
+def _optional(value: Any) -> str | None:
+    """Empty, as from "${KEY:-}", leaves the key unset."""
+    return None if (text := exact_text(value)) is None else text.strip()
+
+
+def _user(value: Any) -> str | None:
+    return str(value) if type(value) is int and 0 <= value < 2**32 else _text(value)
+
+
+_WORD = {"type": ["string", "number", "boolean"]}
+_WORDS = {"type": "array", "items": _WORD, "minItems": 1}
+_STRING_OR_INTEGER = {"type": ["string", "integer"]}
+
+TEXT = Kind("text", _text, _STRING, secret=True)
+SECRET = Kind("text", _optional, _STRING, secret=True)
+WORD = Kind("text, a number or a boolean", _word, _WORD, secret=True)
+NAME = Kind("a name", _text, _STRING)
+PATH = Kind("a path", _text, _STRING)
+PATHS = list_of(PATH)
+USER = Kind("a user's name or number", _user, _STRING_OR_INTEGER)
+COMMAND = Kind(
+    "a string for sh, or a list of arguments", _command, {"anyOf": [_STRING, _WORDS]}, secret=True
+)
+BOOLEAN = Kind(
+    "true or false",
+    lambda value: value if isinstance(value, bool) else None,
+    {"anyOf": [{"type": "boolean"}, _VARIABLE]},
+    truth,
+)
+WATCH = Kind(
+    "true, false, a path or a list of paths",
+    _watch,
+    {"anyOf": [{"type": "boolean"}, PATHS.schema]},
+    lambda text: text if truth(text) is None else truth(text),
+)
+DURATION = duration(zero=True)
+TIMEOUT = duration(zero=False)
+SIGNAL = Kind('a signal, such as "TERM" or 15', signal_name, _STRING_OR_INTEGER)
+UMASK = Kind('an octal mask in quotes, such as "022"', _umask, _STRING)
+CRON = Kind('a cron expression, such as "0 3 * * *"', _cron, _STRING)
+URL = Kind("an http:// or https:// URL", _url, _STRING, secret=True)
+NOTICE_URL = Kind("an Apprise URL", _notice_url, _STRING, secret=True)
+ADDRESS = Kind('a port, or "HOST:PORT"', _address, _STRING_OR_INTEGER, secret=True)

@@ -1,0 +1,90 @@
+"""`${VAR}` in values, and the env files that supply variables."""
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from mendd.config.model import REPLICA
+from mendd.config.problems import Invalid, Problems
+from mendd.config.values import MAX_TEXT, WORD
+from mendd.text import read_text
+
+MAX_ENV_FILE_SIZE = 1024 * 1024
+MAX_NESTING = 8
+
+_PIECE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*+)(\}|:-))?|\}|[^$}]+|\$")
+_LITERALLY = 'For a literal "${", write "$${".'
+
+
+def escape(text: str) -> str:
+    """The spelling that `expand` turns into this text."""
+    return text.replace("${", "$${")
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    if "${" not in text:
+        return text
+    out: list[str] = []
+    length = 0
+    wanted = [True]  # for the text, then for each open default: whether it is used
+    for piece in _PIECE.finditer(text):
+        name, used, value = piece[1], wanted[-1], ""
+        if piece[0] == "${" or len(wanted) > MAX_NESTING:
+            raise Invalid(f"write a variable as ${{NAME}} or ${{NAME:-default}}. {_LITERALLY}")
+        if piece[2] == ":-":
+            value = _lookup(name, variables) or ""
+            wanted.append(used and not value)
+        elif name:
+            value = _require(name, variables) if used else ""
+        elif piece[0] == "}" and len(wanted) > 1:
+            wanted.pop()
+        else:
+            value = "${" if piece[0] == "$${" else piece[0]
+        if used:
+            out.append(value)
+            length += len(value)
+        if length > MAX_TEXT:
+            raise Invalid(f"grows past the limit of {MAX_TEXT:,} bytes. Shorten its variables.")
+    if len(wanted) > 1:
+        raise Invalid(f'a variable lacks its closing "}}". {_LITERALLY}')
+    return "".join(out)
+
+
+def _lookup(name: str, variables: Mapping[str, str]) -> str | None:
+    return REPLICA if name == "MENDD_REPLICA" else variables.get(name)
+
+
+def _require(name: str, variables: Mapping[str, str]) -> str:
+    if (value := _lookup(name, variables)) is None:
+        raise Invalid(
+            f"the variable {name} is not set. Set it, or give a default: ${{{name}:-default}}. "
+            + _LITERALLY
+        )
+    return value
+
+
+def check_name(name: str) -> None:
+    if not name or re.search(r"[=\0]", name):
+        raise Invalid('a variable\'s name cannot be empty, or hold "=" or NUL. Rename it.')
+
+
+def read_env_file(path: Path, problems: Problems) -> dict[str, str]:
+    """Values are taken as they are: a password may well hold `${`."""
+    from dotenv.parser import parse_stream
+
+    variables = {}
+    for binding in parse_stream(io.StringIO(read_text(path, MAX_ENV_FILE_SIZE))):
+        source = binding.original.string  # starts with the blank lines above it
+        line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+        try:
+            if binding.error or (binding.key is not None and binding.value is None):
+                raise Invalid("not NAME=value. Close its quotes, or start a comment with #.")
+            if binding.key is not None:
+                check_name(binding.key)
+                variables[binding.key] = WORD.read(binding.value, binding.value)
+        except Invalid as error:
+            problems.add(None, f"{path}, line {line}: {error}")
+        if problems.full:
+            break
+    return variables
