@@ -25,3 +25,12 @@ class Precedent(Struct, frozen=True, kw_only=True):
     created_at: float = 0
     wins: int = 0
     losses: int = 0
+
+
+class Tombstone(Struct, frozen=True, kw_only=True):
+    """The record that a precedent was withdrawn. Nothing brings that id back."""
+
+    id: str
+    why: str = ""
+    by: str = ""
+    at: float = 0

@@ -1,0 +1,42 @@
+"""The read gate: no precedent, no edit. Whoever found the candidates, only this opens it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mendd.crash.kinds import kinds_of
+from mendd.crash.model import Crash
+from mendd.memory.precedent import Precedent
+from mendd.memory.ranking import rank
+
+
+class Verdict(Struct, frozen=True):
+    open: bool
+    reason: str
+    precedents: tuple[Precedent, ...] = ()  # best first; empty while the gate is closed
+
+
+def judge(crash: Crash, candidates: Sequence[Precedent]) -> Verdict:
+    detail = crash.explanation or crash.headline
+    if crash.cause == "environment":
+        return Verdict(False, f"the environment is at fault, not the code: {detail}")
+    if not (kinds := kinds_of(crash)):
+        return Verdict(False, f"the cause is unknown: {detail or 'the output shows no error'}")
+    if crash.file is None:
+        return Verdict(False, "no frame of the crash is in the service's own files")
+    if not candidates:
+        return Verdict(False, f"no precedent for {kinds[0].words}: recall was empty")
+    matches = rank(crash, (candidate for candidate in candidates if candidate.kind == "solved"))
+    if not matches:
+        recalled = f"{len(candidates)} recalled, none of that kind"
+        return Verdict(False, f"no precedent for {kinds[0].words}: {recalled}")
+    return Verdict(True, _why(crash, matches), tuple(matches))
+
+
+def _why(crash: Crash, matches: Sequence[Precedent]) -> str:
+    ids: dict[str, list[str]] = {}
+    for match in matches:
+        keys = {kind.key for kind in kinds_of(match.crash)}
+        closest = next(kind for kind in kinds_of(crash) if kind.key in keys)
+        ids.setdefault(closest.words, []).append(match.id)
+    return "; ".join(f"{words} was solved before in {', '.join(ids[words])}" for words in ids)
