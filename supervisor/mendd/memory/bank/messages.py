@@ -1,0 +1,68 @@
+"""What passes between mendd and the worker that talks to Hindsight."""
+
+from msgspec import Struct
+
+LONG_TASK = 120  # seconds for a task that no crash waits on
+
+
+class Document(Struct, frozen=True, kw_only=True):
+    """One record, as Hindsight holds it. Nothing in one that comes back is trusted."""
+
+    id: str
+    tags: tuple[str, ...] = ()
+    metadata: dict[str, str] = {}
+    text: str = ""  # a listing leaves it out
+
+
+class Send(Struct, frozen=True, tag=True):
+    """Store and remove records, then list the retractions that kept any from being stored."""
+
+    documents: list[Document]
+    remove: list[str]
+
+
+class Retractions(Struct, frozen=True, tag=True):
+    """List every retraction."""
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    words: str
+    audiences: list[str]  # tags; a record must carry one of them
+    faults: list[str] = []  # tags that pick out solved cases of one kind of fault
+    held: list[Document] = []  # the local candidates, which may be retracted or have moved
+
+
+class Recall(Struct, frozen=True, tag=True):
+    """Fetch the records that match, and list the retractions that concern them."""
+
+    queries: list[Query]
+
+
+class Reflect(Struct, frozen=True, tag=True):
+    """Have the server's model answer, and fetch the records that it drew on."""
+
+    query: Query
+
+
+class Probe(Struct, frozen=True, tag=True):
+    """Read a little, and change nothing."""
+
+
+Task = Send | Retractions | Recall | Reflect | Probe
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    url: str
+    bank: str
+    key: str | None
+    timeout: float  # for a recall; for a longer task, for the first sign of life
+    task: Task
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    problem: str = ""  # why the whole task failed, as a predicate: "refuses the key"
+    readable: bool = False  # despite the problem, the server did answer a small request
+    documents: list[Document] = []
+    retractions: list[Document] = []
+    refused: list[str] = []  # ids of the documents that the server would not store
+    answer: str = ""
