@@ -13,6 +13,7 @@ from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.memory.bank import Bank, outbox, secrets_of
 from mendd.memory.bank.questions import MAX_QUESTION, ask
+from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store
 
 
@@ -79,7 +80,9 @@ def _memory(home: Home) -> Iterator[Store]:
     """The store. Any talk with the bank may bring a retraction, which the daemon must hear of."""
     home.make_state()
     with contextlib.closing(Store(home.database)) as store:
+        retracted = len(Precedents(store).tombstones())
         try:
             yield store
         finally:
-            announce_memory_change(home)
+            if len(Precedents(store).tombstones()) != retracted:
+                announce_memory_change(home)

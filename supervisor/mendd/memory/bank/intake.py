@@ -55,12 +55,13 @@ def take_precedent(store: Store, precedent: Precedent) -> bool:
 
 
 def follow_scope(store: Store, precedent: Precedent) -> bool:
-    """Give our copy the scope that its project has since given it. True if memory changed."""
+    """Give our copy the scope that it has since been given. True if memory changed."""
     precedents = Precedents(store)
     ours = precedents.get(precedent.id)
-    if not ours or ours.project != precedent.project or outbox.is_pending(store, ours.id):
+    if not ours or outbox.is_pending(store, ours.id):
         return False
-    if labels.labelled_solved(ours).id == labels.labelled_solved(precedent).id:
+    old, new = labels.labelled_solved(ours), labels.labelled_solved(precedent)
+    if old.id == new.id or label(old, "lesson") != label(new, "lesson"):
         return False
     precedents.set_scope(ours.id, precedent.scope, service=precedent.service, share=False)
     return True

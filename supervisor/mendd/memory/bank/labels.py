@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import get_args
 
+from msgspec.structs import replace
+
 from mendd.config.model import Scope
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
@@ -59,12 +61,14 @@ def labelled(
     """A record with its labels, and no text yet."""
     readers = audience(scope, project, service)
     labels = {"format": FORMAT, "kind": kind, "id": id, "scope": scope, "origin": origin}
-    labels |= {"for": readers, "project": digest(project)}
-    tags = tuple(tag(name, value) for name, value in labels.items())
+    tags = tuple(tag(name, value) for name, value in (*labels.items(), ("for", readers)))
     return Document(id=document_id(kind, id, readers), tags=tags)
 
 
 def labelled_solved(p: Precedent) -> Document:
-    return labelled(
+    """Its `lesson` tells a copy that was given another scope from the same fix learned twice."""
+    document = labelled(
         SOLVED, p.id, scope=p.scope, origin=p.origin, project=p.project, service=p.service
     )
+    lesson = tag("lesson", digest(p.project, p.host, float(p.created_at)))
+    return replace(document, tags=(*document.tags, lesson))

@@ -195,7 +195,7 @@ def _among(document: Document, retracted: set[str]) -> bool:
 
 
 def _superseded(stored: list[Document], sent: list[Document]) -> list[str]:
-    """The solved cases that are retracted, or that their project has now given another scope."""
+    """The solved cases that are retracted, or that have now been given another scope."""
     retracted = {label(document, "id") for document in _retractions(stored)}
     current = {_source(d): d.id for d in sent if label(d, "kind") == SOLVED}
     return [
@@ -207,7 +207,7 @@ def _superseded(stored: list[Document], sent: list[Document]) -> list[str]:
 
 
 def _source(document: Document) -> tuple[str, str]:
-    return label(document, "id"), label(document, "project")
+    return label(document, "id"), label(document, "lesson")
 
 
 @contextlib.contextmanager
@@ -237,7 +237,7 @@ def _problem(error: Exception, request: Request, limit: float) -> str:
     return "does not answer as Hindsight 1.x does. Check memory.hindsight_url and memory.bank."
 
 
-async def _answer(request: Request) -> Reply:
+async def answer(request: Request) -> Reply:
     """A long task starts with a small request, so that a silent server is found out soon."""
     limit, readable = request.timeout, False
     try:
@@ -255,7 +255,7 @@ async def _answer(request: Request) -> Reply:
 def _handle(request: Any) -> Any:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
-    return msgspec.to_builtins(asyncio.run(_answer(msgspec.convert(request, Request))))
+    return msgspec.to_builtins(asyncio.run(answer(msgspec.convert(request, Request))))
 
 
 if __name__ == "__main__":
