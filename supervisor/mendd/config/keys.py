@@ -44,6 +44,14 @@ def _choices(struct: type[Struct], field: str) -> Kind:
     return v.choice(*get_args(struct.__annotations__[field]))
 
 
+def _restart_policy(text: str) -> str:
+    """A variable that fed supervisord's `autorestart` keeps working."""
+    if (truth := v.truth(text)) is not None:
+        return "always" if truth else "never"
+    return "on-failure" if text.strip().lower() == "unexpected" else text
+
+
+_RESTART = _choices(Service, "restart")._replace(from_variable=_restart_policy)
 ENV = Kind(
     "a table of variables",
     lambda value: value if isinstance(value, dict) else None,
@@ -82,7 +90,7 @@ SERVICE = _table(
     ready=Key(CHECK, "It counts as started once this passes."),
     live=Key(CHECK, "It is restarted when this keeps failing."),
     start_timeout=Key(v.TIMEOUT, "How long `ready` may take to pass."),
-    restart=Key(_choices(Service, "restart"), "When to start it again after it exits."),
+    restart=Key(_RESTART, "When to start it again after it exits."),
     success_codes=Key(v.list_of(v.integer(0, 255), empty=False), "Exits that are no failure."),
     backoff_min=Key(v.TIMEOUT, "The shortest delay between repeated restarts."),
     backoff_max=Key(v.TIMEOUT, "The longest delay between repeated restarts."),
@@ -155,5 +163,5 @@ TOP = {
 TOP_NAMES = (*TOP, "defaults", "services", *SECTIONS)
 
 # Never a path, an option or a replica's address (`name:0`), and short enough for a file name.
-NAME_PATTERN = r"^[^\s/\\:.\x00-\x1f\x7f-\x9f-][^\s/\\:\x00-\x1f\x7f-\x9f]*$"
+NAME_PATTERN = r"^[^\s/\\:.-]([^/\\:]*[^\s/\\:])?$"
 MAX_NAME = 128

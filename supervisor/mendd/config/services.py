@@ -47,8 +47,8 @@ class ServiceReader:
         if not is_service_name(name):
             self._problems.add(
                 table.place,
-                f"a service's name has 1 to {MAX_NAME} bytes, no spaces, slashes or colons, "
-                'and does not start with "." or "-". Rename it.',
+                f"a service's name has 1 to {MAX_NAME} bytes, no slashes or colons, "
+                'and does not start with ".", "-" or a space. Rename it.',
             )
         own = entries(table, SERVICE.keys, self._problems)
         given = self._defaults | own

@@ -1,0 +1,173 @@
+"""Getting started: `init`, `check`, `schema`, `systemd` and `completion`."""
+
+import json
+import os
+import pwd
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from mendd.cli.common import current_home, given_config, say
+from mendd.errors import BadInput, MenddError
+from mendd.home import CONFIG_NAME
+
+_STARTER = """\
+# mendd's configuration. `mendd check` validates it, and `mendd up` runs it.
+# Paths start from this file's folder. Durations are seconds, or "30s", "5m", "2h".
+
+[services.hello]
+# A string is run by sh. A list, such as ["python", "app.py"], is run directly.
+command = "while true; do echo hello; sleep 5; done"
+# cwd = "."                       # where it runs, and the only place mendd may edit
+# env = { PORT = "${PORT:-8000}" }
+# restart = "on-failure"          # or "always", "never"
+# ready = { tcp = 8000 }          # or http, command, log; dependants wait for this
+# heal = "ask"                    # propose fixes; "auto" applies them, "off" drafts none
+# test = "pytest -q"              # must pass before a fix is tried
+# window = "30s"                  # how long a fix must hold to be kept
+
+# [services.report]
+# command = ["python", "report.py"]
+# schedule = "0 3 * * *"
+# depends_on = ["hello"]
+
+# [defaults]                      # for every service that does not say otherwise
+# stop_timeout = "10s"
+# log_max_size = "50MB"
+
+# [model]                         # without one, mendd only replays fixes that it knows
+# models = ["openai/my-model"]
+# api_base = "http://127.0.0.1:8080/v1"
+"""
+
+_UNIT = """\
+[Unit]
+Description=mendd in {folder}
+After=network.target
+
+[Service]
+Type=exec
+ExecStart={command} up
+ExecReload=/bin/kill -HUP $MAINPID
+{user}Environment={path}
+# SIGTERM goes to mendd alone, which stops the services in order.
+KillSignal=SIGTERM
+KillMode=mixed
+TimeoutStopSec={stop_timeout}
+# One service that runs out of memory must not take the others with it.
+OOMPolicy=continue
+Delegate=yes
+Restart=on-failure
+RestartPreventExitStatus=2
+
+[Install]
+WantedBy={target}
+"""
+
+
+@click.command("init")
+def init_command() -> None:
+    """Write a commented configuration to start from."""
+    path = given_config() or Path(CONFIG_NAME)
+    path = path / CONFIG_NAME if path.is_dir() else path
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(_STARTER)
+    except FileExistsError as error:
+        raise MenddError(
+            f"{path} already exists. Edit it, or name another file with `mendd -c FILE init`."
+        ) from error
+    say(f"Wrote {path}. Put your command in it, then run `mendd up`.")
+
+
+@click.command("check")
+def check_command() -> None:
+    """Validate the configuration.
+
+    Exits with 2 if it is invalid. What would fail only one service on this machine, such as a
+    missing folder, program or user, is a warning.
+    """
+    from mendd.config.advice import warnings_for
+    from mendd.config.load import load_config
+
+    path = current_home().config
+    services = load_config(path).services
+    for name, service in services.items():
+        for warning in warnings_for(service, os.environ):
+            say(f"warning: {name}: {warning}", err=True)
+    say(f"{path} is valid: {len(services)} service{'' if len(services) == 1 else 's'}.")
+
+
+@click.command("schema")
+def schema_command() -> None:
+    """Print the configuration's JSON Schema, for editors."""
+    from mendd.config.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))
+
+
+@click.command("systemd")
+@click.option("--user", "for_user", is_flag=True, help="Print a unit for `systemctl --user`.")
+def systemd_command(for_user: bool) -> None:
+    """Print a systemd unit that runs this configuration.
+
+    \b
+      mendd systemd | sudo tee /etc/systemd/system/mendd.service
+      sudo systemctl enable --now mendd
+    """
+    from mendd.config.load import load_config
+
+    home = current_home()
+    # At worst, the services stop one after another.
+    patience = sum(service.stop_timeout for service in load_config(home.config).services.values())
+    if re.search(r"""["'\\\x00-\x1f\x7f]""", sys.executable):
+        raise BadInput(
+            f"{sys.executable}: systemd runs no program with quotes or backslashes in its path. "
+            "Install mendd elsewhere."
+        )
+    arguments = ["-m", "mendd", "-c", str(home.config).replace("$", "$$")]
+    unit = _UNIT.format(
+        folder=_quoted(str(home.root)),
+        command=" ".join(map(_quoted, [sys.executable, *arguments])),
+        user="" if for_user or os.geteuid() == 0 else f"User={_own_name()}\n",
+        path=_quoted(f"PATH={os.environ.get('PATH', os.defpath)}"),
+        stop_timeout=round(patience) + 30,
+        target="default.target" if for_user else "multi-user.target",
+    )
+    click.echo(unit, nl=False)
+
+
+def _quoted(word: str) -> str:
+    """One word of a unit file, in which % starts a specifier even within quotes."""
+    if re.fullmatch(r"[\w/.:=+-]+", word):
+        return word
+    escaped = re.sub(
+        r'["\\\x00-\x1f\x7f\udc80-\udcff]', lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", word
+    )
+    return f'"{escaped}"'.replace("%", "%%")
+
+
+def _own_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+def completion_command(shell: str) -> None:
+    """Print the script that completes mendd's commands in a shell.
+
+    \b
+      eval "$(mendd completion bash)"    # in ~/.bashrc; likewise for zsh
+      mendd completion fish > ~/.config/fish/completions/mendd.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    root = click.get_current_context().find_root().command
+    click.echo(completer(root, {}, "mendd", "_MENDD_COMPLETE").source())

@@ -1,0 +1,1 @@
+"""Other supervisors' files into mendd's. Nothing in them is ever run."""

@@ -1,0 +1,55 @@
+"""A Procfile, run as foreman and honcho run it, with Heroku's `release`."""
+
+import re
+from pathlib import Path
+
+from mendd.config.importers.conversion import Conversion, Settings
+from mendd.config.problems import Invalid
+from mendd.config.variables import escape, read_env_file
+
+ENTRY = re.compile(r"([A-Za-z0-9_-]++):\s*+(.+)")
+
+
+def convert_procfile(text: str, path: Path, conversion: Conversion) -> None:
+    entries = _entries(text, path, conversion)
+    folder = path.absolute().parent.resolve()
+    shared: Settings = {"cwd": escape(str(folder)), "restart": "never", "stop_timeout": 5}
+    port = 5000
+    if (env_file := folder / ".env").is_file():
+        shared["env_file"] = escape(str(env_file))
+        port = _base_port(env_file, conversion) or port
+    if (options := folder / ".foreman").is_file():
+        conversion.warn(str(options), "left out: set `replicas` and PORT for each service.")
+    for index, (name, (command, where)) in enumerate(entries.items()):
+        settings = shared | {"command": command, "env": {"PORT": str(port + 100 * index)}}
+        if name == "release":
+            settings["job"] = True
+        else:
+            settings |= {"job": False, "essential": True}
+            if "release" in entries:
+                settings["depends_on"] = ["release"]
+        conversion.add(name, settings, where)
+
+
+def _entries(text: str, path: Path, conversion: Conversion) -> dict[str, tuple[str, str]]:
+    entries: dict[str, tuple[str, str]] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        where = f"{path}, line {number}"
+        if entry := ENTRY.fullmatch(line.rstrip()):
+            if entry[1] in entries:
+                conversion.warn(where, f'replaces the earlier "{entry[1]}".')
+            entries[entry[1]] = (entry[2], where)
+        elif line.strip() and not line.lstrip().startswith("#"):
+            conversion.warn(where, 'left out: it is not "name: command".')
+    return entries
+
+
+def _base_port(env_file: Path, conversion: Conversion) -> int | None:
+    env = read_env_file(env_file, conversion.problems)
+    for name in (name for name, value in env.items() if "${" in value):
+        conversion.warn(f"{env_file}: {name}", "its ${...} is passed on as it is, not expanded.")
+    with conversion.at(f"{env_file}: PORT"):
+        if not re.fullmatch(r"\d{0,5}", port := env.get("PORT", "")):
+            raise Invalid("takes a port number.")
+        return int(port) if port else None
+    return None
