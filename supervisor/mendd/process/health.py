@@ -1,0 +1,95 @@
+"""Readiness and liveness checks."""
+
+import asyncio
+import base64
+import contextlib
+import os
+from urllib.parse import quote, unquote, urlsplit
+
+from mendd.config.model import Check
+from mendd.process.launch import command_launch, fill
+from mendd.process.lifecycle import Unhealthy
+from mendd.process.unit import Unit
+
+_READY_INTERVAL = 0.2
+_LIVE_INTERVAL = 10
+
+
+async def monitor(unit: Unit) -> None:
+    """Check one run for as long as it lasts. The caller cancels this when the run ends."""
+    if unit.state.phase == "starting" and (ready := unit.spec.ready):
+        if ready.log:
+            await unit.until(lambda _: fill(ready.log or "", unit.replica) in unit.printed)
+        while not ready.log and await probe(unit, ready):
+            await asyncio.sleep(ready.interval or _READY_INTERVAL)
+        unit.send("ready")
+    failures = 0
+    while live := unit.spec.live:
+        if not live.log:  # A wait for a log line takes the interval itself.
+            await asyncio.sleep(live.interval or _LIVE_INTERVAL)
+        problem = await probe(unit, live)
+        failures = failures + 1 if problem else 0
+        unit.unhealthy = problem
+        if failures >= live.failures:
+            unit.send(Unhealthy(f"unhealthy: {problem}"))
+            return
+
+
+async def probe(unit: Unit, check: Check) -> str:
+    """What is wrong, or nothing."""
+    if check.log:
+        return await _heartbeat(unit, fill(check.log, unit.replica), check.interval)
+    if check.command:
+        launch = command_launch(unit.spec, unit.replica, check.command)
+        if not (report := await unit.keeper.run(launch, check.timeout)):
+            return f"its check gave no answer within {check.timeout:g} s"
+        return f"its check failed: {report.error or report.status}" if report.status else ""
+    address = fill(check.http or f"tcp://{check.tcp}", unit.replica)
+    where = urlsplit(address).netloc.rpartition("@")[2]
+    try:
+        async with asyncio.timeout(check.timeout):
+            return await _request(address)
+    except TimeoutError:
+        return f"{where} gave no answer within {check.timeout:g} s"
+    except (OSError, ValueError) as error:
+        code = getattr(error, "errno", None) or 0
+        return f"{where}: {os.strerror(code) if code > 1 else error}"
+
+
+async def _heartbeat(unit: Unit, text: str, interval: float | None) -> str:
+    unit.printed.discard(text)
+    unit.keeper.send("expect", slot=unit.name, text=text)
+    await asyncio.sleep(interval := interval or _LIVE_INTERVAL)
+    return "" if text in unit.printed else f"it did not print {text!r} within {interval:g} s"
+
+
+async def _request(address: str) -> str:
+    url = urlsplit(address)
+    context = None
+    if url.scheme == "https":
+        import ssl
+
+        # The question is whether it answers; a certificate seldom names the loopback address.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    port = url.port or (443 if context else 80)
+    reader, writer = await asyncio.open_connection(url.hostname, port, ssl=context)
+    try:
+        if url.scheme == "tcp":
+            return ""
+        target = quote(f"{url.path or '/'}?{url.query}".removesuffix("?"), safe="/?&=%:@+,;")
+        login, _, host = url.netloc.rpartition("@")
+        head = [f"GET {target} HTTP/1.1", f"Host: {host}", "User-Agent: mendd", "Connection: close"]
+        if login:
+            head.append(f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}")
+        writer.write("\r\n".join([*head, "", ""]).encode())
+        status = (await reader.readline()).split()[1:2]
+        with contextlib.suppress(OSError):  # Hanging up at once would fill its log with resets.
+            async with asyncio.timeout(0.05):
+                while await reader.read(64 * 1024):
+                    await asyncio.sleep(0)
+        if not status or not status[0].isdigit():
+            return f"{host} did not answer in HTTP"
+        return "" if int(status[0]) < 400 else f"{host} answered {int(status[0])}"
+    finally:
+        writer.close()

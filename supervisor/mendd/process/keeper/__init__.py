@@ -1,0 +1,29 @@
+"""The keeper: parent of every service and of the daemon. Standard library only, and no policy.
+
+It outlives upgrades, so its protocol with the daemon has a version and only ever gains fields.
+Messages are JSON lines on a socket pair.
+
+    keeper -> daemon    first {"version", "memos", "slots", "closing"}, then numbered events:
+                        started, exited, printed, problem, reload, listen, shutdown
+    daemon -> keeper    {"ack": N, "ops": [...]}: start, stop, signal, arm, expect, forget,
+                        memo, sync, quit
+
+A line from the daemon is applied whole or not at all. It acknowledges events in the same line
+that stores the state they led to (as memos), so a new daemon gets each event exactly once.
+"""
+
+import os
+import sys
+
+VERSION = 1
+
+
+def command(config: str, *, foreground: bool) -> list[str]:
+    """How to start a keeper: isolated and without `site`, since it needs no installed package."""
+    packages = os.path.dirname(__file__).rsplit(os.sep, 3)[0]
+    code = (
+        "import sys; sys.path.append(sys.argv[1]); "
+        "from mendd.process.keeper.main import main; main()"
+    )
+    mode = "foreground" if foreground else "detached"
+    return [sys.executable, "-I", "-S", "-c", code, packages, mode, config]

@@ -1,0 +1,92 @@
+"""The keeper's end of its connection to the daemon. Events wait here until acknowledged."""
+
+import collections
+import json
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from mendd.process.keeper.loop import Loop
+
+
+class Link:
+    def __init__(self, loop: Loop, apply: Callable[[dict[str, Any]], None]) -> None:
+        self._loop, self._apply = loop, apply
+        self._socket: socket.socket | None = None
+        self._unacknowledged: collections.deque[tuple[int, bytes]] = collections.deque()
+        self._sequence = 0
+        self._incoming, self._outgoing = bytearray(), bytearray()
+        self._blocked = False
+
+    def open(self, hello: dict[str, Any]) -> socket.socket:
+        """Begin again with a new daemon, whose end of the connection is returned."""
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(False)
+        self._loop.watch(self._socket.fileno(), self._receive)
+        self._incoming, self._blocked = bytearray(), False
+        self._outgoing = bytearray(_line(hello | {"sequence": self._sequence}))
+        self._outgoing += b"".join(line for _, line in self._unacknowledged)
+        return theirs
+
+    def close(self) -> None:
+        """Hang up, after obeying every whole line that the daemon managed to send."""
+        while self._read():
+            pass
+        self._hang_up()
+
+    def emit(self, event: str, **fields: Any) -> None:
+        self._sequence += 1
+        line = _line({"event": event, "sequence": self._sequence, **fields})
+        self._unacknowledged.append((self._sequence, line))
+        self._outgoing += line
+
+    def flush(self) -> None:
+        if not self._socket or not self._outgoing:
+            return
+        try:
+            del self._outgoing[: self._socket.send(self._outgoing)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._outgoing.clear()
+        if self._blocked != bool(self._outgoing):
+            self._blocked = not self._blocked
+            self._loop.watch(self._socket.fileno(), self._receive, writable=self._blocked)
+
+    def _receive(self) -> None:
+        self._read()
+
+    def _read(self) -> bool:
+        if not self._socket:
+            return False
+        try:
+            data = self._socket.recv(1 << 16)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            self._hang_up()
+            return False
+        self._incoming += data
+        if b"\n" in data:
+            *lines, self._incoming = self._incoming.split(b"\n")
+            for line in lines:
+                self._obey(json.loads(line))
+        return True
+
+    def _obey(self, batch: dict[str, Any]) -> None:
+        while self._unacknowledged and self._unacknowledged[0][0] <= batch["ack"]:
+            self._unacknowledged.popleft()
+        for op in batch["ops"]:
+            self._apply(op)
+
+    def _hang_up(self) -> None:
+        if self._socket:
+            self._loop.unwatch(self._socket.fileno())
+            self._socket.close()
+            self._socket = None
+
+
+def _line(message: dict[str, Any]) -> bytes:
+    return json.dumps(message).encode() + b"\n"

@@ -1,0 +1,93 @@
+"""A log file that rotates between lines, and outlasts a full disk."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+from mendd.process.users import User, acting_as
+
+
+class LogFile:
+    def __init__(
+        self,
+        path: str,
+        max_size: int,
+        backups: int,
+        report: Callable[[str], None],
+        writer: User | None = None,
+    ) -> None:
+        self._path, self._max_size, self._backups = path, max_size, backups
+        self._report, self._writer = report, writer
+        self._fd = -1
+        self._lost = 0
+        self._open()
+
+    def write(self, data: bytes) -> None:
+        self._left = len(data)
+        try:
+            self._follow_path()
+            if self._lost:
+                self._append(b"\nmendd: %d bytes of output were lost here\n" % self._lost)
+                self._report(f"logging has resumed; {self._lost:,} bytes were lost")
+                self._lost = 0
+            self._left = len(data)
+            self._append(data)
+        except OSError as error:
+            if not self._lost:
+                self._report(f"output is being lost: {self._path}: {error.strerror}")
+            self._lost += len(data) if self._lost else max(self._left, 1)
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            with contextlib.suppress(OSError):
+                os.close(self._fd)
+
+    def _append(self, data: bytes) -> None:
+        start = 0
+        while self._max_size and self._size + len(data) - start > self._max_size:
+            room = max(self._max_size - self._size, 0)
+            cut = data.rfind(b"\n", start, start + room) + 1
+            if not cut:  # Only a line that no file could hold is split.
+                cut = start if self._size else start + room
+            self._put(memoryview(data)[start:cut])
+            self._rotate()
+            start = cut
+        self._put(memoryview(data)[start:])
+
+    def _put(self, data: memoryview) -> None:
+        while data:
+            written = os.write(self._fd, data)
+            self._size += written
+            self._left -= written
+            data = data[written:]
+
+    def _rotate(self) -> None:
+        names = [self._path]
+        with acting_as(self._writer):
+            while len(names) <= self._backups and os.path.lexists(names[-1]):
+                names.append(f"{self._path}.{len(names)}")
+            for index in reversed(range(1, len(names))):
+                os.replace(names[index - 1], names[index])
+            if not self._backups:
+                os.unlink(self._path)
+        self._open()
+
+    def _follow_path(self) -> None:
+        """Notice, within a second, that someone has deleted, moved or emptied the file."""
+        if time.monotonic() - self._checked < 1:
+            return
+        self._checked = time.monotonic()
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(found := os.stat(self._path), os.fstat(self._fd)):
+                self._size = found.st_size
+                return
+        self._open()
+
+    def _open(self) -> None:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        with acting_as(self._writer):
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            fd = os.open(self._path, flags, 0o600)
+        self.close()
+        self._fd, self._size, self._checked = fd, os.fstat(fd).st_size, time.monotonic()

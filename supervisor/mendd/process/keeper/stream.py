@@ -1,0 +1,93 @@
+"""Output to a terminal, pipe or device, whose reader may stall without stalling the keeper."""
+
+import collections
+import contextlib
+import os
+import select
+import threading
+
+from mendd.text import plain
+
+BACKLOG = 16 * 1024 * 1024  # bytes; beyond it, output is dropped and the gap is marked
+
+
+class Stream:
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._queue: collections.deque[tuple[str | None, bytes]] = collections.deque()
+        self._waiting = self._dropped = 0
+        self._changed = threading.Condition()
+        threading.Thread(target=self._drain, daemon=True).start()
+
+    def write(self, data: bytes, label: str | None = None) -> None:
+        """With a label, each line is prefixed by it and made safe for a terminal."""
+        with self._changed:
+            if self._waiting > BACKLOG:
+                self._dropped += len(data)
+                return
+            self._queue.append((label, data))
+            self._waiting += len(data) + 100
+            self._changed.notify_all()
+
+    def flush(self, timeout: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting, timeout)
+
+    def _drain(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._queue)
+                label, data = self._queue.popleft()
+                dropped = 0 if self._queue else self._dropped
+                self._dropped -= dropped
+            self._put(data if label is None else _labelled(label, data))
+            if dropped:
+                self._put(b"mendd: %d bytes were not shown: the reader is too slow\n" % dropped)
+            with self._changed:
+                self._waiting -= len(data) + 100
+                self._changed.notify_all()
+
+    def _put(self, data: bytes) -> None:
+        view = memoryview(data)
+        with contextlib.suppress(OSError):  # A reader that has gone is no reason to stop.
+            while view:
+                try:
+                    view = view[os.write(self._fd, view) :]
+                except BlockingIOError:
+                    writable = select.poll()
+                    writable.register(self._fd, select.POLLOUT)
+                    writable.poll()
+
+
+def _labelled(label: str, data: bytes) -> bytes:
+    text = plain(data.decode(errors="replace")).removesuffix("\n")
+    return (f"{label} | " + text.replace("\n", f"\n{label} | ") + "\n").encode()
+
+
+_open: dict[str, Stream] = {}
+_OWN = {"/dev/stdout": 1, "/dev/fd/1": 1, "/proc/self/fd/1": 1}
+_OWN |= {"/dev/stderr": 2, "/dev/fd/2": 2, "/proc/self/fd/2": 2}
+
+
+def is_stream(path: str) -> bool:
+    special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return special or _own_descriptor(path) is not None
+
+
+def open_stream(path: str) -> Stream:
+    """One writer for each target, so that the lines of two services never mix."""
+    own = _own_descriptor(path)
+    key = path if own is None else str(own)
+    if key not in _open:
+        _open[key] = Stream(own or os.open(path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK))
+    return _open[key]
+
+
+def flush_streams() -> None:
+    for stream in _open.values():
+        stream.flush(timeout=2)
+
+
+def _own_descriptor(path: str) -> int | None:
+    # These are written to as they are: a socket, as under systemd, cannot be opened again.
+    return _OWN.get(path) or (_OWN.get(os.readlink(path)) if os.path.islink(path) else None)

@@ -1,0 +1,142 @@
+"""Every Linux-only call, each with the nearest thing that other systems offer."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import resource
+import signal
+import sys
+from collections.abc import Container, Iterator
+
+ON_LINUX = sys.platform == "linux"
+MARK_VARIABLE = "MENDD_RUN"
+
+_PR_SET_CHILD_SUBREAPER = 36
+_RENAME_EXCHANGE = 2
+_RLIMIT_LOCKS = 10
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def adopt_orphans() -> None:
+    if ON_LINUX:
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def set_mark(mark: int) -> None:
+    """Mark this process, and so all that it starts from now on.
+
+    The mark is kept in a resource limit that the kernel has not enforced since 2.4. Unlike a
+    process group or a variable, it survives setsid, `env -i` and a rewritten process title; unlike
+    a cgroup, it needs no privilege and adds nothing to a start.
+    """
+    if ON_LINUX:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+
+
+def mark_of(pid: int) -> int | None:
+    """A process's mark: from its limits, or its environment if something has reset those."""
+    limit = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split()[:1]
+    if limit and limit[0].isdigit() and int(limit[0]) >> 32:
+        return int(limit[0])
+    environment = b"\0" + _read(f"/proc/{pid}/environ")
+    value = environment.partition(f"\0{MARK_VARIABLE}=".encode())[2].partition(b"\0")[0]
+    return int(value) if value.isdigit() and len(value) < 20 else None
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if ON_LINUX else []
+
+
+def parent_of(pid: int) -> int | None:
+    """None once the process has ended, reaped or not."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[1]) if fields and fields[0] not in b"ZX" else None
+
+
+def children_of(pid: int) -> list[int]:
+    if not _LISTS_CHILDREN:
+        return [other for other in all_pids() if parent_of(other) == pid]
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    lists = (_read(f"/proc/{pid}/task/{thread}/children") for thread in threads)
+    return [int(child) for children in lists for child in children.split()]
+
+
+def with_descendants(roots: list[int]) -> list[int]:
+    found = list(roots)
+    for pid in found:
+        found.extend(children_of(pid))
+    return found
+
+
+@contextlib.contextmanager
+def _pinned(pid: int) -> Iterator[int | None]:
+    try:
+        handle = os.pidfd_open(pid)
+    except (AttributeError, OSError):  # not Linux, an old kernel, or the process has gone
+        yield None
+        return
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+def signal_child_of(parents: Container[int | None], pid: int, number: int) -> None:
+    """Signal `pid` only if one of `parents` is still its parent, so never a reused pid."""
+    with _pinned(pid) as handle, contextlib.suppress(OSError):
+        if parent_of(pid) in parents:
+            _send(pid, handle, number)
+
+
+def signal_marked(mark: int, pid: int, number: int) -> None:
+    """Signal `pid` only if it still carries `mark`."""
+    with _pinned(pid) as handle, contextlib.suppress(OSError):
+        if mark_of(pid) == mark:
+            _send(pid, handle, number)
+
+
+def _send(pid: int, handle: int | None, number: int) -> None:
+    if handle is None:
+        os.kill(pid, number)
+    else:
+        signal.pidfd_send_signal(handle, number)
+
+
+def set_file_identity(uid: int, gid: int) -> None:
+    """Have the kernel judge this thread's file access as another user's."""
+    if ON_LINUX:
+        _libc.setfsgid(gid)
+        _libc.setfsuid(uid)
+    else:
+        os.seteuid(0)
+        os.setegid(gid)
+        os.seteuid(uid)
+
+
+def exchange(folder: int, first: str, second: str) -> bool:
+    """Swap two names in a folder in one step. False where the system cannot."""
+    if not hasattr(_libc, "renameat2"):
+        return False
+    names = os.fsencode(first), os.fsencode(second)
+    if _libc.renameat2(folder, names[0], folder, names[1], _RENAME_EXCHANGE) == 0:
+        return True
+    code = ctypes.get_errno()
+    if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+        return False
+    raise OSError(code, os.strerror(code), second)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")

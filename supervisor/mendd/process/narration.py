@@ -1,0 +1,35 @@
+"""A unit's doings, in words."""
+
+import signal
+
+from mendd.process.keeper_client import Report
+from mendd.process.lifecycle import Exit
+
+
+def exit_words(status: int) -> str:
+    if status >= 0:
+        return f"exit {status}"
+    try:
+        return signal.Signals(-status).name
+    except ValueError:
+        return f"signal {-status}"
+
+
+def ending_words(last: Exit, report: Report) -> tuple[str, str]:
+    """The feed's kind and text for the end of a run."""
+    if report.error:
+        return "crashed", f"could not be started: {report.error}"
+    how = f"{exit_words(last.status)} after {last.lasted:.1f} s"
+    if last.ending == "asked":
+        return "stopped", "killed: it outlasted stop_timeout" if report.forced else "stopped"
+    if last.ending == "unhealthy":
+        return "unhealthy", f"ended by mendd, {last.reason}"
+    if last.ending == "crashed":
+        return "crashed", f"crashed ({how})"
+    return "exited", f"finished ({how})"
+
+
+LEFT_BEHIND = (
+    "it exited but left processes behind, which mendd has ended. "
+    "If it puts itself in the background, run it in the foreground instead"
+)

@@ -1,0 +1,260 @@
+"""All the units together: which exist, and the order in which they start and stop."""
+
+import asyncio
+import difflib
+import random
+import signal
+from collections.abc import Callable, Iterable, Mapping
+
+import msgspec
+
+from mendd.config.model import Service
+from mendd.errors import BadInput
+from mendd.home import Home
+from mendd.process import health, narration
+from mendd.process.intent import Intent
+from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
+from mendd.process.launch import unit_names
+from mendd.process.lifecycle import Exited, Started, State
+from mendd.process.tasks import Tasks
+from mendd.process.triggers import Triggers
+from mendd.process.unit import Unit
+
+
+class Supervisor:
+    def __init__(
+        self, home: Home, keeper: KeeperClient, note: Callable[[Unit, str, str], None]
+    ) -> None:
+        self.units: dict[str, Unit] = {}
+        self.services: dict[str, list[Unit]] = {}
+        self.keeper = keeper
+        self.intent = Intent(home.state / "intent.json")
+        self.triggers = Triggers(home, self.units, note)
+        self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
+        self._home, self._note = home, note
+        self._dependants: dict[str, list[str]] = {}
+        self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
+        self._monitors = Tasks()
+
+    def adopt(self, specs: Mapping[str, Service]) -> None:
+        """Take over whatever the keeper is running. Nothing is started yet."""
+        memos = self.keeper.hello.memos
+        for spec in specs.values():
+            for replica, name in enumerate(unit_names(spec)):
+                state = msgspec.json.decode(memos[name], type=State) if name in memos else State()
+                self.triggers.attach(unit := self._add(spec, replica, state), resume=True)
+                self._monitor(unit)
+        self._index(specs)
+        for slot in self.keeper.hello.slots:
+            if slot not in self.units and not slot.startswith(COMMAND_SLOT):
+                self.keeper.send("stop", slot=slot, timeout=10, signal=signal.SIGTERM)
+
+    def begin(self) -> None:
+        """Start what should run. A daemon that follows another finds this done already."""
+        self._hold_for_dependencies(self.services)
+        memos = self.keeper.hello.memos
+        self._autostart([unit for unit in self.units.values() if unit.name not in memos])
+        for unit in self.units.values():
+            if unit.name not in memos:
+                self.keeper.remember(unit.name, unit.state)
+
+    def reconfigure(self, specs: Mapping[str, Service]) -> dict[str, list[str]]:
+        """Touch only what has changed. One step, so that no daemon finds it half done."""
+        old = {name: units[0].spec for name, units in self.services.items()}
+        names = {name: (spec, n) for spec in specs.values() for n, name in enumerate(unit_names(spec))}
+        for unit in [unit for unit in self.units.values() if unit.name not in names]:
+            self._remove(unit)
+        added = [self._add(*names[name], State()) for name in names if name not in self.units]
+        changed = [unit for unit in self.units.values() if unit.spec != names[unit.name][0]]
+        stale = [unit for unit in changed if self._respecify(unit, names[unit.name][0])]
+        self._index(specs)
+        self._hold_for_dependencies(specs)
+        for unit in added + changed:
+            self.triggers.attach(unit)
+        for unit in stale:
+            unit.send("start")
+        self._autostart(added)
+        return {
+            "added": [name for name in specs if name not in old],
+            "changed": [name for name in specs if name in old and specs[name] != old[name]],
+            "removed": [name for name in old if name not in specs],
+        }
+
+    def select(self, names: Iterable[str]) -> list[Unit]:
+        """The units that a person means: a service, one replica, or `all`."""
+        chosen: dict[Unit, None] = {}
+        for name in names:
+            if name in self.services or name in self.units:
+                chosen |= dict.fromkeys(self.services.get(name) or [self.units[name]])
+            elif name == "all":
+                chosen |= dict.fromkeys(self.units.values())
+            else:
+                near = difflib.get_close_matches(name, self.services, 1)
+                hint = f"Did you mean {near[0]!r}?" if near else "`mendd status` lists them."
+                raise BadInput(f"There is no service {name!r}. {hint}")
+        return list(chosen)
+
+    def start(self, units: list[Unit], *, restart: bool = False) -> None:
+        """Start them, and the stopped services that they depend on."""
+        needed = [unit for unit in self._needed_by(units) if not unit.state.wanted]
+        for unit in needed:
+            unit.send("enable" if unit.spec.schedule else "start")
+        for unit in units:
+            unit.send("restart" if restart else "start")
+
+    async def stop(self, units: list[Unit]) -> None:
+        """Stop each only once those among them that depend on it have gone."""
+        gone = {unit: asyncio.Event() for unit in units}
+
+        async def stop_one(unit: Unit) -> None:
+            for name in self._dependants.get(unit.spec.name, ()):
+                for other in self.services.get(name, ()):
+                    if other in gone:
+                        await gone[other].wait()
+            unit.send("stop")
+            await unit.until(lambda state: not state.alive or state.wanted)
+            gone[unit].set()
+
+        await asyncio.gather(*map(stop_one, units))
+
+    def freeze(self) -> None:
+        """The end is near: start nothing more."""
+        for unit in self.units.values():
+            unit.hold("closing", "mendd is shutting down")
+
+    async def close(self) -> None:
+        await self.triggers.tasks.close()
+        await self._monitors.close()
+
+    def handle(self, report: Report) -> Unit | None:
+        """Act on the keeper's news of a unit, and return the unit unless it has been removed."""
+        unit = self._leaving.get(report.slot) or self.units.get(report.slot)
+        if unit is None:
+            self.keeper.send("forget", slot=report.slot)
+            return None
+        current = unit is self.units.get(report.slot)
+        match report.event:
+            case "started":
+                unit.send(Started(report.pid), report.at)
+                self._note(unit, "started", f"started (pid {report.pid})")
+            case "exited":
+                self._exited(unit, report)
+            case "printed":
+                unit.printed.add(report.text)
+                unit.wake_waiters()
+            case "problem":
+                unit.problem = report.text
+                self._note(unit, "problem", report.text)
+        return unit if current else None
+
+    def _exited(self, unit: Unit, report: Report) -> None:
+        unit.send(Exited(report.status, report.respawned, random.random()), report.at)
+        if last := unit.state.last:
+            self._note(unit, *narration.ending_words(last, report))
+            if report.error:
+                unit.problem = f"could not be started: {report.error}"
+            elif report.strays and last.ending == "succeeded":
+                unit.problem = narration.LEFT_BEHIND
+                self._note(unit, "problem", unit.problem)
+        if unit is self._leaving.get(unit.name) and not unit.state.alive:
+            del self._leaving[unit.name]
+            if successor := self.units.get(unit.name):
+                successor.hold("predecessor", None)
+            else:
+                self.keeper.send("forget", slot=unit.name)
+
+    def _add(self, spec: Service, replica: int, state: State) -> Unit:
+        unit = Unit(spec, replica, state, self._home, self.keeper, self._changed)
+        self.units[unit.name] = unit
+        if unit.name in self._leaving:
+            unit.hold("predecessor", "waiting for its old process to stop")
+        return unit
+
+    def _remove(self, unit: Unit) -> None:
+        del self.units[unit.name]
+        self.triggers.detach(unit)
+        unit.send("stop")
+        if unit.state.alive:
+            self._leaving[unit.name] = unit
+        elif unit.name not in self._leaving:
+            self.keeper.send("forget", slot=unit.name)
+
+    def _respecify(self, unit: Unit, spec: Service) -> bool:
+        """Give a unit new settings. True if it is idle and should now be started."""
+        differs = any(getattr(spec, key) != getattr(unit.spec, key) for key in _NEED_A_RESTART)
+        wanted = differs and unit.state.wanted
+        if wanted and unit.state.alive and not unit.spec.schedule:
+            unit.send("stop" if spec.schedule else "restart")  # by its old stop_signal
+        unit.spec = spec
+        if wanted and spec.schedule:
+            unit.send("enable")
+        unit.rearm()
+        self._monitor(unit)
+        return wanted and not unit.state.alive and not spec.schedule
+
+    def _index(self, specs: Mapping[str, Service]) -> None:
+        self.services = {
+            name: [self.units[unit] for unit in unit_names(spec)] for name, spec in specs.items()
+        }
+        self._dependants = {}
+        for spec in specs.values():
+            for needed in spec.depends_on:
+                self._dependants.setdefault(needed, []).append(spec.name)
+
+    def _autostart(self, units: list[Unit]) -> None:
+        said = self.intent.wanted
+        chosen = [unit for unit in units if said.get(unit.name, unit.spec.autostart)]
+        needed = [unit for unit in self._needed_by(chosen) if said.get(unit.name, True)]
+        for unit in needed + chosen:
+            if not unit.state.wanted:
+                unit.send("enable" if unit.spec.schedule else "start")
+
+    def _needed_by(self, units: list[Unit]) -> list[Unit]:
+        found = list(dict.fromkeys(unit.spec.name for unit in units))
+        seen, asked = set(found), len(found)
+        for name in found:
+            more = [need for need in self.services[name][0].spec.depends_on if need not in seen]
+            seen.update(more)
+            found.extend(more)
+        return [unit for name in found[asked:] for unit in self.services[name]]
+
+    def _hold_for_dependencies(self, names: Iterable[str]) -> None:
+        for name in names:
+            for unit in self.services.get(name, ()):
+                unmet = [
+                    needed
+                    for needed in unit.spec.depends_on
+                    if not all(_satisfies(u.spec, u.state) for u in self.services.get(needed, ()))
+                ]
+                unit.hold("depends_on", f"waiting for {', '.join(unmet)}" if unmet else None)
+
+    def _changed(self, unit: Unit, old: State) -> None:
+        if _satisfies(unit.spec, unit.state) != _satisfies(unit.spec, old):
+            self._hold_for_dependencies(self._dependants.get(unit.spec.name, ()))
+        if unit.state.pid != old.pid or unit.state.phase == "stopping":
+            self._monitor(unit)
+        if unit.state.pid and not old.pid and unit.problem.startswith("could not be started"):
+            unit.problem = ""
+        if unit.spec.ready and (old.phase, unit.state.phase) == ("starting", "running"):
+            self._note(unit, "ready", "ready")
+        self.on_change(unit, old)
+
+    def _monitor(self, unit: Unit) -> None:
+        checked = unit.spec.ready or unit.spec.live
+        if checked and unit.state.pid and unit.state.phase != "stopping":
+            self._monitors.start(unit, health.monitor(unit))
+        else:
+            self._monitors.cancel(unit)
+
+
+_NEED_A_RESTART = (
+    *("command", "cwd", "env", "user", "umask", "schedule", "ready"),
+    *("log_file", "log_max_size", "log_backups", "log_timestamps"),
+)
+
+
+def _satisfies(spec: Service, state: State) -> bool:
+    """Whether those that depend on this unit may start."""
+    if spec.is_job:
+        return state.last is not None and state.last.ending == "succeeded" and not state.alive
+    return state.phase in ("running", "done")

@@ -1,0 +1,136 @@
+"""One replica of a service: the thin shell that carries out what the pure lifecycle decides."""
+
+import asyncio
+import collections
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from mendd.config.model import Service
+from mendd.home import Home
+from mendd.process import lifecycle
+from mendd.process.keeper_client import KeeperClient
+from mendd.process.launch import service_launch, unit_names
+from mendd.process.lifecycle import Event, State
+
+Condition = Callable[[State], object]
+
+
+class Unit:
+    def __init__(
+        self,
+        spec: Service,
+        replica: int,
+        state: State,
+        home: Home,
+        keeper: KeeperClient,
+        on_change: Callable[["Unit", State], None],
+    ) -> None:
+        self.spec, self.replica, self.state, self.keeper = spec, replica, state, keeper
+        self.name = unit_names(spec)[replica]
+        self.holds: dict[object, str] = {}  # who forbids a start, and why
+        self.extra_env: dict[str, str] = {}
+        self.extra_expect: list[str] = []
+        self.printed: set[str] = set()  # awaited texts that this run has printed
+        self.unhealthy = ""  # what its last liveness check found
+        self.problem = ""  # with its log or its watch
+        self._home, self._on_change = home, on_change
+        self._inbox: collections.deque[tuple[Event, float]] = collections.deque()
+        self._waiters: dict[asyncio.Future[State], Condition] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._set_timer()
+
+    def send(self, event: Event, at: float | None = None) -> None:
+        """Events are handled one at a time, in order, even those sent while handling one."""
+        self._inbox.append((event, at or time.monotonic()))
+        if len(self._inbox) > 1:
+            return
+        try:
+            while self._inbox:
+                self._handle(*self._inbox[0])
+                self._inbox.popleft()
+        finally:
+            self._inbox.clear()
+
+    def hold(self, holder: object, why: str | None) -> None:
+        """Forbid starts, or with None allow them again. A running process is left alone."""
+        if why is None:
+            self.holds.pop(holder, None)
+        else:
+            self.holds[holder] = why
+        if bool(self.holds) != self.state.held or self._inbox:
+            self.send("hold" if self.holds else "release")
+
+    async def until(self, condition: Condition) -> State:
+        """The first state that meets `condition`, however briefly it lasted."""
+        if condition(self.state):
+            return self.state
+        waiter: asyncio.Future[State] = asyncio.get_running_loop().create_future()
+        self._waiters[waiter] = condition
+        try:
+            return await waiter
+        finally:
+            del self._waiters[waiter]
+
+    def wake_waiters(self) -> None:
+        for waiter, condition in self._waiters.items():
+            if not waiter.done() and condition(self.state):
+                waiter.set_result(self.state)
+
+    def launch(self) -> dict[str, Any]:
+        foreground = self.keeper.hello.foreground
+        launch = service_launch(self.spec, self.replica, self._home, foreground=foreground)
+        return launch | {
+            "env": launch["env"] | self.extra_env,
+            "expect": launch["expect"] + self.extra_expect,
+            "armed": self._armed,
+        }
+
+    def rearm(self) -> None:
+        """Tell the keeper what to do should this run crash."""
+        if self.state.alive:
+            self.keeper.send("arm", slot=self.name, armed=self._armed, launch=self.launch())
+
+    @property
+    def _armed(self) -> bool:
+        return not (self.state.held or self.spec.runs_once or self.spec.essential)
+
+    def _handle(self, event: Event, now: float) -> None:
+        old = self.state
+        self.state, effects = lifecycle.step(self.spec, old, event, now)
+        if "spawn" in effects:
+            self.keeper.send("start", slot=self.name, launch=self.launch())
+        if "terminate" in effects:
+            number = signal.Signals[self.spec.stop_signal]
+            self.keeper.send("stop", slot=self.name, timeout=self.spec.stop_timeout, signal=number)
+        if self.state.deadline != old.deadline or event == "timeout":
+            self._set_timer()
+        if self.state == old:
+            return
+        if self.state.held != old.held:
+            self.rearm()
+        if self.state.run != old.run:
+            self.printed, self.unhealthy = set(), ""
+        self.keeper.remember(self.name, self.state)
+        self.wake_waiters()
+        self._on_change(self, old)
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if (deadline := self.state.deadline) is not None:
+            self._timer = asyncio.get_running_loop().call_at(deadline, self.send, "timeout")
+
+
+@contextlib.contextmanager
+def holding(units: Iterable[Unit], why: str) -> Iterator[None]:
+    holder, held = object(), list(units)
+    for unit in held:
+        unit.hold(holder, why)
+    try:
+        yield
+    finally:
+        for unit in held:
+            unit.hold(holder, None)
