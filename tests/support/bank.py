@@ -119,7 +119,7 @@ class ScriptedBank(ThreadingHTTPServer):
             case "POST", ["reflect"]:
                 return 400, {"detail": "no model"}
             case "GET", ["documents"]:
-                found = self._tagged(query["tags"])
+                found = self._tagged(query.get("tags", []))
                 offset, limit = int(query["offset"][0]), int(query["limit"][0])
                 page = found[offset : offset + limit]
                 return 200, {"items": page, "total": len(found), "limit": limit, "offset": offset}

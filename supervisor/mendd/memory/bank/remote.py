@@ -55,8 +55,14 @@ class Remote:
             case Retractions():
                 return Reply(retractions=await self._list([tag("kind", RETRACTION)]))
             case Probe():
-                await self._list([tag("kind", SOLVED)], most=1)
-                return Reply()
+                return await self._probe()
+
+    async def _probe(self) -> Reply:
+        with _missing_is_empty():
+            await self._client.documents.list_documents(self._bank, limit=1, offset=0)
+            return Reply()
+        await self._client.aget_version()  # a new bank is "not found", and so is a wrong address
+        return Reply()
 
     async def _send(self, task: Send) -> Reply:
         """Every step can be repeated, so a batch that was cut short is simply sent again."""
