@@ -4,14 +4,16 @@ import re
 import socket
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
 from typing import Literal
 
 from msgspec.structs import replace
 
 from mendd.config.model import Scope
 from mendd.crash.model import Crash, Frame
+from mendd.crash.read import guess_root, read_crash
 from mendd.errors import MenddError
-from mendd.memory.excerpt import excerpt_of
+from mendd.memory.excerpt import Excerpt, excerpt_of
 from mendd.memory.exchange import MAX_CODE, MAX_TEXT, id_of
 from mendd.memory.focus import focus_on
 from mendd.memory.precedent import Precedent
@@ -44,8 +46,12 @@ def make_precedent(
     service: str,
     secrets: Iterable[str] = (),
     title: str = "",
+    cut: bool = True,
 ) -> Precedent:
-    """With `focus`, only the part of the change that concerns the crash is kept."""
+    """With `focus`, only the part of the change that concerns the crash is kept.
+
+    Without `cut`, the files are kept whole: for an example that must still run.
+    """
     if max(len(before), len(after)) > MAX_SOURCE:
         raise MenddError(f"The file is larger than the limit of {MAX_SOURCE:,} bytes.")
     secrets, python = tuple(secrets), crash.runtime == "python"
@@ -61,7 +67,10 @@ def make_precedent(
             raise Unrelated(
                 "Nothing in the change concerns the crash, so there is no fix to learn."
             )
-    excerpt = excerpt_of(old, new, sites[0] if sites else None)
+    if cut:
+        excerpt = excerpt_of(old, new, sites[0] if sites else None)
+    else:
+        excerpt = Excerpt(old.text, new.text, {line: line for line in sites})
     if max(len(excerpt.before), len(excerpt.after)) > MAX_CODE:
         raise MenddError(f"The changed code is longer than the limit of {MAX_CODE:,} characters.")
     if excerpt.before == excerpt.after:
@@ -84,6 +93,19 @@ def make_precedent(
         created_at=round(time.time(), 3),
     )
     return replace(precedent, id=id_of(precedent))
+
+
+def crash_in(log: bytes, before: str) -> Crash:
+    """The crash in a log that names the file `before` by whatever path it had where it ran."""
+    crash = read_crash(log, root=guess_root(log))
+    source = Source(tidy(before), python=False)
+    found = [f for f in crash.frames if f.source and line_of(f, source) is not None]
+    if not found or any(frame.own for frame in found):
+        return crash
+    # It ran as an installed package. Read it again as if it had been a service's own file.
+    path = found[-1].file
+    moved = log.replace(path.encode(), b"/service/" + PurePath(path).name.encode())
+    return read_crash(moved, root=Path("/service"))
 
 
 def line_of(frame: Frame, source: Source) -> int | None:

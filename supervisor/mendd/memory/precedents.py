@@ -91,6 +91,18 @@ class Precedents:
                 self._save(replace(old, scope=scope, project=project, service=service))
                 self._post(id, share)
 
+    def follow_rename(self, project: str) -> None:
+        """A project is named after its folder, and moving that must not orphan what it knows."""
+        was = self._store.value("SELECT project FROM precedents_home")
+        if was == project:
+            return
+        with self._store.transaction():
+            self._store.run("DELETE FROM precedents_home")
+            self._store.run("INSERT INTO precedents_home VALUES (?)", project)
+            for old in self.all() if was else ():
+                if old.project == was and old.scope != "fleet":
+                    self.set_scope(old.id, old.scope, project=project)
+
     def retract(
         self, id: str, why: str, by: str, *, at: float | None = None, share: bool = True
     ) -> bool:

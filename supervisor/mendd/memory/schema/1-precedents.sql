@@ -23,6 +23,9 @@ CREATE INDEX precedent_keys_by_score ON precedent_keys (shelf, score, site);
 CREATE INDEX precedent_keys_leading ON precedent_keys (shelf, score, fix) WHERE leads;
 CREATE UNIQUE INDEX precedent_keys_leader ON precedent_keys (shelf, fix) WHERE leads;
 
+-- One row: the name that this project last went by.
+CREATE TABLE precedents_home (project TEXT NOT NULL);
+
 CREATE TABLE tombstones (
     id TEXT PRIMARY KEY,
     why TEXT NOT NULL,

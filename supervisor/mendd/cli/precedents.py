@@ -1,0 +1,142 @@
+"""`mendd precedents`: looking at the solved cases, narrowing them and forgetting them."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from mendd.cli import precedents_learn
+from mendd.cli.common import json_option, print_json, say
+from mendd.cli.precedents_common import (
+    check_service,
+    diff_of,
+    open_memory,
+    reach_of,
+    scope_choice,
+    user_name,
+)
+from mendd.config.model import Scope
+from mendd.crash.kinds import kinds_of
+from mendd.errors import BadInput, MenddError
+from mendd.memory.exchange import is_id
+from mendd.memory.precedent import Precedent
+from mendd.text import one_line
+
+
+@click.group("precedents", commands=precedents_learn.COMMANDS)
+def precedents_command() -> None:
+    """Teach, list, share and retract solved cases."""
+
+
+@precedents_command.command("list")
+@json_option
+def list_command(as_json: bool) -> None:
+    """List those that can open the gate, oldest first."""
+    with open_memory() as memory:
+        found = [p for p in reversed(memory.precedents.all()) if _can_open(p, memory.project)]
+    hint = "Load the starter pack with `mendd precedents seed`, or teach one with `add`."
+    _print_list(found, as_json, f"No precedents yet. {hint}")
+
+
+def _can_open(precedent: Precedent, project: str) -> bool:
+    in_scope = precedent.scope == "fleet" or project in ("", precedent.project)
+    return in_scope and bool(kinds_of(precedent.crash))
+
+
+@precedents_command.command("search")
+@click.argument("words", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(1, 10**6), default=50, metavar="N", show_default=True)
+@json_option
+def search_command(words: tuple[str, ...], limit: int, as_json: bool) -> None:
+    """List those whose title, crash or code holds every word."""
+    with open_memory() as memory:
+        found = memory.precedents.search(" ".join(words), limit)
+    _print_list(found, as_json, "No precedent holds all of those words.")
+
+
+def _print_list(found: Sequence[Precedent], as_json: bool, if_none: str) -> None:
+    if as_json:
+        print_json(msgspec.to_builtins(found))
+    elif not found:
+        say(if_none)
+    else:
+        from mendd.cli.render import print_table
+
+        print_table(
+            ("ID", "ORIGIN", "SCOPE", "WON", "LOST", "TITLE"),
+            ((p.id, p.origin, p.scope, str(p.wins), str(p.losses), p.title) for p in found),
+        )
+
+
+@precedents_command.command("show")
+@click.argument("id")
+@json_option
+def show_command(id: str, as_json: bool) -> None:
+    """Show one, with its diff and its record. The start of an ID will do."""
+    with open_memory() as memory:
+        precedent = memory.precedents.find(id)
+        stone = memory.precedents.tombstone(precedent.id)
+    if as_json:
+        fields: dict[str, Any] = msgspec.to_builtins(precedent)
+        print_json(fields | {"retracted": msgspec.to_builtins(stone)})
+        return
+    from mendd.cli.render import print_diff
+
+    host = f" on {precedent.host}" if precedent.host else ""
+    rows = {
+        "Precedent": f"{precedent.id} ({'retracted' if stone else precedent.kind})",
+        "Retracted": f"by {stone.by}{_when(stone.at)}: {stone.why}" if stone else "",
+        "Title": precedent.title,
+        "Crash": precedent.crash.headline,
+        "Opens for": "; ".join(kind.words for kind in kinds_of(precedent.crash) if not stone),
+        "Scope": reach_of(precedent),
+        "Origin": f"{precedent.origin}, by {precedent.author}{host}{_when(precedent.created_at)}",
+        "Evidence": precedent.evidence,
+        "Record": f"won {precedent.wins}, lost {precedent.losses}",
+    }
+    for label, text in rows.items():
+        if text:
+            say(f"{label:11}{one_line(text, 1000)}")
+    click.echo()
+    print_diff(diff_of(precedent, context=20))
+
+
+def _when(at: float) -> str:
+    return time.strftime(", %Y-%m-%d %H:%M", time.localtime(at)) if at else ""
+
+
+@precedents_command.command("retract")
+@click.argument("id")
+@click.option("--why", required=True, metavar="TEXT", help="The reason, kept with the tombstone.")
+def retract_command(id: str, why: str) -> None:
+    """Withdraw one for good: no sync, seed or import brings it back."""
+    if not why.strip():
+        raise BadInput("--why is empty. Say what is wrong with the precedent.")
+    with open_memory(changes=True) as memory:
+        id = id.strip().lower()
+        unseen = is_id(id) and not memory.precedents.get(id)
+        id = id if unseen else memory.precedents.find(id).id
+        is_new = memory.precedents.retract(id, why, user_name())
+    if unseen and is_new:
+        say(f"warning: this host has never seen {id}. It will be refused if it comes.", err=True)
+    say(f"Retracted {id}." if is_new else f"{id} was already retracted.")
+
+
+@precedents_command.command("scope")
+@click.argument("id")
+@click.argument("scope", type=scope_choice)
+@click.option("--service", metavar="NAME", default="", help="Default: the one it was learned in.")
+def scope_command(id: str, scope: Scope, service: str) -> None:
+    """Change where one applies."""
+    with open_memory(changes=True, needs_config=True) as memory:
+        old = memory.precedents.find(id)
+        if memory.precedents.tombstone(old.id):
+            raise MenddError(f"{old.id} is retracted, so it applies nowhere.")
+        if scope == "service":
+            check_service(memory.config, scope, service or old.service)
+        project = old.project if scope == "fleet" else memory.project
+        memory.precedents.set_scope(old.id, scope, project=project, service=service)
+        new = memory.precedents.find(old.id)
+    say(f"{new.id} now applies to {reach_of(new)}.")

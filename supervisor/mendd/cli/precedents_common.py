@@ -1,0 +1,99 @@
+"""What the `precedents` commands share. They open the store themselves, so they need no daemon."""
+
+import contextlib
+import difflib
+import getpass
+import os
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+import click
+
+from mendd.cli.common import announce_memory_change, current_home, say
+from mendd.config.load import load_config
+from mendd.config.model import Config, Scope
+from mendd.errors import BadInput, MenddError
+from mendd.memory.precedent import Precedent
+from mendd.memory.precedents import Precedents
+from mendd.memory.store import Store
+from mendd.redact import secrets_in
+
+scope_choice = click.Choice(get_args(Scope), case_sensitive=False)
+
+
+class Opened(NamedTuple):
+    store: Store
+    precedents: Precedents
+    config: Config
+
+    @property
+    def project(self) -> str:
+        """Empty while the configuration is broken."""
+        return self.config.memory.project
+
+
+@contextlib.contextmanager
+def open_memory(*, changes: bool = False, needs_config: bool = False) -> Iterator[Opened]:
+    """With `changes`, the body is one transaction, which the daemon or the bank then hears of."""
+    home = current_home()
+    try:
+        config = load_config(home.config)
+    except BadInput:
+        if needs_config:
+            raise
+        config = Config()
+    home.make_state()
+    with contextlib.closing(Store(home.database)) as store:
+        opened = Opened(store, Precedents(store), config)
+        if opened.project:
+            opened.precedents.follow_rename(opened.project)
+        with store.transaction() if changes else contextlib.nullcontext():
+            yield opened
+        try:
+            if changes and not announce_memory_change(home) and config.memory.hindsight_url:
+                from mendd.memory.bank import flush_now
+
+                if problem := flush_now(store, config.memory, secrets_of(config)):
+                    raise MenddError(problem)
+        except MenddError as error:
+            say(f"warning: saved here, but not yet passed on. {error}", err=True)
+
+
+def secrets_of(config: Config) -> tuple[str, ...]:
+    environments = (os.environ, *(service.env for service in config.services.values()))
+    keys = (config.memory.api_key, config.model and config.model.api_key)
+    return (*(secret for env in environments for secret in secrets_in(env)), *filter(None, keys))
+
+
+def check_service(config: Config, scope: Scope, service: str) -> None:
+    if scope == "service" and not service:
+        raise BadInput("The scope `service` needs a service. Name it with --service NAME.")
+    if service and config.services and service not in config.services:
+        near = difflib.get_close_matches(service, config.services, 1)
+        hint = f"Did you mean {near[0]!r}?" if near else "Add it to the configuration first."
+        raise BadInput(f"There is no service {service!r}. {hint}")
+
+
+def user_name() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
+def reach_of(precedent: Precedent) -> str:
+    return {
+        "service": f"the service {precedent.service}",
+        "project": f"the project {precedent.project}",
+        "fleet": "the whole fleet",
+    }[precedent.scope]
+
+
+def diff_of(precedent: Precedent, context: int) -> str:
+    sides = (text.removesuffix("\n").split("\n") for text in (precedent.before, precedent.after))
+    before, after = sides
+    return "\n".join(list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,250 @@
+"""The `precedents` commands that bring solved cases in, and the one that writes them out."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from mendd.cli.common import json_option, print_json, say
+from mendd.cli.crash_log import log_path, read_log
+from mendd.cli.precedents_common import (
+    Opened,
+    check_service,
+    counted,
+    diff_of,
+    open_memory,
+    reach_of,
+    scope_choice,
+    secrets_of,
+    user_name,
+)
+from mendd.config.model import Config, Scope
+from mendd.crash.model import Crash
+from mendd.errors import BadInput, MenddError
+from mendd.memory import from_git
+from mendd.memory.archive import STARTER, read_archive, write_archive
+from mendd.memory.exchange import Archive, dump_all
+from mendd.memory.history import Commit
+from mendd.memory.lesson import Unrelated, crash_in, make_precedent
+from mendd.memory.precedent import Precedent
+from mendd.memory.source import MAX_SOURCE, decode, parse_or_raise
+from mendd.text import one_line, read_bytes
+
+_path = click.Path(path_type=Path, readable=False)
+_scope_option = click.option(
+    "--scope", type=scope_choice, help="Where it applies. Default: project; fleet with a bank."
+)
+_service_option = click.option(
+    "--service", metavar="NAME", default="", help="Its service. Implies --scope service."
+)
+
+
+@click.command("add")
+@click.option("--crash", "log", required=True, metavar="LOG", type=log_path, help="The crash.")
+@click.option("--before", required=True, metavar="FILE", type=_path, help="The file that crashed.")
+@click.option("--after", required=True, metavar="FILE", type=_path, help="The same file, fixed.")
+@_scope_option
+@_service_option
+@click.option("--title", default="", metavar="TEXT", help="Default: the exception.")
+@click.option("--whole", is_flag=True, help="Keep even changes that seem unrelated to the crash.")
+@json_option
+def add_command(
+    log: Path,
+    before: Path,
+    after: Path,
+    scope: Scope | None,
+    service: str,
+    title: str,
+    whole: bool,
+    as_json: bool,
+) -> None:
+    """Teach one fix, on your word."""
+    crash, old, new = _read_lesson(log, before, after)
+    with open_memory(changes=True, needs_config=True) as memory:
+        learn = functools.partial(
+            make_precedent,
+            author=user_name(),
+            origin="taught",
+            evidence="taught with `mendd precedents add`; not tried by mendd",
+            scope=_scope(memory.config, scope, service),
+            project=memory.project,
+            service=service,
+            secrets=secrets_of(memory.config),
+            title=title,
+        )
+        try:
+            taught = learn(crash, old, new, focus=not whole)
+        except Unrelated:
+            taught = learn(crash, old, new, focus=False)
+        if stone := memory.precedents.tombstone(taught.id):
+            raise MenddError(
+                f"This fix is {taught.id}, which {stone.by} retracted for good: {stone.why}"
+            )
+        is_new = memory.precedents.add(taught)
+        kept = memory.precedents.find(taught.id)
+    if taught.crash.line is None:
+        say(f"warning: the line that failed is not in {before}. Is it the right file?", err=True)
+    if as_json:
+        print_json({"id": kept.id, "added": is_new})
+    elif is_new:
+        from mendd.cli.render import print_diff
+
+        say(f"Learned {kept.id} for {reach_of(kept)}: {kept.title}")
+        print_diff(diff_of(kept, context=2), indent="  ")
+    else:
+        say(f"Already known as {kept.id}, for {reach_of(kept)}. See `mendd precedents scope -h`.")
+
+
+def _read_lesson(log: Path, before: Path, after: Path) -> tuple[Crash, str, str]:
+    output, old, new = read_log(log), _read_source(before), _read_source(after)
+    if old == new:
+        raise BadInput(
+            f"{before} and {after} are the same. Give the file before and after the fix."
+        )
+    crash = crash_in(output, old)
+    if crash.cause == "environment":
+        raise BadInput(
+            f"{log}: the environment is at fault ({crash.explanation or crash.headline}). "
+            "mendd retries such crashes and never patches them, so there is nothing to teach."
+        )
+    if crash.cause != "code":
+        raise BadInput(
+            f"{log}: shows no crash that code is to blame for. Give the output that ends with the "
+            "whole traceback. `mendd explain` shows what mendd reads in it."
+        )
+    try:
+        if crash.runtime == "python":
+            parse_or_raise(new)
+    except SyntaxError as error:
+        raise BadInput(
+            f"{after}, line {error.lineno or 1}: {error.msg}. "
+            "The fixed file must parse; check that --before and --after are not swapped."
+        ) from error
+    return crash, old, new
+
+
+def _read_source(path: Path) -> str:
+    try:
+        return decode(read_bytes(path, MAX_SOURCE))
+    except ValueError as error:
+        raise BadInput(
+            f"{path}: cannot be read as text ({error}). Save it as UTF-8, or add a `coding` line."
+        ) from error
+
+
+def _scope(config: Config, given: Scope | None, service: str) -> Scope:
+    scope = given or ("service" if service else config.memory.default_scope)
+    check_service(config, scope, service)
+    return scope
+
+
+@click.command("seed")
+@_scope_option
+@_service_option
+def seed_command(scope: Scope | None, service: str) -> None:
+    """Load the starter pack: removed APIs, library renames and common slips."""
+    pack = read_archive(STARTER).precedents
+    with open_memory(changes=True, needs_config=True) as memory:
+        place = {"scope": _scope(memory.config, scope, service), "service": service}
+        report = _take(memory, [replace(p, project=memory.project, **place) for p in pack])
+    say(report)
+
+
+@click.command("import")
+@click.argument("paths", metavar="FILE|DIR...", nargs=-1, required=True, type=_path)
+def import_command(paths: tuple[Path, ...]) -> None:
+    """Load exports: all of them, or on any fault, nothing."""
+    archives = [read_archive(path) for path in paths]
+    with open_memory(changes=True, needs_config=True) as memory:
+        stones = [stone for archive in archives for stone in archive.tombstones]
+        retracted = sum(memory.precedents.retract(s.id, s.why, s.by, at=s.at) for s in stones)
+        # To import is to say "these apply here", whichever project they were learned in.
+        given = (precedent for archive in archives for precedent in archive.precedents)
+        ours = [p if p.scope == "fleet" else replace(p, project=memory.project) for p in given]
+        report = _take(memory, ours)
+    say(report + (f" Took {counted(retracted, 'retraction')}." if retracted else ""))
+    if strangers := {p.service for p in ours if p.scope == "service"} - set(memory.config.services):
+        names = ", ".join(sorted(strangers))
+        advice = "Widen them with `mendd precedents scope ID project`."
+        say(f"warning: some apply only to services that are not here: {names}. {advice}", err=True)
+
+
+@click.command("export")
+@click.argument("path", metavar="[FILE|DIR]", required=False, type=_path)
+def export_command(path: Path | None) -> None:
+    """Write every precedent and retraction, as TOML.
+
+    To standard output, to FILE, or to DIR with a file for each. A name with no suffix is a folder.
+    """
+    with open_memory() as memory:
+        archive = Archive(memory.precedents.all(), memory.precedents.tombstones())
+    if path is None or str(path) == "-":
+        click.echo(dump_all(*archive).encode(), nl=False)
+        return
+    write_archive(path, archive)
+    precedents, stones = map(len, archive)
+    say(f"Wrote {counted(precedents, 'precedent')} and {counted(stones, 'retraction')} to {path}.")
+
+
+@click.command("from-git")
+@click.argument("folder", metavar="DIR", type=_path)
+@click.option("--dry-run", is_flag=True, help="Show what would be learned, and learn nothing.")
+@_scope_option
+@_service_option
+def from_git_command(folder: Path, dry_run: bool, scope: Scope | None, service: str) -> None:
+    """Learn from the commits that fixed a crash."""
+    with open_memory(needs_config=True) as memory:
+        scope = _scope(memory.config, scope, service)
+        commits = from_git.suspects(folder)
+        found = {p.id: p for p in _mine(folder, commits, memory.config, scope, service)}
+        known = memory.precedents
+        new = [p for id, p in found.items() if not (known.get(id) or known.tombstone(id))]
+    for p in new:
+        say(f"{p.id}  {one_line(p.crash.headline, 100)}\n  {p.crash.file}, {p.evidence}")
+    say(f"Read {counted(len(commits), 'commit')} that named an exception.")
+    if dry_run:
+        say(f"Would add {counted(len(new), 'precedent')}. Nothing was changed.")
+        return
+    with open_memory(changes=True) as memory:
+        report = _take(memory, found.values())
+    say(report)
+
+
+def _mine(
+    folder: Path, commits: list[Commit], config: Config, scope: Scope, service: str
+) -> Iterator[Precedent]:
+    secrets, hidden = secrets_of(config), not sys.stderr.isatty()
+    with click.progressbar(commits, label="Commits", file=sys.stderr, hidden=hidden) as bar:
+        for commit in bar:
+            subject = one_line(commit.message.strip().partition("\n")[0])
+            for find in from_git.finds_in(folder, commit):
+                with contextlib.suppress(MenddError):  # the change does not concern the crash
+                    yield make_precedent(
+                        *find,
+                        focus=True,
+                        author=commit.author,
+                        origin="git",
+                        evidence=f"commit {commit.id[:12]}: {subject}",
+                        scope=scope,
+                        project=config.memory.project,
+                        service=service,
+                        secrets=secrets,
+                        title=subject,
+                    )
+
+
+def _take(memory: Opened, precedents: Iterable[Precedent]) -> str:
+    """Add them, and say what came of it."""
+    given = list(precedents)
+    retracted = sum(bool(memory.precedents.tombstone(precedent.id)) for precedent in given)
+    added = sum(map(memory.precedents.add, given))
+    rest = {"already known": len(given) - added - retracted, "retracted": retracted}
+    skipped = ", ".join(f"{number:,} {why}" for why, number in rest.items() if number)
+    return f"Added {counted(added, 'precedent')}" + (f" ({skipped})." if skipped else ".")
+
+
+COMMANDS = [add_command, seed_command, import_command, export_command, from_git_command]
