@@ -22,6 +22,13 @@ class _SpeltFloat(float):
         self.spelling = spelling
 
 
+def refuse_odd_text(text: str, path: Path) -> None:
+    """For formats that are read by line. Their parsers take quadratic time over many blanks."""
+    if odd := re.search(r"\0|(?<![^\S\n])[^\S\n]{1000}", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise BadInput(f"{path}, line {line}: holds a NUL, or 1,000 blanks in a row. Remove that.")
+
+
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
         if _DEEP_KEY.search(text):

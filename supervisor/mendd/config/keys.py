@@ -16,6 +16,8 @@ VERSION = 1
 MAX_SERVICES = 5000
 MAX_REPLICAS = 1024
 MAX_PROCESSES = 20_000
+MAX_VARIABLES = 1_000_000  # this and the next count all services together
+MAX_ENV_SIZE = 64 * 1024 * 1024
 
 
 class Key(NamedTuple):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from mendd.config.lines import dotted, key_lines
+from mendd.config.lines import Keys, dotted, key_lines
 from mendd.errors import BadInput
 
 MAX_SHOWN = 50
@@ -17,7 +17,7 @@ class Invalid(Exception):
 
 class Place(NamedTuple):
     file: Path
-    keys: tuple[str, ...] = ()
+    keys: Keys = ()
 
     def at(self, key: str) -> "Place":
         return Place(self.file, (*self.keys, key))
@@ -58,18 +58,23 @@ class Problems:
         if not self._found:
             return
         lines = {file: key_lines(text) for file, text in self.texts.items()}
-        shown = [
-            f"{_describe(place, lines[place.file])}: {message}" if place else message
-            for place, message in list(self._found)[:MAX_SHOWN]
-        ]
+        files = {file: index for index, file in enumerate(lines)}
+        found = []
+        for place, message in list(self._found)[:MAX_SHOWN]:
+            if place is None:
+                found.append(((-1, 0), message))
+                continue
+            line = _line(place.keys, lines[place.file])
+            where = f"{place.file}, line {line}: {dotted(place.keys)}"
+            found.append(((files[place.file], line), f"{where}: {message}"))
+        shown = [message for _, message in sorted(found, key=lambda one: one[0])]
         if len(shown) > 1:
             count = f"More than {MAX_SHOWN}" if self.full else len(shown)
             shown.insert(0, f"{count} problems in the configuration:")
         raise BadInput("\n  ".join(shown))
 
 
-def _describe(place: Place, lines: dict[tuple[str, ...], int]) -> str:
-    keys = place.keys
+def _line(keys: Keys, lines: dict[Keys, int]) -> int:
     while keys and keys not in lines:  # a missing key is reported at its table
         keys = keys[:-1]
-    return f"{place.file}, line {lines.get(keys, 1)}: {dotted(place.keys)}"
+    return lines.get(keys, 1)

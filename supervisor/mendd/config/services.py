@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mendd.config.keys import MAX_NAME, NAME_PATTERN, SERVICE, Key
+from mendd.config.keys import MAX_ENV_SIZE, MAX_NAME, MAX_VARIABLES, NAME_PATTERN, SERVICE, Key
 from mendd.config.model import Service
 from mendd.config.problems import Place, Problems
 from mendd.config.tables import (
@@ -41,6 +41,7 @@ class ServiceReader:
         self._environ = dict(environ)
         self._problems = problems
         self._env_files: dict[str, dict[str, str]] = {}  # many services may share one
+        self._variable_count = self._env_size = 0
 
     def read(self, name: str, table: Written) -> Service:
         """With problems noted, the result still serves to find more of them."""
@@ -76,7 +77,17 @@ class ServiceReader:
                 with self._problems.at(written.place):
                     check_name(name)
                 env[name] = read_value(_VARIABLE, written, variables, self._problems) or ""
+                self._count({name: env[name]}, written.place)
         return env
+
+    def _count(self, env: dict[str, str], place: Place) -> None:
+        """Defaults, shared files and variables all multiply what a small file can ask for."""
+        self._variable_count += len(env)
+        self._env_size += sum(map(len, env)) + sum(map(len, env.values()))
+        if self._variable_count > MAX_VARIABLES or self._env_size > MAX_ENV_SIZE:
+            limit = f"{MAX_VARIABLES:,} variables or {MAX_ENV_SIZE:,} bytes"
+            self._problems.add(place, f"the services' environments pass {limit} in all. Trim them.")
+            self._problems.raise_any()
 
     def _read_env_files(self, files: Written) -> dict[str, str]:
         env: dict[str, str] = {}
@@ -88,6 +99,7 @@ class ServiceReader:
                 if path not in self._env_files:
                     self._env_files[path] = read_env_file(Path(path), self._problems)
                 env |= self._env_files[path]
+        self._count(env, files.place)
         return env
 
     def _reconcile(self, values: dict[str, Any], given: dict[str, Written]) -> None:

@@ -45,7 +45,7 @@ def entries(
         if known is None or name in known:
             found[name] = Written(value, table.place.at(name))
         elif not problems.full:
-            problems.add(table.place.at(name), f"unknown key.{_hint(name, known)}")
+            problems.add(table.place.at(name), f"unknown key.{_hint(name, value, known)}")
     return found
 
 
@@ -56,7 +56,9 @@ def _not_a_table(value: Any, known: Collection[str] | None) -> str:
     return f"takes a table{example}, not {describe(value)}."
 
 
-def _hint(name: str, known: Collection[str]) -> str:
+def _hint(name: str, value: Any, known: Collection[str]) -> str:
+    if isinstance(value, dict) and "command" in value and not nearest(name, known):
+        return ' A service goes under [services.NAME], or [services."NAME"] if that has a dot.'
     homes = {"under [services.NAME] or [defaults]": SERVICE.keys, "at the top": TOP_NAMES}
     homes |= {f"under [{section}]": table.keys for section, table in SECTIONS.items()}
     home = next((f" It belongs {home}." for home, keys in homes.items() if name in keys), "")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from mendd.config.document import refuse_odd_text
 from mendd.config.model import REPLICA
 from mendd.config.problems import Invalid, Problems
 from mendd.config.values import MAX_TEXT, WORD
@@ -73,8 +74,10 @@ def read_env_file(path: Path, problems: Problems) -> dict[str, str]:
     """Values are taken as they are: a password may well hold `${`."""
     from dotenv.parser import parse_stream
 
+    text = read_text(path, MAX_ENV_FILE_SIZE)
+    refuse_odd_text(text, path)
     variables = {}
-    for binding in parse_stream(io.StringIO(read_text(path, MAX_ENV_FILE_SIZE))):
+    for binding in parse_stream(io.StringIO(text)):
         source = binding.original.string  # starts with the blank lines above it
         line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
         try:

@@ -1,5 +1,6 @@
 """The services, warnings and errors that one import gathers."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -52,8 +53,9 @@ class Conversion:
         name = wanted
         if not is_service_name(name):
             name = re.sub(r"[^\w.-]+", "-", name)[: MAX_NAME // 5].strip(".-") or "service"
+        stem, copies = name[: MAX_NAME // 5], itertools.count(2)
         while name in self.services:
-            name = f"{name[: MAX_NAME // 5]}-{len(self.services) + 1}"
+            name = f"{stem}-{next(copies)}"
         if name != wanted:
             self.warn(where, f'renamed "{name}", as a name must be unique and fit for a file.')
         log = settings.get("log_file")

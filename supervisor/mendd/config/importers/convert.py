@@ -37,6 +37,8 @@ class Imported(NamedTuple):
 
 def convert(path: Path, environ: Mapping[str, str], env_name: str | None = None) -> Imported:
     text = read_text(path, MAX_FILE_SIZE)
+    if not path.is_file() or path.parent == Path("/dev"):  # a pipe has no folder: use this one
+        path = Path(path.name)
     conversion = Conversion(environ)
     kind = _format(path, text)
     if env_name and kind != "pm2":

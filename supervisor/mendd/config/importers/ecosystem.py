@@ -18,7 +18,7 @@ MAX_DEPTH = 32
 class _Loader(yaml.SafeLoader):
     """Leaves `on`, `no`, `22:30` and dates as text, as pm2 does and PyYAML would not."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
         first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
         for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

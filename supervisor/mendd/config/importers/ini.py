@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from mendd.config.document import refuse_odd_text
 from mendd.config.importers.conversion import MAX_FILE_SIZE
 from mendd.errors import BadInput
 from mendd.text import read_text
@@ -27,10 +28,7 @@ def read_sections(text: str, path: Path) -> dict[str, Section]:
     parser = configparser.RawConfigParser(
         inline_comment_prefixes=(";", "#"), strict=False, default_section="\0"
     )
-    # configparser takes quadratic time over a run of blanks.
-    if odd := re.search(r"\0|(?<![^\S\n])[^\S\n]{1000}", text):
-        line = text.count("\n", 0, odd.start()) + 1
-        raise BadInput(f"{path}, line {line}: holds a NUL, or 1,000 blanks in a row. Remove that.")
+    refuse_odd_text(text, path)
     try:
         parser.read_string(text)
     except configparser.ParsingError as error:

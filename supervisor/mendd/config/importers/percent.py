@@ -73,7 +73,8 @@ def split_command(text: str, values: Mapping[str, str], copied: Callable[[str], 
 
     def settle(piece: re.Match[str]) -> str:
         quote = piece[0][0]
-        alone = not (text[piece.start() - 1 : piece.start()] + text[piece.end() :][:1]).strip()
+        start, end = piece.span()
+        alone = not (text[start - 1 : start] + text[end : end + 1]).strip()
 
         def one(hole: re.Match[str]) -> str:
             name, value = hole[1], values.get(hole[1])

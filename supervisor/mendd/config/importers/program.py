@@ -87,7 +87,7 @@ class Program:
         self._carry_log()
         if "user" in self._service and not self._env.keys() >= {"HOME", "USER"}:
             self._conversion.warn(
-                self._where, "HOME and USER will be its user's; supervisord left them unchanged."
+                self._where, "unless `env` sets them, HOME and USER will now be its user's."
             )
         self._warn_of_the_rest()
         self._conversion.add(self._name, self._service, self._where)
@@ -182,6 +182,9 @@ class Program:
         self._needs(folder, self._where)
         for text, where in self._take("command"):
             self._needs(text, where)
+            if "user" in self._service:  # or a shell would see those of that user
+                for name in sorted({"HOME", "USER"} & set(holes.variables_in(text))):
+                    self._env.setdefault(name, holes.variable(name))
             with self._conversion.at(where):
                 words = percent.split_command(
                     text, self._values, partial(self._copied, where=where)

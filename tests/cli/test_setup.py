@@ -1,0 +1,99 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+
+@pytest.fixture
+def mendd(tmp_path):
+    def mendd(*arguments):
+        command = [sys.executable, "-m", "mendd", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return mendd
+
+
+def test_init_writes_a_valid_file_whose_comments_are_valid_too(mendd, tmp_path):
+    config = tmp_path / "config.toml"
+    assert mendd("init").returncode == 0
+    checked = mendd("check")
+    assert (checked.returncode, checked.stderr) == (0, "")
+    config.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", config.read_text()))
+    assert "2 services" in mendd("check").stdout
+    jsonschema.validate(tomllib.loads(config.read_text()), json.loads(mendd("schema").stdout))
+
+
+def test_init_never_overwrites(mendd, tmp_path):
+    (tmp_path / "mine.toml").write_text("mine")
+    result = mendd("-c", "mine.toml", "init")
+    assert (result.returncode, (tmp_path / "mine.toml").read_text()) == (1, "mine")
+    assert "already exists" in result.stderr
+
+
+def test_check_fails_with_the_place_of_a_mistake(mendd, tmp_path):
+    (tmp_path / "config.toml").write_text("[services.a]\ncomand = 'x'")
+    result = mendd("check")
+    assert result.returncode == 2
+    assert 'line 2: services.a.comand: unknown key. Did you mean "command"?' in result.stderr
+
+
+def test_check_only_warns_of_what_would_fail_one_service(mendd, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/tool").touch(0o755)
+    (tmp_path / "config.toml").write_text(
+        """[services]
+        folder = { command = "true", cwd = "gone" }
+        user = { command = "true", user = "no-such-user" }
+        direct = { command = ["./gone"] }
+        shell = { command = "exec no-such-program --flag" }
+        own-path = { command = "tool", env = { PATH = "bin" } }
+        builtin = { command = "cd bin && A=1 ./tool" }
+        assignment = { command = "A=1 bin/tool" }
+        """
+    )
+    result = mendd("check")
+    warned = [line.split(": ")[1] for line in result.stderr.splitlines()]
+    assert (result.returncode, warned) == (0, ["folder", "user", "direct", "shell"])
+
+
+def test_import_prints_toml_that_passes_check_and_warns_apart(mendd, tmp_path):
+    (tmp_path / "s.conf").write_text("[program:café]\ncommand=sleep 1\nstartsecs=3\n")
+    result = mendd("import", "s.conf")
+    assert result.stderr.startswith("warning: s.conf, line 3: [program:café] startsecs: ")
+    (tmp_path / "config.toml").write_text(result.stdout)
+    assert "1 service." in mendd("check").stdout
+
+
+def test_the_systemd_unit_quotes_its_paths_and_waits_for_the_services(mendd, tmp_path):
+    folder = tmp_path / '100% "my" $app'
+    folder.mkdir()
+    (folder / "config.toml").write_text("[services.a]\ncommand = 'x'\nstop_timeout = '5m'")
+    unit = mendd("-c", str(folder), "systemd").stdout
+    assert f' -c "{tmp_path}/100%% \\x22my\\x22 $$app/config.toml" up\n' in unit
+    assert {"KillMode=mixed", "TimeoutStopSec=330"} <= set(unit.splitlines())
+    if shutil.which("systemd-analyze"):
+        (tmp_path / "quoted.service").write_text(unit)
+        command = ["systemd-analyze", "verify", tmp_path / "quoted.service"]
+        assert (
+            "quoted.service:" not in subprocess.run(command, capture_output=True, text=True).stderr
+        )
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_completion_prints_a_script_for_the_shell(mendd, shell):
+    assert f"_MENDD_COMPLETE={shell}_complete" in mendd("completion", shell).stdout
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_bash_completes_a_command():
+    script = """eval "$(mendd completion bash)"; COMP_WORDS=(mendd sche); COMP_CWORD=1
+    _mendd_completion mendd; echo "${COMPREPLY[@]}" """
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    assert subprocess.check_output(["bash", "-c", script], env={"PATH": path}) == b"schema\n"
