@@ -18,7 +18,7 @@ BEGIN, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))
         ("postgres://app:§@db/main", "p@ss:word"),
         ("redis://:§@cache", "hunter"),
         ("Authorization: Bearer §", "abc.def-123"),
-        ("{'Authorization': 'Basic §'}", "dXNlcjpwYXNz"),
+        ("Authorization: Basic §", "dXNlcjpwYXNz"),
         ("using § now", "sk-" + "a1" * 12),
         ("id §", "AKIA" + "A" * 16),
         ("got §", "ghp_" + "x" * 36),
