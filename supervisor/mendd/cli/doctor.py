@@ -1,0 +1,113 @@
+"""`mendd doctor`: whether everything that mendd needs is in order, and what to do if not."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+
+import click
+import msgspec
+
+from mendd.cli.common import current_home, json_option, print_json
+from mendd.cli.doctor_files import Finding, check_permissions, check_store
+from mendd.config.advice import warnings_for
+from mendd.config.load import load_config
+from mendd.config.model import Config, Memory, Model
+from mendd.control.client import connect, decode, encode, keeper_pid
+from mendd.errors import BadInput, MenddError, NoDaemon
+from mendd.home import Home
+from mendd.text import plain
+
+DAEMON_TIMEOUT = 10  # seconds
+_COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
+
+
+@click.command("doctor")
+@json_option
+def doctor_command(as_json: bool) -> None:
+    """Check the setup, and say what to do about each failure.
+
+    Checks the configuration, the store, permissions, the daemon, each model and the bank, and
+    changes nothing. Exits with 1 on a failure, or 2 if the configuration is invalid.
+    """
+    findings = []
+    for finding in _examine(current_home()):
+        findings.append(finding)
+        if not as_json:
+            _show(finding)
+    failed = {finding.check for finding in findings if finding.state == "failed"}
+    if as_json:
+        print_json({"ok": not failed, "checks": msgspec.to_builtins(findings)})
+    sys.exit(BadInput.exit_status if "configuration" in failed else int(bool(failed)))
+
+
+def _show(finding: Finding) -> None:
+    state = click.style(f"{finding.state:<8}", fg=_COLOURS[finding.state])
+    message = plain(finding.message).replace("\n", "\n" + " " * 23)
+    click.echo(f"{state}{finding.check:<15}{message}")
+
+
+def _examine(home: Home) -> Iterator[Finding]:
+    try:
+        config = load_config(home.config)
+        yield Finding("configuration", "ok", f"{home.config} is valid.")
+    except BadInput as error:
+        config = None
+        yield Finding("configuration", "failed", str(error))
+    for name, service in config.services.items() if config else ():
+        for warning in warnings_for(service, os.environ):
+            yield Finding("configuration", "note", f"{name}: {warning}")
+    yield check_store(home)
+    yield from check_permissions(home, config or Config())
+    yield _check_daemon(home)
+    if config:
+        yield from _check_models(config.model)
+        yield _check_bank(config.memory)
+
+
+def _check_daemon(home: Home) -> Finding:
+    try:
+        with connect(home.socket) as connection, connection.makefile("rb") as answers:
+            connection.settimeout(DAEMON_TIMEOUT)
+            connection.sendall(encode("status", {}))
+            pid = decode(answers.readline())["daemon"]["pid"]
+        return Finding("daemon", "ok", f"It answers, as pid {pid}.")
+    except NoDaemon:
+        if keeper_pid(home.lock) is None:
+            return Finding("daemon", "note", "None is running. Start one with `mendd up`.")
+    except MenddError as error:
+        return Finding("daemon", "failed", str(error))
+    except (OSError, ValueError):
+        pass
+    message = (
+        f"It does not answer. See {home.daemon_log}. If it is stuck, kill the daemon's process: "
+        "services go on, and a new one starts."
+    )
+    return Finding("daemon", "failed", message)
+
+
+def _check_models(settings: Model | None) -> Iterator[Finding]:
+    if settings is None:
+        yield Finding("model", "ok", "None is configured, so only replay drafts fixes.")
+        return
+    from mendd.heal.model import probe_model
+
+    for name in settings.models:  # one at a time: each worker takes about 250 MB
+        if problem := asyncio.run(probe_model(settings, name)).problem:
+            remedy = "Check `models`, `api_base` and `api_key` under [model]."
+            yield Finding("model", "failed", f"{name}: {problem.rstrip('.')}. {remedy}")
+        else:
+            yield Finding("model", "ok", f"{name} answers.")
+
+
+def _check_bank(settings: Memory) -> Finding:
+    if not settings.hindsight_url:
+        return Finding("bank", "ok", "None is configured, so memory is this host's alone.")
+    from mendd.memory.bank.link import BankDown, call_bank, server_name
+    from mendd.memory.bank.messages import Probe
+
+    try:
+        asyncio.run(call_bank(settings, Probe()))
+    except BankDown as error:
+        return Finding("bank", "failed", str(error))
+    return Finding("bank", "ok", f"{server_name(settings)} answers.")

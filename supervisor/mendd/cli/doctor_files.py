@@ -1,0 +1,145 @@
+"""What `mendd doctor` checks on disk: the store, and who may write where. It changes nothing."""
+
+import contextlib
+import grp
+import os
+import pwd
+import shlex
+import sqlite3
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from mendd.config.model import Config
+from mendd.home import Home
+from mendd.memory.store import VERSION
+from mendd.text import one_line
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    state: Literal["ok", "note", "failed"]
+    message: str  # of a failure: what is wrong, then what to do
+
+
+def check_store(home: Home) -> Finding:
+    path = home.database
+    try:
+        if not path.exists():
+            return Finding("store", "ok", "There is none yet; mendd makes it when it is needed.")
+        version, verdict = _inspect(path)
+    except (OSError, sqlite3.OperationalError) as error:
+        message = f"{path} cannot be read: {error}. Check the disk, and run this as its owner."
+        return Finding("store", "failed", message)
+    except sqlite3.DatabaseError as error:
+        version, verdict = 0, str(error)
+    if version > VERSION:
+        message = f"{path} has format {version}; this mendd reads up to {VERSION}. Upgrade mendd."
+        return Finding("store", "failed", message)
+    if verdict != "ok":
+        message = (
+            f"{path} is damaged: {one_line(verdict)}. Run `mendd down`, then put back a copy, "
+            "or move it away to start with an empty memory."
+        )
+        return Finding("store", "failed", message)
+    return Finding("store", "ok", f"{path} is sound, in format {version}.")
+
+
+def _inspect(path: Path) -> tuple[int, str]:
+    # With no log beside it nobody has it open, and even a reader would create one.
+    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    return version, verdict
+
+
+def check_permissions(home: Home, config: Config) -> list[Finding]:
+    problems = [*_unwritable(home, config), *_exposed(home), *_open_to_services(home, config)]
+    if not problems:
+        return [Finding("permissions", "ok", "mendd can write where it must; others cannot.")]
+    return [Finding("permissions", "failed", problem) for problem in dict.fromkeys(problems)]
+
+
+def _unwritable(home: Home, config: Config) -> Iterator[str]:
+    for path in (home.state, home.logs, home.database, home.backups):
+        nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+        if not os.access(nearest, os.W_OK):
+            yield f"mendd cannot write {nearest}. Run it as the owner, or change the owner."
+        elif nearest != home.database and not nearest.is_dir():
+            yield f"{nearest} is a file, where mendd needs a folder. Move it away."
+    for name, service in config.services.items():
+        if not os.path.isdir(service.cwd):
+            yield f"{name} runs in {service.cwd}, which is missing or closed. Check its `cwd`."
+        elif service.heal != "off" and not os.access(service.cwd, os.W_OK):
+            yield (
+                f"mendd cannot write {service.cwd}, so it cannot mend {name}. "
+                'Give it write access, or set `heal = "off"` for that service.'
+            )
+
+
+def _trusted(home: Home) -> Iterator[tuple[Path, os.stat_result]]:
+    """Whoever can write one of these decides what mendd runs."""
+    real = home.config.resolve()
+    for path in dict.fromkeys((home.config, home.root, real.parent, home.state, home.backups)):
+        with contextlib.suppress(OSError):
+            yield path, path.stat()
+
+
+def _exposed(home: Home) -> Iterator[str]:
+    for path, status in _trusted(home):
+        quoted = shlex.quote(str(path))
+        if path == home.state and status.st_mode & 0o077:
+            yield f"{path} holds logs and code, and is open to others. Run `chmod 700 {quoted}`."
+        elif status.st_mode & stat.S_IWOTH:
+            yield f"Any user can write {path}. Run `chmod go-w {quoted}`."
+        elif status.st_mode & stat.S_IWGRP and _has_others(status.st_gid, status.st_uid):
+            yield f"Other users in its group can write {path}. Run `chmod g-w {quoted}`."
+
+
+def _has_others(gid: int, owner: int) -> bool:
+    """Many systems give each user a group of their own, which is as good as private."""
+    try:
+        members = grp.getgrgid(gid).gr_mem
+    except KeyError:
+        members = []
+    return any(
+        user.pw_uid not in (0, owner) and (user.pw_gid == gid or user.pw_name in members)
+        for user in pwd.getpwall()
+    )
+
+
+def _open_to_services(home: Home, config: Config) -> Iterator[str]:
+    """Under root, a service that can change mendd's files can have it run anything as root."""
+    if os.geteuid() != 0:
+        return
+    above = [(path, path.stat()) for path in home.root.parents]
+    # In a sticky folder such as /tmp, nobody can rename what is another's.
+    places = [*_trusted(home), *((p, s) for p, s in above if not s.st_mode & stat.S_ISVTX)]
+    for name, service in config.services.items():
+        try:
+            uid, groups = _account(service.user or "0")
+        except (KeyError, ValueError):
+            yield f"{name} runs as {service.user}, who does not exist here. Check its `user`."
+            continue
+        for path, status in places if uid else ():
+            in_group = status.st_gid in groups and status.st_mode & stat.S_IWGRP
+            if status.st_uid == uid or in_group or status.st_mode & stat.S_IWOTH:
+                quoted = shlex.quote(str(path))
+                yield (
+                    f"{name} runs as {service.user}, who can write {path} and so become root. "
+                    f"Run `chown root {quoted}; chmod go-w {quoted}`, or move the configuration."
+                )
+
+
+def _account(user: str) -> tuple[int, list[int]]:
+    """The uid and groups of a name or a number. A number needs no account."""
+    uid = int(user) if user.isdecimal() else pwd.getpwnam(user).pw_uid
+    try:
+        account = pwd.getpwuid(uid)
+    except KeyError:
+        return uid, [uid]
+    return uid, os.getgrouplist(account.pw_name, account.pw_gid)
