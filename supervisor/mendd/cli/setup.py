@@ -127,7 +127,7 @@ def systemd_command(for_user: bool) -> None:
             f"{sys.executable}: systemd runs no program with quotes or backslashes in its path. "
             "Install mendd elsewhere."
         )
-    arguments = ["-m", "mendd", "-c", str(home.config).replace("$", "$$")]
+    arguments = ["-P", "-m", "mendd", "-c", str(home.config).replace("$", "$$")]
     unit = _UNIT.format(
         folder=_quoted(str(home.root)),
         command=" ".join(map(_quoted, [sys.executable, *arguments])),

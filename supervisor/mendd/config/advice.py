@@ -19,6 +19,8 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
         yield f"its cwd, {service.cwd}, is not a folder."
     elif (program := _program(service)) and not _can_run(program, service, environ):
         yield f'its program, "{program}", is not found or is not executable.'
+    if "\u00a0" in "".join(service.command):
+        yield "its command holds a no-break space, which does not part words."
     if service.user is not None:
         yield from _user_warnings(service.user)
     if service.log_file and os.path.isdir(service.log_file):

@@ -50,7 +50,7 @@ def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None
 def _read_top(text: str, path: Path, problems: Problems) -> dict[str, Written]:
     document = parse_toml(text, path)
     version = document.get("version")
-    if type(version) is int and version > VERSION:  # its other keys would only mislead
+    if isinstance(version, int | float) and version > VERSION:  # its keys would only mislead
         raise BadInput(
             f"{path}: its version is newer than {VERSION}, the one that this mendd reads. "
             "Upgrade mendd."

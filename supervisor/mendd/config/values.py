@@ -1,5 +1,6 @@
 """The kinds of value that a key can take: how each is read, described and put in the schema."""
 
+import os
 import re
 import signal
 from collections.abc import Callable
@@ -38,6 +39,7 @@ _CRON_ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 _STRING = {"type": "string"}
+_NUMERIC = {"type": "string", "pattern": r"^\s*[\d.]|\$\{"}
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
@@ -91,6 +93,13 @@ def exact_text(value: Any) -> str | None:
 
 def _text(value: Any) -> str | None:
     return value if (exact_text(value) or "").strip() else None
+
+
+def _path(value: Any) -> str | None:
+    try:
+        return value if _text(value) and os.fsencode(value) else None
+    except UnicodeEncodeError as error:
+        raise Invalid(" This locale cannot spell it. Run mendd with LC_ALL=C.UTF-8.") from error
 
 
 def _word(value: Any) -> str | None:
@@ -198,12 +207,12 @@ def _notice_url(value: Any) -> str | None:
 
 def integer(low: int, high: int) -> Kind:
     def parse(value: Any) -> int | None:
-        if isinstance(value, str) and isinstance(_digits(value), int):
-            raise Invalid(" Leave out the quotes.")
+        value = _digits(value) if isinstance(value, str) else value
         return value if type(value) is int and low <= value <= high else None
 
-    schema = {"anyOf": [{"type": "integer", "minimum": low, "maximum": high}, _VARIABLE]}
-    return Kind(f"a whole number from {low} to {high}", parse, schema, _digits)
+    schema = {"anyOf": [{"type": "integer", "minimum": low, "maximum": high}, _NUMERIC]}
+    span = f"a whole number from {low} to {high}" if low < high else str(low)
+    return Kind(span, parse, schema)
 
 
 def duration(*, zero: bool) -> Kind:
@@ -214,7 +223,7 @@ def duration(*, zero: bool) -> Kind:
         return float(span) if span is not None and span >= (0 if zero else 0.001) else None
 
     number = {"type": "number", "minimum": 0 if zero else 0.001, "maximum": MAX_DURATION}
-    schema = {"anyOf": [number, {"type": "string", "pattern": r"^\s*[\d.]"}, _VARIABLE]}
+    schema = {"anyOf": [number, _NUMERIC]}
     above = "" if zero else " above 0"
     return Kind(f'a duration{above}, such as 30, "500ms" or "5m"', parse, schema)
 
@@ -225,7 +234,7 @@ def size(least: int) -> Kind:
         return count if count is not None and least <= count <= MAX_SIZE else None
 
     number = {"type": "integer", "minimum": least, "maximum": MAX_SIZE}
-    schema = {"anyOf": [number, {"type": "string", "pattern": r"^\s*[\d.]"}, _VARIABLE]}
+    schema = {"anyOf": [number, _NUMERIC]}
     floor = f" of {least // 1024**2}MB or more" if least else ""
     return Kind(f'a size{floor}, such as "50MB"', parse, schema)
 
@@ -281,7 +290,7 @@ TEXT = Kind("text", _text, _STRING, secret=True)
 SECRET = Kind("text", _optional, _STRING, secret=True)
 WORD = Kind("text, a number or a boolean", _word, _WORD, secret=True)
 NAME = Kind("a name", _text, _STRING)
-PATH = Kind("a path", _text, _STRING)
+PATH = Kind("a path", _path, _STRING)
 PATHS = list_of(PATH)
 USER = Kind("a user's name or number", _user, _STRING_OR_INTEGER)
 COMMAND = Kind(

@@ -168,14 +168,28 @@ def test_pm2_apps_keep_their_meaning(imported, tmp_path):
     assert all(part in warning for part, warning in zip(expected, result.warnings, strict=True))
 
 
+def test_a_pm2_script_that_cannot_run_by_itself_is_given_to_node(imported, tmp_path):
+    (tmp_path / "www").touch(0o644)
+    (tmp_path / "tool").touch(0o755)
+    services, _ = imported("a.json", '[{"script": "www"}, {"script": "tool"}]')
+    assert services["www"].command == ("node", f"{tmp_path}/www")
+    assert services["tool"].command == (f"{tmp_path}/tool",)
+
+
 def test_yaml_words_and_times_stay_text(imported):
     services, _ = imported(
         "unnamed",
         "apps:\n- &a\n  script: a.py\n  instances: max\n  env: {A: no, B: 22:30, C: 2020-01-01}\n"
-        "- <<: *a\n  instances: 1\n  autorestart: False\n",
+        "- <<: *a\n  instances: 1\n  autorestart: False\n  watch: TRUE\n",
     )
     assert services["a"].env.items() >= {"A": "no", "B": "22:30", "C": "2020-01-01"}.items()
     assert (services["a"].replicas, services["a-2"].restart) == (os.cpu_count(), "never")
+    assert services["a-2"].watch == (".",)
+
+
+def test_a_no_break_space_is_warned_of(imported):
+    _, result = imported("s.conf", "[program:a]\ncommand=serve\u00a0--port")
+    assert "line 2: a no-break space" in result.warnings[0]
 
 
 def test_javascript_is_not_run_but_the_advice_on_it_works(imported, tmp_path):

@@ -41,6 +41,9 @@ def convert(path: Path, environ: Mapping[str, str], env_name: str | None = None)
         path = Path(path.name)
     conversion = Conversion(environ)
     kind = _format(path, text)
+    for number, line in enumerate(text.split("\n"), 1):
+        if "\u00a0" in line and not line.lstrip().startswith(("#", ";", "//")):
+            conversion.warn(f"{path}, line {number}", "a no-break space does not part words.")
     if env_name and kind != "pm2":
         raise BadInput(f"{path}: --env is for pm2 files, and this is a {kind} file. Leave it out.")
     if kind == "pm2":

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import json5
 import yaml
@@ -18,14 +18,19 @@ MAX_DEPTH = 32
 class _Loader(yaml.SafeLoader):
     """Leaves `on`, `no`, `22:30` and dates as text, as pm2 does and PyYAML would not."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
-        first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
-        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
     def construct_document(self, node: yaml.Node) -> Any:
         _check_size(node)
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [
+        (tag, pattern)
+        for tag, pattern in resolvers
+        if tag.endswith((":null", ":merge")) or first in ("t", "T", "f", "F")
+    ]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
 
 
 def _check_size(root: yaml.Node) -> None:
@@ -44,17 +49,17 @@ def _check_size(root: yaml.Node) -> None:
 
 def read_ecosystem(text: str, path: Path) -> Any:
     try:
-        if path.suffix.lower() in (".yml", ".yaml") or not looks_like_json(text):
-            return _read_yaml(text, path)
-        return _read_json(text, path)
+        return _read_json(text, path) if _is_json(text, path) else _read_yaml(text, path)
     except RecursionError as error:
         raise BadInput(
             f"{path}: over {MAX_DEPTH} levels deep, or {MAX_VALUES:,} values long. Simplify it."
         ) from error
 
 
-def looks_like_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[", "//", "/*"))
+def _is_json(text: str, path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in (".yml", ".yaml"):
+        return False
+    return suffix.startswith(".json") or text.lstrip().startswith(("{", "[", "//", "/*"))
 
 
 def _read_yaml(text: str, path: Path) -> Any:
@@ -66,7 +71,7 @@ def _read_yaml(text: str, path: Path) -> Any:
         raise BadInput(
             f"{path}, line {line}: not valid YAML: {problem}. Check its quotes and indentation."
         ) from error
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # a misused tag
         raise BadInput(f"{path}: not valid YAML. Remove control characters and tags.") from error
 
 

@@ -130,10 +130,13 @@ class _App:
     def _words(self, script: str) -> list[str]:
         if " " in script:
             return ["bash", "-c", script]
-        implied = _INTERPRETERS.get(Path(script).suffix, "none")
+        path = self._path(script)
+        # pm2 gives node a script without a known extension, such as Express's bin/www.
+        for_node = os.path.isfile(path) and not os.access(path, os.X_OK)
+        implied = _INTERPRETERS.get(Path(script).suffix, "node" if for_node else "none")
         interpreter = _text(self._left.pop("interpreter", implied))
-        if "/" in script or implied != "none" or os.path.isfile(self._path(script)):
-            script = self._path(script)
+        if "/" in script or implied != "none" or os.path.isfile(path):
+            script = path
         arguments = _arguments(self._left.pop("args", []))
         if interpreter == "none":
             return [script, *arguments]
