@@ -94,14 +94,14 @@ def _peel(old: Source, new: Source, hunk: Hunk) -> Iterator[Hunk]:
 
 
 def _by_unit(source: Source, lines: range) -> list[range]:
-    units = (source.unit_at.get(line) for line in lines[1:])
-    starts = [u.lines.start for u in units if u and u.lines.start > lines.start]
-    edges = list(dict.fromkeys([lines.start, *starts, lines.stop]))
+    """Blank lines and comments go with the unit above them, or else with the first."""
+    starts = dict.fromkeys(source.unit_at[n].lines.start for n in lines if n in source.unit_at)
+    edges = [lines.start, *list(starts)[1:], lines.stop] if lines else []
     return list(map(range, edges, edges[1:]))
 
 
 def _stands_alone(source: Source, lines: range) -> bool:
-    unit = source.unit_at.get(lines.start)
+    unit = next((source.unit_at[n] for n in lines if n in source.unit_at), None)
     if unit is None:
         return True  # blank lines and comments
     return unit.lines[0] in lines and bool(unit.name or is_import(source.cut(unit.lines)))

@@ -20,7 +20,8 @@ from mendd.memory.store import Store
 @functools.cache
 def keys_version() -> str:
     """Changes with each release and each edit to the kinds, so nobody has to remember to."""
-    return f"{__version__}-{zlib.crc32(Path(kinds.__file__).read_bytes()):x}"
+    code = b"".join(map(Path.read_bytes, sorted(Path(kinds.__file__).parent.glob("*.py"))))
+    return f"{__version__}-{zlib.crc32(code):x}"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:
