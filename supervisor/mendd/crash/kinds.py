@@ -1,11 +1,17 @@
-"""What "the same kind of fault" means. Two crashes are of one kind when they share a key."""
+"""What "the same kind of fault" means. Two crashes are of one kind when they share a key.
 
+Keys are stored, so that precedents can be looked up by them: a change to one orphans those
+that were indexed under the old spelling.
+"""
+
+import builtins
 import re
 
 from msgspec import Struct
 
-from mendd.crash.masks import first_line, template
+from mendd.crash.masks import first_line, message_template, source_template, template
 from mendd.crash.model import Crash
+from mendd.crash.removed import removed_module
 
 
 class Kind(Struct, frozen=True):
@@ -13,39 +19,152 @@ class Kind(Struct, frozen=True):
     words: str  # finishes the sentence "Both are ..."
 
 
-_MEMBER = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?:module|type object) '(?P<owner>[^']+)' has no attribute '(?P<name>[^']+)'",
-        r"'(?P<owner>[^']+)' object has no attribute '(?P<name>[^']+)'",
-        r"cannot import name '(?P<name>[^']+)' from '(?P<owner>[^']+)'",
+def _patterns(*patterns: str) -> list[re.Pattern[str]]:
+    owner, name = r"(?P<owner>[^'\s()]++)", r"(?P<name>[^'\s*]++)"
+    return [re.compile(each.replace("OWNER", owner).replace("NAME", name)) for each in patterns]
+
+
+_ON_NOTHING = _patterns(
+    r"'NoneType' object has no attribute 'NAME'",
+    r"Cannot read properties of (?:undefined|null) \(reading 'NAME'",
+    r"Cannot read property 'NAME' of (?:undefined|null)",
+    r"Cannot destructure property 'NAME' of .* as it is (?:undefined|null)",
+)
+_CIRCULAR = _patterns(
+    r"partially initialized module 'OWNER'",
+    r"cannot import name '[^']++' from partially initialized module 'OWNER'",
+)
+_MEMBER = _patterns(
+    r"(?:module|type object) 'OWNER' has no attribute 'NAME'",
+    r"'OWNER' object has no attribute 'NAME'",
+    r"cannot import name 'NAME'(?: from 'OWNER')?",
+    r"The requested module '(?:node:)?OWNER' does not provide an export named 'NAME'",
+    r"(?:(?P<owner>.+)\.)?(?P<name>[\w$#]++) is not a (?:function|constructor)",
+)
+_KEYWORD = _patterns(
+    r"OWNER\(\) got an unexpected keyword argument 'NAME'",
+    r"'NAME' is an invalid keyword argument for (?:OWNER\(\))?",
+    r"As of [\d.]++ ?, the \*NAME\* parameter was removed from OWNER\(\)",
+    r"OWNER\(\) takes no keyword arguments",
+)
+_MEMBER_ERRORS = ("AttributeError", "ImportError", "TypeError", "SyntaxError")
+# These stand for many different things, so sharing one says nothing.
+_NO_OWNER = re.compile(r"__\w+__$|<|this$|super$|object$|.*[()\[\]]")
+_ZERO_DIVISION = re.compile(
+    r"(?i)(?:/|(?:runtime error: integer |attempt to |illegal )?(?:divide|division)) by zero$"
+)
+# Other releases of Python, from 3.8 to 3.14, word the same fault in other ways.
+_REWORDINGS = [
+    (re.compile(pattern), wording)
+    for pattern, wording in (
+        (r"(too many values to unpack \(expected \d+), got \d+\)", r"\1)"),
+        (r"expected a (?:\w+ input|number (?:in range|between)).*", "math domain error"),
+        (
+            r"m(?:in|ax)\(\) (?:arg is an empty sequence|iterable argument is empty)",
+            "min() or max() of nothing",
+        ),
+        (r"(string indices must be integers), not .*", r"\1"),
+        (r"cannot use '.*' as a .* \((unhashable type: .*)\)", r"\1"),
+        (r"(argument of type .* is not) a container or (iterable)", r"\1 \2"),
+        (r".* is not in list", "list.index(x): x not in list"),
+        (r"(maximum recursion depth exceeded).*", r"\1"),
+        (r"(\w+\(\) argument must be a string.* or a) real (number.*)", r"\1 \2"),
+        (r"day \d+ must be in range .*", "day is out of range for month"),
+        (r"(\w+ must be in \d+\.\.\d+), not .*", r"\1"),
+        (
+            r"property '.*' of '.*' object has no setter|can't set attribute.*",
+            "can't set attribute",
+        ),
+        (r"cannot access (local|free) variable ('\w+') where.*", r"\1 variable \2 has no value"),
+        (r"(local|free) variable ('\w+') referenced before.*", r"\1 variable \2 has no value"),
+        (r"[\w.<>]+\.((?!__)\w+\(\) (?:missing|takes|got) .*)", r"\1"),
+        (r"[\w.<>]+\.(__\w+\(\) (?:missing|got) .*)", r"\1"),
+        (r"(?:EOL while scanning|unterminated) string literal.*", "unterminated string literal"),
+        (r"(expected an indented block).*", r"\1"),
+        (r"(?:list|tuple|string|range object|deque|array) (index out of range)", r"\1"),
     )
 ]
-_KEYWORD = re.compile(r"(?P<owner>[\w.<>]+)\(\) got an unexpected keyword argument '(?P<name>\w+)'")
+_RENAMED_TYPES = {"PatternError": "error"}  # re.error, until 3.13
+_SAYS_NOTHING = re.compile(
+    r"[\W_]*$|(?i:invalid syntax$|syntax error|(?:invalid or )?unexpected (?:token|identifier))"
+    r"|explicit panic$|Died$|Segmentation fault$|Aborted$|This error originated either"
+    r"|Expected values to be|The expression evaluated to|assertion .*failed$"
+)
 
 
 def kinds_of(crash: Crash) -> tuple[Kind, ...]:
     """The kinds that a crash belongs to, most specific first. None unless code is at fault."""
     if crash.cause != "code":
         return ()
-    return tuple(Kind(f"{crash.runtime}:{key}", words) for key, words in _kinds(crash))
-
-
-def _kinds(crash: Crash) -> list[tuple[str, str]]:
     message = first_line(crash.message)
-    if crash.type == "ZeroDivisionError":
-        return [("zero-division", "a division by zero")]
+    kinds = _well_known(crash, message) or _missing(crash, message) or _by_message(crash, message)
+    return tuple(Kind(f"{crash.runtime}:{kind.key}", kind.words) for kind in kinds)
+
+
+def _well_known(crash: Crash, message: str) -> list[Kind]:
+    if crash.type == "ZeroDivisionError" or _ZERO_DIVISION.match(message):
+        return [Kind("zero-division", "a division by zero")]
     if crash.type == "KeyError":
-        return [("key", "a missing key")]
-    for what, patterns in (("member", _MEMBER), ("keyword", [_KEYWORD])):
-        for pattern in patterns:
-            if found := pattern.match(message):
-                owner, name = found["owner"], found["name"]
-                if owner == "NoneType":
-                    return [("none-member", "a member looked up on None")]
-                return [
-                    (f"{what}:{owner}:{name}", f"the missing {what} `{name}` of `{owner}`"),
-                    (f"{what}-named:{name}", f"a missing {what} named `{name}`"),
-                    (f"{what}-of:{owner}", f"a missing {what} of `{owner}`"),
-                ]
-    return [(f"error:{crash.type}:{template(message)}", f"`{crash.type}: {template(message)}`")]
+        return [Kind("key", "a missing key")]
+    if crash.type in ("StopIteration", "StopAsyncIteration"):
+        return [Kind("exhausted", "a read past the end of an iterator")]
+    if name := removed_module(crash.type, crash.message, crash.frames):
+        return [Kind(f"removed-module:{name}", f"an import of `{name}`, which Python has removed")]
+    return []
+
+
+def _missing(crash: Crash, message: str) -> list[Kind]:
+    if crash.type not in _MEMBER_ERRORS:
+        return []
+    if found := _match(_ON_NOTHING, message):
+        nothing = "None" if crash.runtime == "python" else "undefined or null"
+        return [
+            Kind(f"none-member:{found['name']}", f"a lookup of `{found['name']}` on {nothing}"),
+            Kind("none-member", f"a lookup of a member on {nothing}"),
+        ]
+    if found := _match(_CIRCULAR, message):
+        return [Kind(f"circular:{found['owner']}", f"a circular import of `{found['owner']}`")]
+    if found := _match(_MEMBER, message):
+        return _by_owner_or_name("member", found.get("owner", ""), found["name"])
+    if found := _match(_KEYWORD, message):
+        owner = found.get("owner", "").rpartition("<locals>.")[2]
+        owner = owner.removesuffix(".__init__").removesuffix(".__new__")
+        return _by_owner_or_name("keyword", owner, found.get("name", ""))
+    return []
+
+
+def _match(patterns: list[re.Pattern[str]], message: str) -> dict[str, str] | None:
+    found = next(filter(None, (pattern.match(message) for pattern in patterns)), None)
+    return found.groupdict("") if found else None
+
+
+def _by_owner_or_name(what: str, owner: str, name: str) -> list[Kind]:
+    owner = "" if _NO_OWNER.match(owner) else owner
+    kinds = []
+    if owner and name:
+        kinds.append(Kind(f"{what}:{owner}:{name}", f"the missing {what} `{name}` of `{owner}`"))
+    if name:
+        kinds.append(Kind(f"{what}-named:{name}", f"a missing {what} named `{name}`"))
+    if owner:
+        kinds.append(Kind(f"{what}-of:{owner}", f"a missing {what} of `{owner}`"))
+    return kinds
+
+
+def _by_message(crash: Crash, message: str) -> list[Kind]:
+    name = _RENAMED_TYPES.get(crash.type or "", crash.type or "")
+    matches = ((pattern.fullmatch(message), wording) for pattern, wording in _REWORDINGS)
+    reworded = next((found.expand(wording) for found, wording in matches if found), None)
+    said = template(reworded) if reworded else message_template(crash)
+    if name == "SyntaxError" and not reworded:  # which mark is missing is the whole of the fault
+        said = said if re.search(r"['\"]\w", message) else re.sub(r"\d+", "_", message)
+    shown = ": ".join(filter(None, [name, said]))
+    # A class that the program defined for one purpose says what happened without a message.
+    own_class = crash.runtime == "python" and bool(name) and not hasattr(builtins, name)
+    if not _SAYS_NOTHING.match(said) or (own_class and not said):
+        return [Kind(f"error:{name}:{said}", f"`{shown}`")]
+    # The type alone is too little to go on, so the failing line must be the same as well.
+    frame = crash.culprit
+    if frame is None:
+        return []
+    place = source_template(frame.source) or f"{frame.file}:{frame.function or frame.line}"
+    return [Kind(f"error-at:{name}:{said}:{place}", f"`{shown}` from the same line of code")]

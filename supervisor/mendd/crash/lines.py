@@ -2,7 +2,8 @@
 
 import re
 
-from mendd.text import plain
+from mendd.crash import boxes, prefixes, records
+from mendd.text import encoding_of, plain
 
 TAIL_BYTES = 256 * 1024
 LONGEST_LINE = 2000
@@ -10,7 +11,7 @@ LONGEST_LINE = 2000
 _LOG_LINE = re.compile(
     r"[\[{(]?(?:\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|[A-Z][a-z]{2} [ \d]\d \d\d:|[IWEF]\d{4} )"
     r"|\[?(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL)\b"
-    r'|\{"|(?:time|ts|level)='
+    r'|\{"|(?:time|ts|level|event)='
 )
 
 
@@ -19,5 +20,23 @@ def is_log_line(line: str) -> bool:
 
 
 def lines_of(output: bytes) -> list[str]:
-    text = plain(output[-TAIL_BYTES:].decode(errors="replace"))
-    return [line[:LONGEST_LINE].rstrip() for line in text.split("\n")]
+    """The end of the output without colours, JSON wrapping, logging prefixes or drawn boxes."""
+    text = _decode(output)
+    text = _clean(records.unwrap(_clean(text))) if records.may_hold_any(text) else _clean(text)
+    lines = [line[:LONGEST_LINE] for line in text.split("\n")]
+    lines = boxes.redraw(prefixes.strip(lines))
+    return [line[:LONGEST_LINE].rstrip() for line in lines]
+
+
+def _decode(output: bytes) -> str:
+    encoding = encoding_of(output)
+    # Binary output can start with a byte-order mark by chance; real UTF-16 is half zeros.
+    if encoding != "utf-8-sig" and output.count(0, 0, 200) * 3 >= len(output[:200]):
+        start = max(len(output) - TAIL_BYTES, 4) // 4 * 4
+        return (output[:4] + output[start:]).decode(encoding, errors="replace")
+    return output[-TAIL_BYTES:].decode("utf-8-sig", errors="replace")
+
+
+def _clean(text: str) -> str:
+    """A progress meter redraws itself with a bare carriage return, which counts as a new line."""
+    return plain(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))

@@ -24,8 +24,11 @@ _ABOUT_NAMES = re.compile(
     r"|object (?:is not|does not|doesn't|has no|cannot|can't)|unsupported operand"
     r"|not supported between|can only concatenate|Cannot (?:read|set|destructure) propert"
     r"|Cannot find (?:module|package)|before initialization|provide an export|object method"
-    r"|Cannot invoke|Can't call method"
+    r"|is not a (?:function|constructor)"
+    r"|Cannot invoke|Can't call method|unhashable type|argument must be|argument of type"
 )
+_RAISE = re.compile(r"""(?:raise|throw new) [\w.]++\(f?(["'`])(.*?)\1( \+)?""")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*+\}|%[srd]")
 _NAME = re.compile(r"""(['"`]?)(?:[A-Za-z_$][\w.$]*|[<>=]{1,2})\1""")
 
 
@@ -45,17 +48,39 @@ def template(message: str) -> str:
     return line
 
 
+def message_template(crash: Crash) -> str:
+    """Like `template`. A bare word is known to be a value only if the `raise` line shows it."""
+    found = _RAISE.match(crash.frames[-1].source[:_LONGEST]) if crash.frames else None
+    if found and not _ABOUT_NAMES.search(crash.message[:_LONGEST]):
+        written = found[2].partition("\\n")[0] + ("{}" if found[3] else "")
+        fixed, *rest = _PLACEHOLDER.split(written)
+        if rest and crash.message.startswith(fixed):
+            return template("0".join([fixed, *rest]))
+    return template(crash.message)
+
+
+def source_template(source: str) -> str:
+    """A line of code without its literals, its comment or its spacing."""
+    masked = _LITERAL.sub(lambda found: "" if found[0][0].isspace() else "_", source[:_LONGEST])
+    return "".join(masked.split())
+
+
 def fingerprint(crash: Crash) -> str:
     """The same for repeats of one fault, though lines have moved and values have changed."""
-    message = "_" if crash.type == "KeyError" else template(crash.message)
+    message = "_" if crash.type == "KeyError" else message_template(crash)
+    if crash.type == "RecursionError":
+        # Where in its cycle the stack runs out is chance, so the cycle is what counts.
+        cycle = {f"{frame.file} {frame.function}" for frame in crash.frames[-20:] if frame.own}
+        if len(cycle) > 1 and len(crash.frames) > 20:
+            return _digest([crash.runtime, crash.type, *sorted(cycle)])
+        message = ""
     parts = [crash.runtime, crash.type or "", message]
     if frame := crash.culprit:
-        source = "".join(_LITERAL.sub(_blank, frame.source[:_LONGEST]).split())
-        parts += [frame.file, frame.function, source]
+        parts += [frame.file, frame.function, source_template(frame.source)]
     if crash.runtime == "unknown":
-        parts += [str(crash.exit_status), crash.cause]
+        parts = [crash.runtime, str(crash.exit_status), template(crash.explanation)]
+    return _digest(parts)
+
+
+def _digest(parts: list[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
-
-
-def _blank(found: re.Match[str]) -> str:
-    return "" if found[0][0].isspace() else "_"

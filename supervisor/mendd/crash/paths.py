@@ -14,7 +14,7 @@ _PACKAGES = re.compile(
 # The service's folder may itself lie in one of these, so they count only below it.
 _TOOLS = re.compile(
     r"/(?:\.venv[^/]{0,32}|venv|\.?virtualenvs?|\.tox|\.nox|\.pyenv|\.cargo|\.rustup|\.yarn)/"
-    r"|/(?:\.?env|[^/]{0,32}venv[^/]{0,32}|\.?conda|m?ini(?:conda|forge)3?)/bin/"
+    r"|/(?:\.?env|[^/]{0,32}venv[^/]{0,32}|\.?conda|(?:mini|ana)(?:conda|forge)3?)/bin/"
     r"|/pkg/mod/|/vendor/[^/.]+\.\w+/|/lib/perl5/"
 )
 _SYSTEM = re.compile(
@@ -25,13 +25,14 @@ _NOT_A_FILE = re.compile(r"<|\[\w+\](?:-wrapper)?$|[a-zA-Z][\w+.-]*:|internal/.*
 _COMPILED = (".pyx", ".pxd", ".pxi")  # Cython prints these relative to where they were built
 
 
-def libraries_of(frames: tuple[Frame, ...]) -> tuple[str, ...]:
+def _launcher_folders(frames: tuple[Frame, ...]) -> tuple[str, ...]:
     """The `bin` folders of the Python installations that these frames pass through."""
     found = (_ENVIRONMENT.search(frame.file) for frame in frames)
-    return tuple({f"{match.string[: match.start()]}/bin/" for match in found if match})
+    folders = (f"{match.string[: match.start()]}/bin/" for match in found if match)
+    return tuple(dict.fromkeys(folders))[:8]
 
 
-def is_library(path: str, root: str = "/") -> bool:
+def _is_library(path: str, root: str = "/") -> bool:
     """Whether an absolute, normalised path belongs to a runtime or an installed package."""
     below = path[len(root.rstrip("/")) :]
     if _PACKAGES.search(path) or _TOOLS.search(below):
@@ -44,25 +45,39 @@ def normalise(path: str) -> str:
     return posixpath.normpath(re.sub(r"^/+", "/", path))
 
 
-def place(frames: tuple[Frame, ...], root: str) -> tuple[Frame, ...]:
+def place(
+    frames: tuple[Frame, ...], root: str, libraries: re.Pattern[str] | None = None
+) -> tuple[Frame, ...]:
     """Mark the frames that are in the service's own files, and make their paths relative."""
-    launchers = tuple(folder for folder in libraries_of(frames) if folder != f"{root}/bin/")
     inside = root.rstrip("/") + "/"
+    launchers = tuple(folder for folder in _launcher_folders(frames) if folder != f"{inside}bin/")
 
     def placed(frame: Frame) -> Frame:
         file = frame.file
-        if not file or _NOT_A_FILE.match(file) or file.endswith(_COMPILED) or "\ufffd" in file:
+        if not file or _NOT_A_FILE.match(file) or file.endswith(_COMPILED):
+            return frame
+        if libraries and libraries.match(file):
             return frame
         path = normalise(posixpath.join(root, file))
-        if not path.startswith(inside) or is_library(path, root) or path.startswith(launchers):
+        if not path.startswith(inside) or _is_library(path, root) or path.startswith(launchers):
             return frame
         return replace(frame, file=path[len(inside) :], own=True)
 
     return tuple(placed(frame) for frame in frames)
 
 
-def common_root(frames: tuple[Frame, ...]) -> str:
+def common_root(frames: tuple[Frame, ...], libraries: re.Pattern[str] | None) -> str:
     """The folder that holds every frame outside the libraries, or `/` if they do not say."""
-    own = (new for old, new in zip(frames, place(frames, "/"), strict=True) if old.file[:1] == "/")
-    folders = [posixpath.dirname("/" + frame.file) for frame in own if frame.own]
+    absolute = tuple(frame for frame in frames if frame.file.startswith("/"))
+    placed = place(absolute, "/", libraries)
+    folders = [posixpath.dirname("/" + frame.file) for frame in placed if frame.own]
+    # A service that is itself installed in a system folder has no frames outside them.
+    folders = (
+        folders
+        or [
+            posixpath.dirname(normalise(frame.file))
+            for frame in absolute
+            if not _PACKAGES.search(frame.file) and not _TOOLS.search(frame.file)
+        ][-1:]
+    )
     return posixpath.commonpath(folders) if folders else "/"

@@ -1,40 +1,116 @@
 """Reading a crash from a service's last output."""
 
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from mendd.crash import paths
+from mendd.crash import ending, paths
+from mendd.crash.environment import fault_in
 from mendd.crash.lines import lines_of
 from mendd.crash.masks import fingerprint
-from mendd.crash.model import Crash
-from mendd.crash.runtimes import python
+from mendd.crash.model import Crash, Frame, Raised
+from mendd.crash.report import Report
+from mendd.crash.runtimes import go, java, native, node, perl, python, python_fatal, rust, shell
+from mendd.crash.symptoms import fault_said
+from mendd.text import one_line
+
+LONGEST_MESSAGE = 2000
+MOST_FRAMES = 100
+
+_READERS = (shell, perl, native, rust, go, java, node, python_fatal, python)
+_LAST_WORDS = 5
+_ROUTINE = re.compile(r"(?i)\b(?:trace|debug|info|notice|warn|warning|retrying)\b")
+_KILLED_FOR_MEMORY = re.compile(
+    r"(?i)out of memory(?!\?)|\boom[-_ ]?(?:kill|reap)|OutOfMemoryError|^MemoryError"
+)
+_INTERRUPTIONS = {
+    "KeyboardInterrupt": "was interrupted by SIGINT, as from Ctrl-C",
+    "SystemExit": "chose to exit",
+    "CancelledError": "stopped because its work was cancelled",
+}
 
 
 def read_crash(output: bytes, *, root: Path, exit_status: int | None = None) -> Crash:
-    reports = python.read(lines_of(output))
-    if not reports or (exit_status or 0) < 0:
-        words = f"exited with status {exit_status} and printed no error that mendd can read"
-        crash = Crash(runtime="unknown", explanation=words, exit_status=exit_status)
-        return replace(crash, fingerprint=fingerprint(crash))
-    report = reports[-1]
-    crash = Crash(
-        runtime=report.runtime,
-        type=report.type,
-        message=report.message,
-        frames=paths.place(report.frames, str(root)),
-        chain=tuple(replace(r, frames=paths.place(r.frames, str(root))) for r in report.chain),
-        cause="code",
-        exit_status=exit_status,
-    )
-    if culprit := crash.culprit:
-        crash = replace(crash, file=culprit.file, line=culprit.line)
-    for raised in (crash, *crash.chain):
-        if "[Errno " in raised.message or raised.type == "ModuleNotFoundError":
-            crash = replace(crash, cause="environment", explanation=raised.message)
+    """What a service died of, from the last `lines.TAIL_BYTES` of its output.
+
+    `root` is the service's folder. It is only compared with paths, and need not exist.
+    A negative `exit_status` is a signal.
+    """
+    lines = lines_of(output)
+    report = ending.fatal_report(_reports(lines), lines, exit_status)
+    crash = _blamed(report, paths.normalise(str(root))) if report else None
+    # An error that the program caught does not outrank a reason that it gave afterwards.
+    if report and crash and report.finality == "logged" and crash.cause == "code":
+        crash = _last_words(lines[report.end :], exit_status) or crash
+    crash = crash or _last_words(lines, exit_status)
+    crash = crash or Crash(runtime="unknown", explanation=ending.in_words(exit_status))
+    crash = replace(crash, exit_status=exit_status)
     return replace(crash, fingerprint=fingerprint(crash))
 
 
 def guess_root(output: bytes) -> Path:
-    reports = python.read(lines_of(output))
-    return Path(paths.common_root(reports[-1].frames if reports else ()))
+    """The folder that holds the last error's frames outside libraries, or `/` if none says."""
+    lines = lines_of(output)
+    reports = _reports(lines)
+    if not reports:
+        return Path("/")
+    report = ending.fatal_report(reports, lines, None) or reports[-1]
+    frames = (frame for error in (*report.chain, report) for frame in _deepest(error.frames))
+    return Path(paths.common_root(tuple(frames), report.libraries))
+
+
+def _reports(lines: list[str]) -> list[Report]:
+    text = "\n".join(lines)
+    readers = (reader for reader in _READERS if any(hint in text for hint in reader.HINTS))
+    reports: list[Report] = [report for reader in readers for report in reader.read(lines)]
+    return sorted(reports, key=lambda report: report.end)
+
+
+def _blamed(report: Report, root: str) -> Crash:
+    def placed(error: Report | Raised) -> Raised:
+        frames = paths.place(error.frames, root, report.libraries)
+        message = error.message[:LONGEST_MESSAGE]
+        return Raised(
+            type=error.type and error.type[:200], message=message, frames=_deepest(frames)
+        )
+
+    error = placed(report)
+    crash = Crash(
+        runtime=report.runtime,
+        type=error.type,
+        message=error.message,
+        frames=error.frames,
+        chain=tuple(map(placed, report.chain)),
+    )
+    if culprit := crash.culprit:
+        crash = replace(crash, file=culprit.file, line=culprit.line)
+    if words := _INTERRUPTIONS.get(crash.type or ""):
+        return replace(crash, explanation=words)
+    if words := fault_in(crash):
+        return replace(crash, cause="environment", explanation=words)
+    if report.undecided:
+        return replace(crash, explanation=one_line(report.undecided, 300))
+    return replace(crash, cause="code")
+
+
+def _deepest(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """The last frames, and the culprit even if a library recursed far below it."""
+    dropped, kept = frames[:-MOST_FRAMES], frames[-MOST_FRAMES:]
+    own = [frame for frame in dropped if frame.own]
+    return (own[-1], *kept[1:]) if own and not any(frame.own for frame in kept) else kept
+
+
+def _last_words(lines: list[str], exit_status: int | None) -> Crash | None:
+    """A fault of the environment that the process reported in a line of its own as it ended."""
+    killer = ending.signal_of(exit_status)
+    last = [line for line in lines[-_LAST_WORDS * 4 :] if line][-_LAST_WORDS:]
+    for line in reversed(last if exit_status != 0 else []):
+        if killer in ("SIGKILL", "SIGABRT", None) and _KILLED_FOR_MEMORY.search(line):
+            words: str | None = "it ran out of memory"
+        else:
+            words = None if killer or _ROUTINE.search(line) else fault_said(line[:1000])
+        if words:
+            runtime = "python" if "[Errno " in line else "unknown"
+            return Crash(runtime=runtime, message=line, cause="environment", explanation=words)
+    return None

@@ -1,5 +1,6 @@
 """What a runtime's reader finds, before anyone has decided that it is the crash."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,9 @@ from mendd.crash.model import Frame, Raised
 # "fatal": printed only by a process that is dying. "likely": the usual form of a last error,
 # which a handler can print too. "logged": the program had caught it, and might have gone on.
 Finality = Literal["fatal", "likely", "logged"]
+
+LONGEST_CHAIN = 16
+MESSAGE_LINES = 20
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -20,4 +24,11 @@ class Report(Struct, frozen=True, kw_only=True):
     end: int  # the index of the first line after it
     finality: Finality = "likely"
     aborts: bool = False  # the runtime may follow it with a signal to itself
-    caused_by_chain: bool = True  # false if the chain was merely being handled at the time
+    libraries: re.Pattern[str] | None = None  # files that are not the service's, wherever they lie
+    undecided: str = ""  # why it cannot be blamed on code, in plain words
+
+
+def with_cause(chain: tuple[Raised, ...], *causes: Raised) -> tuple[Raised, ...]:
+    """A longer chain. Past the limit the middle goes, since the first cause says the most."""
+    chain += causes
+    return chain if len(chain) <= LONGEST_CHAIN else (*chain[: LONGEST_CHAIN - 1], chain[-1])

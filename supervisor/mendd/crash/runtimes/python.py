@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
+from itertools import takewhile
 
 from msgspec.structs import replace
 
 from mendd.crash.lines import is_log_line
 from mendd.crash.model import Frame, Raised
-from mendd.crash.report import Finality, Report
+from mendd.crash.records import HEADER
+from mendd.crash.report import MESSAGE_LINES, Finality, Report, with_cause
 
-HEADER = "Traceback (most recent call last):"
+HINTS = ('File "',)
 CAUSE = "The above exception was the direct cause of the following exception:"
 CONTEXT = "During handling of the above exception, another exception occurred:"
 
@@ -18,41 +20,40 @@ _ERROR = re.compile(r"(?:(?:\w++|<locals>)\.)*+([^\W\d]\w*+)(?::(?: (.*))?)?$")
 _ERROR_NAME = re.compile(r"error|Error|Exception|Exit|Interrupt|Warning|Iteration|Group")
 _CARETS = re.compile(r"\s*+[~^]++$")
 _GROUP_TOP = re.compile(r" *\+-\+-+ 1 -+$")
+_NESTED_GROUP = f"Exception Group {HEADER}"
 _SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 _IGNORED = ("Exception ignored", "Error in atexit", "Error in sys.excepthook", "--- Logging error")
-_MESSAGE_LINES = 20
 _STRAY_LINES = 10  # other threads may write into the middle of a traceback
 _DEEPEST_GROUP = 10  # as deep as Python prints
-_LONGEST_CHAIN = 16
 
 
 def read(lines: list[str], depth: int = 0) -> list[Report]:
     reports: list[Report] = []
-    link, ignored, index = "", False, 0
+    linked, ignored, index = False, False, 0
     while index < len(lines):
         line = lines[index]
         if line in (CAUSE, CONTEXT):
-            link = line
+            linked = True
         elif line.startswith(_IGNORED):
             ignored = True
         elif report := _report_at(lines, index, depth):
-            if link and reports and index - reports[-1].end <= _MESSAGE_LINES * 2:
-                report = _chained(report, reports.pop(), link)
+            if linked and reports:
+                report = _chained(report, reports.pop())
             # What the interpreter says it ignored never ended the process.
             if not ignored:
                 reports.append(report)
-            link, index = "", report.end
+            linked, index = False, report.end
             ignored = ignored and not {CAUSE, CONTEXT}.isdisjoint(lines[index : index + 3])
             continue
         elif line and not line.startswith(("  ", '"""')):
-            ignored = False
+            linked = ignored = False
         index += 1
     return reports
 
 
 def _report_at(lines: list[str], index: int, depth: int) -> Report | None:
     line = lines[index]
-    if line.endswith("+ Exception Group " + HEADER) or (depth and line.startswith("Exception G")):
+    if line.endswith("+ Exception Group " + HEADER) or (depth and line == _NESTED_GROUP):
         return _group(lines, index, depth)
     if line.endswith(HEADER):
         return _traceback(lines, index + 1)
@@ -76,16 +77,17 @@ def _traceback(lines: list[str], start: int) -> Report | None:
             break
         if found := _FRAME.match(line):
             frames.append(_frame(found, lines[index + 1 : index + 3]))
+            strays = 0
         elif not line or line[0].isspace():
             continue
         elif (error := _error(lines, index)) and frames:
-            message, end = _message(error[2] or "", lines, index + 1, error[1])
             return Report(
                 runtime="python",
                 type=error[1],
-                message=message,
+                message=_message(error[2] or "", lines[index + 1 : index + MESSAGE_LINES]),
                 frames=tuple(frames),
-                end=end,
+                end=index + 1,
+                aborts=error[1] == "KeyboardInterrupt",
                 finality=_finality(frames[0], lines[max(start - 2, 0)]),
             )
         else:
@@ -108,6 +110,9 @@ def _error(lines: list[str], index: int) -> re.Match[str] | None:
 
 def _frame(found: re.Match[str], following: list[str]) -> Frame:
     printed, carets = [*following, "", ""][:2]
+    if found.string.startswith("File"):  # some loggers strip each line, which misplaces carets
+        error = _ERROR.match(printed)
+        printed, carets = "" if error and _ERROR_NAME.search(error[1]) else f"    {printed}", ""
     if not printed.startswith("    ") or _FRAME.match(printed):
         printed = ""
     return Frame(
@@ -141,14 +146,12 @@ def _offset(source: str, column: int) -> int:
     return len(source)
 
 
-def _message(first: str, lines: list[str], start: int, name: str) -> tuple[str, int]:
+def _message(first: str, following: list[str]) -> str:
     """Nothing marks the end of a message and its notes, so read up to what cannot be either."""
-    if not first and name != "AssertionError":
-        return "", start
-    end = start
-    while end < min(len(lines), start + _MESSAGE_LINES) and not _ends_message(lines[end], first):
-        end += 1
-    return "\n".join([first, *lines[start:end]]).strip(), start
+    more = takewhile(lambda line: not _ends_message(line, first), following)
+    if not first:
+        more = takewhile(lambda line: not line[:1].isalnum(), more)
+    return "\n".join([first, *more]).strip()
 
 
 def _ends_message(line: str, first: str) -> bool:
@@ -169,18 +172,15 @@ def _finality(outermost: Frame, line_before: str) -> Finality:
     return "likely" if outermost.function in ("<module>", "") and not announced else "logged"
 
 
-def _chained(report: Report, earlier: Report, link: str) -> Report:
+def _chained(report: Report, earlier: Report) -> Report:
     raised = Raised(type=earlier.type, message=earlier.message, frames=earlier.frames)
-    chain = (*report.chain, raised, *earlier.chain)
-    if len(chain) > _LONGEST_CHAIN:  # the first cause says the most
-        chain = (*chain[: _LONGEST_CHAIN - 1], chain[-1])
-    return replace(report, chain=chain, caused_by_chain=link == CAUSE)
+    return replace(report, chain=with_cause(report.chain, raised, *earlier.chain))
 
 
 def _group(lines: list[str], start: int, depth: int) -> Report | None:
     """An exception group is read as its first member, which is what a person would mend."""
     end = start + 1
-    while end < len(lines) and (depth or lines[end].lstrip(" ").startswith(("|", "+"))):
+    while end < len(lines) and _in_group(lines[end], depth):
         end += 1
     body = [line if depth else line.removeprefix("  |")[1:] for line in lines[start + 1 : end]]
     top = next((i for i in range(start, end) if _GROUP_TOP.match(lines[i])), end)
@@ -189,6 +189,12 @@ def _group(lines: list[str], start: int, depth: int) -> Report | None:
     if group is None or member is None:
         return replace(group, end=end) if group else Report(runtime="python", end=end)
     return replace(member, frames=member.frames or group.frames, end=end, finality=group.finality)
+
+
+def _in_group(line: str, depth: int) -> bool:
+    if depth:  # the bar is already gone from a nested group's own lines, but not its members'
+        return line not in (CAUSE, CONTEXT)
+    return line.lstrip(" ").startswith(("|", "+-"))
 
 
 def _first_member(lines: list[str], depth: int) -> Report | None:

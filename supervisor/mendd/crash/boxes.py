@@ -1,0 +1,112 @@
+"""Tracebacks as the rich library draws them, written out again as Python prints them."""
+
+import re
+
+from mendd.crash.records import HEADER
+
+_TOP = re.compile(r"( *+)╭─++(?: (Traceback \(most recent call last\)|Sub-exception #\d++) ─++)?╮")
+_PLACE = re.compile(r"(.+):(\d{1,9})(?: ?in ?(\S++))?$")
+_MARKED = re.compile(r"[❱>] ++\d++ (.*)")
+_NOT_A_PLACE = re.compile(r" {2}|[❱>╭│╰]|in \S++$|\.\.\. \d")
+_WHOLE_FRAME = re.compile(r'  File ".*", line \d+, in \S')
+_LONGEST_PLACE = 1000
+_DEEPEST_GROUP = 5
+_WRAPPED_LINES = 10
+
+
+def redraw(lines: list[str], depth: int = 0) -> list[str]:
+    drawn: list[str] = []
+    index = last_header = 0
+    while index < len(lines):
+        line = lines[index]
+        if "╭" in line and (top := _TOP.match(line)):
+            margin, title = len(top[1]), top[2] or ""
+            rows, index = _rows(lines, index + 1, margin)
+            if title.startswith("Traceback"):
+                last_header = len(drawn)
+                drawn += [HEADER, *_frames(rows)]
+            elif not title:
+                drawn += _syntax_error(rows)
+            elif title.endswith("#1") and depth < _DEEPEST_GROUP:
+                drawn[last_header:] = redraw(rows, depth + 1)  # a group is read as its first member
+            said, index = _unwrapped(lines, index, margin, width=top.end())
+            drawn += said
+        elif line.startswith(" " * 9) and line.strip() == HEADER:
+            said, index = _column(lines, index)
+            drawn += said
+        else:
+            drawn.append(line)
+            index += 1
+    return drawn
+
+
+def _rows(lines: list[str], start: int, margin: int) -> tuple[list[str], int]:
+    """What is inside a box, still padded, and the index of the line after it."""
+    end = start
+    while end < len(lines) and lines[end].startswith("│", margin):
+        end += 1
+    rows = [line.rstrip()[margin + 2 : -2] for line in lines[start:end]]
+    return rows, end + (end < len(lines) and lines[end].startswith("╰", margin))
+
+
+def _frames(rows: list[str]) -> list[str]:
+    frames: list[str] = []
+    place = ""  # a long one is folded over several rows
+    for row in [*rows, ""]:
+        text = row.rstrip()
+        continues = bool(text) and (bool(place) or not _NOT_A_PLACE.match(text))
+        if continues:
+            place = (place + text)[-_LONGEST_PLACE:]
+        full = continues and text == row
+        found = _PLACE.match(place) if place and not full else None
+        if found and found[3]:
+            frames.append(f'  File "{found[1]}", line {found[2]}, in {found[3]}')
+        if not continues or (found and found[3]):
+            place = ""
+        if marked := _MARKED.match(text):
+            frames.append("    " + marked[1].lstrip("│ "))
+    return frames
+
+
+def _syntax_error(rows: list[str]) -> list[str]:
+    if not rows or "▲" not in rows[-1]:
+        return rows
+    found = _PLACE.match("".join(row.strip() for row in rows[:-2])[-_LONGEST_PLACE:])
+    return [f'  File "{found[1]}", line {found[2]}', f"    {rows[-2].strip()}"] if found else []
+
+
+def _unwrapped(lines: list[str], start: int, margin: int, width: int) -> tuple[list[str], int]:
+    """The exception below a box. Where rich wraps a line, it leaves a space or fills the width."""
+    if start >= len(lines) or "╭" in lines[start] or lines[start][:margin].strip():
+        return [], start
+    end = start + 1
+    while end < min(len(lines), start + _WRAPPED_LINES):
+        above, line = lines[end - 1], lines[end]
+        wrapped = above.endswith(" ") or len(above) == width
+        if not wrapped or not line.strip() or line[:margin].strip() or "╭" in line:
+            break
+        end += 1
+    said = [" ".join(line.strip() for line in lines[start:end])]
+    # In a logging handler's column, the sentence that links a chain is indented and wrapped too.
+    if margin and end + 1 < len(lines) and lines[end + 1].startswith(("The ab", "During"), margin):
+        link = " ".join(" ".join(lines[end + 1 : end + 5]).split())
+        said.append(link[: link.find(":") + 1])
+    return said, end
+
+
+def _column(lines: list[str], start: int) -> tuple[list[str], int]:
+    """A plain traceback that rich's logging handler has indented and wrapped."""
+    margin = lines[start][: lines[start].index(HEADER)]
+    said: list[str] = []
+    end = start
+    while end < len(lines) and lines[end].startswith(margin):
+        text = lines[end][len(margin) :].rstrip()
+        above = said[-1] if said else ""
+        folded = above.startswith("  File") and not _WHOLE_FRAME.match(above)
+        sentence = above[:1].isalpha() and not above.endswith(":")
+        if text[:1].strip() and (folded or sentence) and len(above) < _LONGEST_PLACE:
+            said[-1] += text if folded and above.count('"') == 1 else f" {text}"
+        else:
+            said.append(text)
+        end += 1
+    return said, end

@@ -1,0 +1,47 @@
+"""The errors of bash, dash and their kin: one line, with the script and its line number."""
+
+import re
+
+from msgspec.structs import replace
+
+from mendd.crash.model import Frame
+from mendd.crash.report import Report
+
+HINTS = (": line ", "sh: ", "not found", "Syntax error", "parameter not set")
+
+_BASH = re.compile(r"(?P<file>[^:]++): (?:(?:-c|eval): )?line (?P<line>\d{1,9}): (?P<said>.+)")
+_DASH = re.compile(r"(?P<file>[^:\s]++): (?P<line>\d{1,9}): (?P<said>.+)")
+_SCRIPT = re.compile(r"(?:.*/)?(?:[^/]*\.(?:ba|da|k|z)?sh|[^./\s]++)$")
+_SHELL = re.compile(r"(?:.*/)?-?(?:ba|da|a|k|z)?sh$|environment$")
+_FAULT = re.compile(
+    r"(?i)syntax error|unexpected|bad substitution|division by (?:0|zero)|expected|illegal"
+    r"|bad (?:number|variable|array)|readonly|ambiguous redirect|not a valid|too many arg"
+)
+# The shell's notice that a child died of a signal. What the child printed is the crash.
+_NOTICE = re.compile(r" *+\d++ [A-Z]")
+
+
+def read(lines: list[str]) -> list[Report]:
+    reports: list[Report] = []
+    for index, line in enumerate(lines):
+        found = _BASH.match(line) or _DASH.match(line)
+        if not found or not _SCRIPT.match(found["file"]) or _NOTICE.match(found["said"]):
+            continue
+        file, said = found["file"], found["said"]
+        if file.isupper() or said.startswith("warning: "):  # "ERROR: line 3: ..." is a log line
+            continue
+        if said.startswith("`") and reports and reports[-1].end == index and reports[-1].frames:
+            frame = replace(reports[-1].frames[0], source=said[1:-1].strip())
+            reports[-1] = replace(reports[-1], frames=(frame,), end=index + 1)
+            continue
+        reports.append(
+            Report(
+                runtime="shell",
+                message=said,
+                frames=() if _SHELL.match(file) else (Frame(file=file, line=int(found["line"])),),
+                end=index + 1,
+                finality="logged",
+                undecided="" if _FAULT.search(said) else f"the script stopped: {said}",
+            )
+        )
+    return reports
