@@ -1,0 +1,125 @@
+"""What a precedent changed: its statements paired up, and the change around one node."""
+
+import ast
+from collections import Counter
+from difflib import SequenceMatcher
+
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import is_docstring, is_literal, label, parts, within
+
+_GAP_LIMIT = 2500  # pairs of statements to weigh against each other in one changed stretch
+
+
+class Comparison:
+    def __init__(self, before: Source, after: Source) -> None:
+        self.before = before
+        self.after = after
+        self.pairs = self._pair()
+        if renamed := self._renamed_variables():
+            after.rename(renamed)
+            self.pairs = self._pair()
+        kept = set(self.pairs.values())
+        self.inserted = [each for each in _statements(after) if each not in kept]
+
+    def same(self, old: ast.AST | None, new: ast.AST | None) -> bool:
+        if old is None or new is None:
+            return old is new
+        return self.before.key(old) == self.after.key(new)
+
+    def carries(self, old: ast.AST, new: ast.AST) -> bool:
+        """Whether `old` lives on, whole, somewhere in `new`."""
+        return any(self.same(old, part) for part in within(new))
+
+    def around(self, node: ast.AST) -> tuple[ast.AST, ast.AST] | None:
+        """The smallest old and new code that hold a node and the change to it, if there is one."""
+        statement = self.before.statement(node)
+        if statement not in self.pairs:
+            return None
+        old: ast.AST = statement
+        new: ast.AST = self.pairs[statement]
+        while old is not node:
+            role = next(r for r, part in parts(old).items() if self.before.holds(part, node))
+            if not self._only_passes_through(old, new, role):
+                break
+            old, new = parts(old)[role], parts(new)[role]
+        return old, new
+
+    def _only_passes_through(self, old: ast.AST, new: ast.AST, role: str) -> bool:
+        olds, news = parts(old), parts(new)
+        if label(old) != label(new) or role not in news:
+            return False
+        changed = {r for r in olds.keys() | news.keys() if not self.same(olds.get(r), news.get(r))}
+        if changed and self.carries(old, new):
+            return False
+        changed.discard(role)
+        if isinstance(old, ast.Call) and role == "func":
+            # Arguments that differ only by the same change, as in `f(f(x))`, are no news.
+            return all(
+                r in olds and r in news and self.repeats(olds[r], olds[role]) for r in changed
+            )
+        if isinstance(old, ast.Call):
+            return "func" not in changed
+        if isinstance(old, ast.BinOp):
+            return not any(is_literal(olds[r]) and not is_docstring(olds[r]) for r in changed)
+        return True
+
+    def repeats(self, old: ast.AST, part: ast.AST) -> bool:
+        return any(self.before.key(each) == self.before.key(part) for each in within(old))
+
+    def leaves(self, old: ast.AST, new: ast.AST) -> list[tuple[ast.AST, ast.AST]]:
+        """The smallest parts that differ."""
+        if self.same(old, new):
+            return []
+        olds, news = parts(old), parts(new)
+        if label(old) != label(new) or olds.keys() != news.keys() or self.carries(old, new):
+            return [(old, new)]
+        found = [leaf for role in olds for leaf in self.leaves(olds[role], news[role])]
+        return found or [(old, new)]
+
+    def _pair(self) -> dict[ast.stmt, ast.stmt]:
+        olds, news = _statements(self.before), _statements(self.after)
+        keys = [self.before.key(each) for each in olds], [self.after.key(each) for each in news]
+        pairs: dict[ast.stmt, ast.stmt] = {}
+        for tag, a, b, c, d in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+            if tag == "equal" or (b - a, d - c) == (1, 1):
+                pairs.update(zip(olds[a:b], news[c:d], strict=True))
+            elif (b - a) * (d - c) <= _GAP_LIMIT:
+                pairs.update(_pair_by_likeness(olds[a:b], news[c:d]))
+        return pairs
+
+    def _renamed_variables(self) -> dict[str, str]:
+        """New names for old, where a person renamed variables along with the fix."""
+        olds, news = self.before.variables(self.before.tree), self.after.variables(self.after.tree)
+        return {
+            new.id: old.id
+            for pair in self.pairs.items()
+            for old, new in self.leaves(*pair)
+            if isinstance(old, ast.Name) and isinstance(new, ast.Name)
+            if old.id in olds - news and new.id in news - olds and self.before.home(old.id, old)
+        }
+
+
+def _statements(source: Source) -> list[ast.stmt]:
+    return [
+        node
+        for node in source.nodes
+        if isinstance(node, ast.stmt)
+        and not isinstance(node, ast.Import | ast.ImportFrom)
+        and not is_docstring(node)
+    ]
+
+
+def _pair_by_likeness(olds: list[ast.stmt], news: list[ast.stmt]) -> dict[ast.stmt, ast.stmt]:
+    words = {each: Counter(map(label, within(each))) for each in (*olds, *news)}
+
+    def likeness(pair: tuple[ast.stmt, ast.stmt]) -> float:
+        old, new = pair
+        shared = (words[old] & words[new]).total() / (words[old] | words[new]).total()
+        first = [[*map(ast.dump, parts(each).values())][:1] for each in pair]
+        return shared + 0.25 * (type(old) is type(new)) + 0.5 * (first[0] == first[1])
+
+    pairs: dict[ast.stmt, ast.stmt] = {}
+    for old, new in sorted(((o, n) for o in olds for n in news), key=likeness, reverse=True):
+        if old not in pairs and new not in pairs.values() and likeness((old, new)) > 0.3:
+            pairs[old] = new
+    return pairs

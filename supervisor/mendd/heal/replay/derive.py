@@ -1,0 +1,168 @@
+"""From a precedent to patterns: of all that its author changed, what concerns the crash."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from mendd.crash.model import Frame
+from mendd.heal.replay.compare import Comparison
+from mendd.heal.replay.fault import Fault, faults
+from mendd.heal.replay.flow import origins
+from mendd.heal.replay.guards import InlineGuard, StatementGuard
+from mendd.heal.replay.headers import Receiver, Undecorate, overfed
+from mendd.heal.replay.imports import import_behind
+from mendd.heal.replay.literals import Literal
+from mendd.heal.replay.moves import Move, references
+from mendd.heal.replay.operands import Operand, operands
+from mendd.heal.replay.pattern import Pattern
+from mendd.heal.replay.reshape import Reshape
+from mendd.heal.replay.scoping import Declare, ImportModule, Qualify
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.surround import surround
+from mendd.heal.replay.syntax import Function, form, label, last_name, parts, under, within
+from mendd.memory.precedent import Precedent
+
+
+def derive(precedent: Precedent) -> list[Pattern]:
+    """Empty if the change cannot be tied to the crash. Raises SyntaxError for broken code."""
+    change = Comparison(Source(precedent.before), Source(precedent.after))
+    for fault in faults(precedent.crash, partial(_locate, precedent, change.before)):
+        if patterns := _from_fault(change, fault):
+            return patterns
+    return []
+
+
+def _locate(precedent: Precedent, before: Source, frame: Frame) -> tuple[Source, int] | None:
+    """An excerpt has its own line numbers, so frames are found by their text."""
+    crash = precedent.crash
+    lines = [at for at, text in enumerate(before.lines, 1) if text.strip() == frame.source != ""]
+    if frame == crash.culprit and crash.line and crash.line <= len(before.lines):
+        return before, crash.line
+    near = frame.line or 0
+    return (before, min(lines, key=lambda line: abs(line - near))) if lines else None
+
+
+def _from_fault(change: Comparison, fault: Fault) -> list[Pattern]:
+    if not fault.depth and fault.suspects and (missing := fault.missing(fault.suspects[0])):
+        return _from_missing(change, fault, missing)
+    placed = [node for node in fault.suspects if change.before.statement(node) in change.pairs]
+    # The log may not say which part of the line failed. The fix does: the part that it touches.
+    for way in (_inline_guard, _at_anchor, _statement_guard, _upstream, _elsewhere):
+        for anchor in reversed(placed):
+            if pattern := way(change, fault, anchor):
+                return [pattern]
+    return []
+
+
+def _from_missing(change: Comparison, fault: Fault, missing: str) -> list[Pattern]:
+    """A pattern for each use of the missing name, and for its neighbours that went too."""
+    before = change.before
+    owner = missing.rpartition(".")[0]
+    uses = references(before, missing)
+    if owner not in ("", "builtins"):
+        remaining = {change.after.reference(node) for node in change.after.nodes}
+        gone = {before.reference(node) for node in before.nodes} - remaining
+        others = sorted(name for name in gone - {missing} if name.rpartition(".")[0] == owner)
+        uses += [use for name in others for use in references(before, name)]
+    found = [*filter(None, (_from_use(change, fault, use) for use in uses[:50]))]
+    if not found:
+        found = [*_from_imports(change, fault, missing)]
+    if any(isinstance(p, Move) and p.old == f"builtins.{p.new}" for p in found):
+        found.append(ImportModule(fault))
+    return found
+
+
+def _from_use(change: Comparison, fault: Fault, use: ast.AST) -> Pattern | None:
+    before, after = change.before, change.after
+    function = before.parent(use)
+    if isinstance(function, Function) and use in function.decorator_list:
+        now = change.pairs.get(function)
+        if isinstance(now, Function) and len(now.decorator_list) < len(function.decorator_list):
+            return Undecorate(fault, use, isinstance(now, ast.AsyncFunctionDef))
+    pair = change.around(use)
+    if pair is None or change.same(*pair):
+        return None
+    old, new = pair
+    if before.meanings(old) and after.reference(new):
+        return Move(fault, before.meanings(old)[0], after.reference(new), import_behind(after, new))
+    if isinstance(new, ast.Attribute) and last_name(new.value) in ("self", "cls"):
+        return Qualify(fault) if new.attr == last_name(old) else None
+    return Reshape(fault, change, use, old, new, surround(change, use, None), removed=True)
+
+
+def _from_imports(change: Comparison, fault: Fault, missing: str) -> Iterator[Move]:
+    """For a precedent that shows no use of the name, or changed none."""
+    olds, news = set(change.before.imports.values()), set(change.after.imports.values())
+    gone, added = olds - news, sorted(news - olds, key=str)
+    for old in sorted((each for each in gone if under(each.loads, missing)), key=str):
+        heirs = [new for new in added if new.local == old.local]
+        for new in (heirs or (added if len(added) == len(gone) == 1 else []))[:1]:
+            yield Move(fault, old.loads, new.loads, new)
+    for new in added:
+        if under(new.loads, missing) and not new.name:
+            yield Move(fault, missing, missing, new)  # a submodule that had not been loaded
+
+
+def _inline_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+    old, new = change.around(anchor) or (anchor, None)
+    if isinstance(new, ast.IfExp | ast.BoolOp) and not change.same(old, new):
+        tests = [new.test] if isinstance(new, ast.IfExp) else new.values[:-1]
+        checked = set().union(*map(change.after.variables, tests))
+        if change.carries(old, new) and checked & change.before.variables(anchor):
+            return InlineGuard(fault, change, anchor, old, new)
+    return None
+
+
+def _at_anchor(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+    old, new = change.around(anchor) or (anchor, None)
+    if new is None or change.carries(anchor, new):
+        return None
+    around = surround(change, anchor, None)
+    olds, news = operands(old), operands(new)
+    if old is anchor and label(old) == label(new) and olds.keys() == news.keys() and not around:
+        roles = [role for role in olds if not change.same(olds[role], news[role])]
+        callee_kept = last_name(parts(old).get("func", old)) == last_name(
+            parts(new).get("func", new)
+        )
+        if len(roles) == 1 and callee_kept and not change.before.reference(olds[roles[0]]):
+            inner = _value_change(change, fault, olds[roles[0]], news[roles[0]])
+            return Operand(fault, anchor, roles[0], inner, upstream=False)
+    return Reshape(fault, change, anchor, old, new, around)
+
+
+def _value_change(
+    change: Comparison, fault: Fault, old: ast.AST, new: ast.AST
+) -> Reshape | Literal:
+    values = [each.value for each in (old, new) if isinstance(each, ast.Constant)]
+    if len(values) == 2 and isinstance(values[0], str) and isinstance(values[1], str):
+        return Literal(fault, values[0], values[1])
+    return Reshape(fault, change, None, old, new)
+
+
+def _statement_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+    guarded = parts(anchor)["right"] if form(anchor) == ("operator", "divide") else anchor
+    if isinstance(anchor, ast.Name):
+        return None
+    if isinstance(anchor, ast.For):
+        guarded = anchor.iter
+    around = surround(change, anchor, guarded)
+    return StatementGuard(fault, change, anchor, around) if around and around.added else None
+
+
+def _upstream(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+    for role, value in operands(anchor).items():
+        for _, origin in origins(change.before, value, fault.caller):
+            old, new = change.around(origin) or (None, None)
+            if old is origin and new and not change.same(old, new):
+                return Operand(fault, anchor, role, _value_change(change, fault, old, new), True)
+    return None
+
+
+def _elsewhere(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+    for function in overfed(fault):
+        now = change.pairs.get(function)
+        if isinstance(now, Function) and not change.same(function, now):
+            return Receiver(fault, change, now)
+    declared = (n for each in change.inserted for n in within(each))
+    names = [name for n in declared if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names]
+    return Declare(fault) if isinstance(anchor, ast.Name) and anchor.id in names else None

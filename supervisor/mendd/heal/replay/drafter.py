@@ -1,0 +1,136 @@
+"""Replay from end to end: derive the patterns, bind them at the crash, and rewrite the file."""
+
+import ast
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from mendd.crash.model import Frame
+from mendd.heal.draft import Declined, Draft, Site
+from mendd.heal.replay.derive import derive
+from mendd.heal.replay.fault import Fault, faults
+from mendd.heal.replay.imports import drop_orphans
+from mendd.heal.replay.kinship import check_message
+from mendd.heal.replay.missing import mend_missing
+from mendd.heal.replay.patch import Patch, Unfit
+from mendd.heal.replay.pattern import Match, Pattern
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import check
+from mendd.memory.precedent import Precedent
+
+SIZE_LIMIT = 1_000_000  # characters in one file
+MATCH_LIMIT = 200  # places that one draft changes
+_BOM = "\ufeff"
+
+
+def replay(site: Site, precedent: Precedent) -> Draft | Declined:
+    """The precedent's fix, carried over to a new crash."""
+    if {site.crash.runtime, precedent.crash.runtime} != {"python"}:
+        return Declined("replay reads only Python")
+    if max(map(len, (precedent.before, precedent.after, *site.sources.values()))) > SIZE_LIMIT:
+        return Declined(f"a file is longer than replay's limit of {SIZE_LIMIT:,} characters")
+    try:
+        return _replay(site, precedent)
+    except Unfit as unfit:
+        return Declined(str(unfit))
+    except (SyntaxError, ValueError) as error:
+        return Declined(f"the code cannot be parsed: {error}")
+    except (RecursionError, MemoryError):
+        return Declined("the code is nested too deeply to be read")
+
+
+def _replay(site: Site, precedent: Precedent) -> Draft:
+    patterns = derive(precedent)
+    if not patterns:
+        raise Unfit("the precedent's change cannot be tied to the line that crashed")
+
+    @cache
+    def read(file: str) -> Source:
+        return Source(site.sources[file].removeprefix(_BOM), file)
+
+    def locate(frame: Frame) -> tuple[Source, int] | None:
+        if frame.file not in site.sources or not frame.line:
+            return None
+        line = read(frame.file).lines[frame.line - 1 : frame.line]
+        agrees = line and frame.source in ("", line[0].strip())
+        return (read(frame.file), frame.line) if agrees else None
+
+    reasons = []
+    for fault in faults(site.crash, locate):
+        try:
+            if fault.depth == patterns[0].fault.depth:
+                return _draft(site, precedent, patterns, fault)
+        except Unfit as unfit:
+            reasons.append((fault.type != patterns[0].fault.type, len(reasons), str(unfit)))
+    raise Unfit(min(reasons)[2] if reasons else "the line that crashed is not in the file as it is")
+
+
+def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Fault) -> Draft:
+    matches = _bind(patterns, fault)
+    source = matches[0].source
+    broken = {fault.missing(node) for node in fault.suspects if node in source.imports}
+    before = site.sources[source.file]
+    places = len({match.node for match in matches})
+    summary = "; ".join(dict.fromkeys(pattern.summary for pattern in patterns[:3]))
+    return Draft(
+        drafter="replay",
+        file=source.file,
+        before=before,
+        after=_BOM * before.startswith(_BOM) + rewrite(source, matches, broken),
+        precedents=(precedent.id,),
+        note=f"In the precedent, {summary}. Replayed in {places} place{'s' * (places > 1)}.",
+        doubt=next((match.doubt for match in matches if match.doubt), ""),
+    )
+
+
+def _bind(patterns: Sequence[Pattern], fault: Fault) -> list[Match]:
+    """The matches for the one suspect that the precedent fits."""
+    found: list[list[Match]] = []
+    reason = f"the code that failed is not like the precedent's, where {patterns[0].summary}"
+    for node in fault.suspects[:50]:
+        try:
+            found += filter(None, [_bind_at(patterns, fault, node)])
+        except Unfit as unfit:
+            reason = str(unfit)
+    if not found:
+        raise Unfit(reason)
+    changed = {match.node for match in found[0]}
+    if not fault.missing(fault.suspects[0]) and any(m[0].node not in changed for m in found):
+        raise Unfit("the log does not show which part of the line failed")
+    return found[0]
+
+
+def _bind_at(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> list[Match]:
+    if fault.missing(node) and (matches := mend_missing(patterns, fault, node)):
+        return matches
+    for pattern in patterns:
+        lesson = pattern.fault
+        if pattern.certain and lesson.missing(lesson.suspects[0]):
+            continue
+        doubt = check_message(lesson, fault)
+        if matches := pattern.at_crash(fault, node):
+            return [matches[0].doubting(doubt), *matches[1:]]
+    return []
+
+
+def rewrite(source: Source, matches: Sequence[Match], broken: Collection[str] = ()) -> str:
+    """The file's text with the matches mended and its imports in step. Raises Unfit.
+
+    `broken` holds the dotted names that can no longer be imported.
+    """
+    unique = {match.node: match for match in reversed(matches)}.values()
+    if len(unique) > MATCH_LIMIT:
+        raise Unfit(f"the fault is in more than {MATCH_LIMIT} places")
+    patch = Patch(source)
+    patch.broken = set(broken)
+    # Inner code first, so that outer code is rewritten with the mended text inside it.
+    for match in sorted(unique, key=lambda m: (source.end(m.node), -source.start(m.node))):
+        match.write(patch)
+    try:
+        after = Source(patch.result(), source.file)
+        check(after.tree)
+    except SyntaxError as error:
+        raise Unfit(f"the precedent's change is not valid here: {error.msg}") from error
+    text = drop_orphans(source, after, patch.broken)
+    if text == source.text:
+        raise Unfit("the code already is as the precedent's fix left it")
+    return text if source.text.endswith("\n") else text.removesuffix("\n")

@@ -1,0 +1,183 @@
+"""Placing a crash in the code: which expression failed, and what Python said about it."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from mendd.crash.model import Crash, Frame, Raised
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import is_literal, is_text, last_name, under
+
+MESSAGE_LIMIT = 500
+_FALLIBLE = (
+    *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.Await, ast.FormattedValue),
+    *(ast.AugAssign, ast.For, ast.With, ast.Raise, ast.Assign),
+)
+
+Locate = Callable[[Frame], tuple[Source, int] | None]
+
+
+class Fault(Struct, frozen=True, kw_only=True):
+    """One exception, as seen from one of the service's frames."""
+
+    type: str
+    message: str
+    source: Source
+    suspects: tuple[ast.AST, ...]  # what may have failed; one, where the log underlines it
+    depth: int = 0  # how many of the service's frames lie below this one
+    caller: "Fault | None" = None
+
+    def said(self, pattern: str) -> str:
+        return _said(pattern, self.message)
+
+    @property
+    def owner(self) -> str:
+        """The class of the object that lacks a member, without its module."""
+        name = self.said(r"'([\w.]+)' object has no attr") or self.said(r"type object '([\w.]+)'")
+        return name.rpartition(".")[2]
+
+    @property
+    def keyword(self) -> str:
+        return _keyword(self.message)
+
+    @property
+    def suggestion(self) -> str:
+        return self.said(r"Did you mean:? '(\w+)'")
+
+    def missing(self, node: ast.AST) -> str:
+        """The dotted name that does not exist, if that is what is wrong with `node`."""
+        if imported := self.source.imports.get(node):
+            return self.said(r"No module named '([\w.]+)'") or imported.loads
+        if self.type == "NameError" or (
+            self.type == "AttributeError" and "' object has no" not in self.message
+        ):
+            meanings = self.source.meanings(node)
+            module = self.said(r"module '([\w.]+)'")
+            return min(meanings, key=lambda name: not under(name, module), default="")
+        return ""
+
+
+def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
+    """The crash from each frame that can be placed, deepest first, and then what led to it."""
+    last = Raised(type=crash.type, message=crash.message, frames=crash.frames)
+    for raised in (last, *crash.chain):
+        fault = None
+        kind, message = raised.type or "", raised.message[:MESSAGE_LIMIT]
+        own = [at for at, frame in enumerate(raised.frames) if frame.own][-8:]
+        for at in own:
+            if place := locate(raised.frames[at]):
+                depth = len(own) - 1 - own.index(at)
+                nodes = _on_line(*place)
+                if depth:
+                    nodes = _calls_of(raised.frames[at + 1].function, nodes)
+                else:
+                    nodes = _able_to_raise(kind, message, place[0], nodes)
+                nodes = _underlined(*place, raised.frames[at], nodes)
+                fault = Fault(
+                    type=kind,
+                    message=message,
+                    source=place[0],
+                    suspects=tuple(nodes if depth else _named_in(message, nodes)),
+                    depth=depth,
+                    caller=fault,
+                )
+            else:
+                fault = None
+        while fault:
+            yield fault
+            fault = fault.caller
+
+
+def _said(pattern: str, message: str) -> str:
+    found = re.search(pattern, message)
+    return found[1] if found else ""
+
+
+def _keyword(message: str) -> str:
+    unexpected = _said(r"unexpected keyword argument '(\w+)'", message)
+    return unexpected or _said(r"'(\w+)' is an invalid keyword", message)
+
+
+def _on_line(source: Source, line: int) -> list[ast.AST]:
+    def is_there(node: Any) -> bool:
+        if isinstance(node, ast.alias):
+            node = source.parent(node)
+        if getattr(node, "lineno", None) == line:
+            return True
+        # A step in a chain of methods is reported on the line of its name.
+        member = node.func if isinstance(node, ast.Call) else node
+        return isinstance(member, ast.Attribute) and member.end_lineno == line
+
+    return [node for node in source.nodes if is_there(node)]
+
+
+def _calls_of(function: str, nodes: list[ast.AST]) -> list[ast.AST]:
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    return [*([call for call in calls if last_name(call.func) == function] or calls)]
+
+
+def _able_to_raise(kind: str, message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
+    """The nodes that the language allows to fail in this way."""
+    if kind in ("ImportError", "ModuleNotFoundError"):
+        name = _said(r"cannot import name '(\w+)'", message)
+        module = _said(r"No module named '([\w.]+)'", message)
+        imports = ((node, source.imports[node]) for node in nodes if node in source.imports)
+        return [node for node, each in imports if each.name == name or under(each.loads, module)]
+    if kind in ("NameError", "UnboundLocalError"):
+        name = _said(r"'(\w+)'", message)
+        return [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+    if kind == "AttributeError":
+        name = _said(r"has no attribute '(\w+)'", message)
+        names = [name] if name else re.findall(r"\w+", message.partition(" was ")[0])
+        return [node for node in nodes if isinstance(node, ast.Attribute) and node.attr in names]
+    if keyword := _keyword(message):
+        calls = (node for node in nodes if isinstance(node, ast.Call))
+        return [call for call in calls if any(k.arg in (keyword, None) for k in call.keywords)]
+    return [node for node in nodes if _may_fail(kind, message, node)]
+
+
+def _may_fail(kind: str, message: str, node: ast.AST) -> bool:
+    if isinstance(node, ast.Assign):
+        return "unpack" in message
+    if kind == "ZeroDivisionError" and isinstance(node, ast.BinOp | ast.AugAssign):
+        left, right = (
+            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        )
+        divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+        return divides and not is_text(left) and not is_literal(right)
+    if kind == "KeyError" and isinstance(node, ast.Subscript):
+        return not isinstance(node.slice, ast.Constant) or repr(node.slice.value) == message
+    if kind in ("KeyError", "IndexError") or "subscriptable" in message:
+        return isinstance(node, ast.Subscript) or (
+            isinstance(node, ast.Call) and last_name(node.func) in ("pop", "remove", "choice")
+        )
+    if kind == "ZeroDivisionError":
+        return isinstance(node, ast.Call) and last_name(node.func) == "divmod"
+    if re.search("unsupported operand|can only concatenate|can't concat", message):
+        return isinstance(node, ast.BinOp | ast.AugAssign) or (
+            isinstance(node, ast.Call) and last_name(node.func) == "sum"
+        )
+    return isinstance(node, _FALLIBLE) and not isinstance(node, ast.FormattedValue)
+
+
+def _underlined(source: Source, line: int, frame: Frame, nodes: list[ast.AST]) -> list[ast.AST]:
+    if not frame.span or len(nodes) < 2:
+        return nodes
+    text = source.lines[line - 1]
+    margin = source.offset(line) + len(text) - len(text.lstrip())
+    start, end = (margin + column for column in frame.span)
+    starting = [node for node in nodes if source.start(node) == start]
+    exact = [node for node in starting if source.end(node) == end]
+    running_on = [node for node in starting if source.end(node) > source.offset(line + 1)]
+    ending = [node for node in nodes if source.end(node) == end]
+    return exact or running_on or ending or nodes
+
+
+def _named_in(message: str, nodes: list[ast.AST]) -> list[ast.AST]:
+    """Of several suspects, the calls that the message names, as in `max() arg is empty`."""
+    names = re.findall(r"(\w+)(?:\.__\w+__)?\(\)", message)
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    return [call for call in calls if last_name(call.func) in names] or nodes

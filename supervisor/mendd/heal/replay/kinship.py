@@ -1,0 +1,111 @@
+"""Whether a crash is really the precedent's fault. Each check raises Unfit, or returns any doubt."""
+
+import ast
+import builtins
+import re
+
+from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.flow import called
+from mendd.heal.replay.patch import Unfit
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import last_name
+
+_SCALARS = {"NoneType", "str", "bytes", "number", "bool"}
+_TYPE_NAME = re.compile(
+    r"""'([\w.]+)' object|of type '?([\w.]+)|(?:not|and|of|:) ['"]([\w.]+)['"]"""
+    r"|\b(NoneType|str|bytes|int|float|bool|list|tuple|dict|set)\b(?![-(])"
+)
+_IMPORTS = {"ImportError", "ModuleNotFoundError", "AttributeError", "NameError"}
+
+
+def check_message(lesson: Fault, fault: Fault) -> str:
+    if lesson.type != fault.type:
+        raise Unfit(f"the precedent is about {lesson.type}, not {fault.type}")
+    if lesson.type in ("ZeroDivisionError", "KeyError", "IndexError", *_IMPORTS):
+        return ""
+    if lesson.keyword and fault.keyword:
+        return ""
+    ours, theirs = _words(lesson.message), _words(fault.message)
+    if len(ours & theirs) < 0.4 * min(len(ours), len(theirs)):
+        raise Unfit("the precedent's error says something else")
+    return _check_types(lesson, fault) if lesson.type == "TypeError" else ""
+
+
+def _words(message: str) -> set[str]:
+    return set(re.findall(r"[a-z]{2,}", re.sub(r"'[^']*'|[\w.]+\(\)", "", message).lower()))
+
+
+def _types(message: str) -> list[str]:
+    names = ("".join(found).rpartition(".")[2] for found in _TYPE_NAME.findall(message))
+    return ["number" if name in ("int", "float") else name for name in names]
+
+
+def _check_types(lesson: Fault, fault: Fault) -> str:
+    """`str(x)` mends a number in a string, and quietly garbles bytes or None."""
+    ours, theirs = _types(lesson.message), _types(fault.message)
+    differing = set(ours) ^ set(theirs)
+    said = f"the precedent is about {' and '.join(ours)}, and this is {' and '.join(theirs)}"
+    if differing & _SCALARS or (not differing and len(ours) == len(theirs) and ours != theirs):
+        raise Unfit(said)
+    return "" if all(map(_is_lazy, differing)) else said
+
+
+def _is_lazy(name: str) -> bool:
+    return name.startswith("dict_") or hasattr(getattr(builtins, name, None), "__next__")
+
+
+def check_owner(lesson: Fault, fault: Fault, member: str = "") -> str:
+    """For a missing member. `member` is the one that the fix uses in its place."""
+    ours, theirs = lesson.owner, fault.owner
+    if ours == theirs or (member and member == fault.suggestion):
+        return ""
+    said = f"the precedent is about {ours or 'a module'}, and this is {theirs or 'a module'}"
+    if not ours or not theirs or "NoneType" in (ours, theirs):
+        raise Unfit(said)
+    if isinstance(plain := getattr(builtins, theirs, None), type):
+        if member and hasattr(plain, member):
+            return ""
+        raise Unfit(said)
+    family = _family(fault.source, theirs)
+    if ours.lower() in theirs.lower() or family & _family(lesson.source, ours):
+        return ""
+    for node in fault.source.nodes:
+        if isinstance(node, ast.ClassDef) and node.name == theirs:
+            if member in fault.source.bound[node]:
+                return ""
+            if not node.bases:
+                raise Unfit(said)
+    return said
+
+
+def _family(source: Source, name: str) -> set[str]:
+    """A class, its bases as far as the file shows them, and the modules that they come from."""
+    family = {name}
+    for node in reversed(source.nodes):
+        if isinstance(node, ast.ClassDef) and node.name in family:
+            family |= {last_name(base) for base in node.bases}
+    named = (source.reference(node) for node in source.nodes if last_name(node) in family)
+    return (family | {each.rpartition(".")[0] for each in named}) - {"", "builtins", "object"}
+
+
+def same_callee(before: Source, old: ast.Call, source: Source, call: ast.Call) -> bool:
+    if name := before.reference(old.func):
+        return name in source.meanings(call.func)
+    return last_name(old.func) == last_name(call.func) and not source.reference(call.func)
+
+
+def check_callee(lesson: Fault, old: ast.Call, fault: Fault, call: ast.Call) -> str:
+    """For a fix to the arguments of another function that fails in the same way."""
+    before, source = lesson.source, fault.source
+    if same_callee(before, old, source, call):
+        return ""
+    ours, theirs = before.reference(old.func), source.reference(call.func)
+    if ours and theirs and ours.partition(".")[0] == theirs.partition(".")[0]:
+        return ""
+    said = f"the precedent is about {last_name(old.func)}(), and this is {last_name(call.func)}()"
+    if lesson.keyword or "required" in lesson.message.partition("missing")[2]:
+        if theirs or called(source, call) or isinstance(call.func, ast.Name):
+            raise Unfit(said)
+        return said
+    plain = len(call.args) == 1 and _words(lesson.message) == _words(fault.message)
+    return "" if plain else said

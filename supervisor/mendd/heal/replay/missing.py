@@ -1,0 +1,93 @@
+"""A name that no longer exists fails wherever it is used, so all its uses are mended together."""
+
+import ast
+from collections.abc import Sequence
+
+from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.moves import Move, exists, is_typo, references
+from mendd.heal.replay.patch import Unfit
+from mendd.heal.replay.pattern import Match, Pattern, find
+from mendd.heal.replay.reshape import Reshape
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import under
+
+
+def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> list[Match]:
+    """The matches for the name that `node` lacks. Empty unless they cover the node."""
+    source, missing = fault.source, fault.missing(node)
+    aliases = [alias for alias, each in source.imports.items() if under(each.loads, missing)]
+    places = [node, *aliases, *references(source, missing)]
+    moves = [pattern for pattern in patterns if isinstance(pattern, Move)]
+    names = {*source.meanings(node), *(_name(source, place) for place in places)}
+    siblings, doubt = _siblings(moves, sorted(names), fault, missing)
+    usable = [p for p in (*patterns, *siblings) if p.certain]
+    matches = [_first_match(usable, source, node, find_all=False)]
+    matches += [_first_match(usable, source, place, find_all=True) for place in places[1:]]
+    found = [match for match in matches if match]
+    if not found or (not matches[0] and node not in source.imports):
+        return []
+    return [found[0].doubting(doubt), *found[1:], *_bound_to_follow(moves, source, names)]
+
+
+def _name(source: Source, node: ast.AST) -> str:
+    imported = source.imports.get(node)
+    return imported.loads if imported else next(iter(source.meanings(node)), "")
+
+
+def _first_match(
+    patterns: Sequence[Pattern], source: Source, node: ast.AST, find_all: bool
+) -> Match | None:
+    for pattern in patterns:
+        root = pattern.root_for(source, node) if isinstance(pattern, Reshape) else node
+        if root is None or (isinstance(pattern, Reshape) and node in source.imports):
+            continue
+        found = find(pattern, source, [root]) if find_all else [pattern.at(source, root)]
+        if found and found[0]:
+            return found[0]
+    return None
+
+
+def _siblings(
+    moves: list[Move], names: list[str], fault: Fault, missing: str
+) -> tuple[list[Move], str]:
+    """Moves for names that the precedent does not show, by those that it does, and any doubt."""
+    found, doubt = [], ""
+    for name in names:
+        if not under(name, missing) or any(move.old == name for move in moves):
+            continue
+        guesses = [guess for move in moves if (guess := move.sibling(name))]
+        if not guesses:
+            continue
+        guess, member = guesses[0], name.rpartition(".")[2]
+        if is_typo(member, fault.suggestion) and not guess.new.endswith(fault.suggestion):
+            raise Unfit(f"{member} looks like a slip for {fault.suggestion}, not a name that moved")
+        # A wrong guess at the name that crashed will crash again. One at another may lie hidden.
+        unchecked = name != missing and not exists(guess.new) and not _is_renaming(guess)
+        if unchecked or len({each.new for each in guesses}) > 1:
+            doubt = f"the precedent does not show where {name} went"
+        found.append(guess)
+    return found, doubt
+
+
+def _is_renaming(move: Move) -> bool:
+    """Whether the whole module only changed its spelling, or went into a package."""
+    old, new = (name.rpartition(".")[0].lower() for name in (move.old, move.new))
+    return old.rpartition(".")[2] == new.rpartition(".")[2]
+
+
+def _bound_to_follow(moves: list[Move], source: Source, done: set[str]) -> list[Match]:
+    """Other names that the precedent or the standard library shows to have gone the same way."""
+    owners = {move.old.rpartition(".")[0] for move in moves} - {"builtins", ""}
+    if not owners:
+        return []
+    members = (n for n in source.nodes if isinstance(n, ast.Attribute | ast.alias))
+    found = []
+    for node in members:
+        name = _name(source, node)
+        if name in done or name.rpartition(".")[0] not in owners:
+            continue
+        known = [move for move in moves if move.old == name]
+        guesses = (guess for move in moves if (guess := move.sibling(name)))
+        known += [guess for guess in guesses if exists(guess.new) and exists(name) is False]
+        found += find(known[0], source, [node]) if known else []
+    return found

@@ -1,0 +1,122 @@
+"""What a guard's names stand for at a new crash: the same parts of the failing operation."""
+
+import ast
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from mendd.heal.replay.compare import Comparison
+from mendd.heal.replay.flow import definitions
+from mendd.heal.replay.operands import operands
+from mendd.heal.replay.patch import Patch, Unfit
+from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import is_literal, is_text, last_name, within
+from mendd.heal.replay.template import Binder, Writer
+
+
+@dataclass(frozen=True)
+class Subjects:
+    after: Source
+    bound: dict[Hashable, ast.AST]
+    needed: list[tuple[str, ast.AST]]  # what the guard reads, each with the precedent's name for it
+    limits: dict[ast.AST, str | None]  # numbers in the guard that follow from the index
+
+    def writer(self, patch: Patch, at: ast.AST) -> Writer:
+        writer = Writer(patch, self.after, self.bound, at)
+        writer.stand_ins |= self.limits
+        return writer
+
+
+def bind_subjects(
+    change: Comparison, anchor: ast.AST, guard: Sequence[ast.AST], source: Source, node: ast.AST
+) -> Subjects:
+    before, after = change.before, change.after
+    mentioned = [part for each in guard for part in within(each)]
+    keys = Counter(after.key(each) for each in mentioned if not _is_number(each))
+    binder = Binder(before, source, before.tree, keys)
+    theirs = operands(node)
+    for role, old in operands(anchor).items():
+        if role in theirs and not _is_number(old) and not before.reference(old):
+            _bind(binder, old, theirs[role], [(after, each) for each in mentioned])
+    if isinstance(node, ast.expr):
+        binder.bound.setdefault(before.key(anchor), node)
+    needed: dict[ast.AST, str] = {}
+    for each in mentioned:
+        target = binder.bound.get(after.key(each))
+        covered = any(after.key(o) in binder.bound for o in [*after.outward(each)][1:])
+        if target and not covered:
+            needed[target] = last_name(each) or "value"
+    limits = _limits(after, anchor, node, mentioned)
+    return Subjects(after, binder.bound, [(name, n) for n, name in needed.items()], limits)
+
+
+def _bind(
+    binder: Binder, old: ast.AST, node: ast.AST, mentioned: list[tuple[Source, ast.AST]]
+) -> None:
+    before, source = binder.before, binder.source
+    binder.bound[before.key(old)] = node
+    old, node = _without_float(before, old), _without_float(source, node)
+    binder.bound[before.key(old)] = node
+    made = definitions(before, old) if isinstance(old, ast.Name) else []
+    if len(made) == 1 and not binder.carried[before.key(old)]:
+        old = _without_float(before, made[0])  # the guard speaks of what the operand is made from
+    if isinstance(old, ast.Name):
+        return
+    binder.attempt(old, node)
+    counted = _argument_of(before, old, "len")
+    if counted is None:
+        if len(made := definitions(source, node)) == 1 and _is_stable(source, made[0]):
+            binder.attempt(old, made[0])
+    elif _argument_of(source, node, "len") is None:
+        # Here the count is all there is. It is zero just when the collection would be empty.
+        binder.bound[before.key(old)] = node
+        uses = [a.parent(e) for a, e in mentioned if a.key(e) == before.key(counted)]
+        tests = ast.UnaryOp | ast.If | ast.IfExp | ast.BoolOp
+        if all(
+            isinstance(use, tests) or last_name(getattr(use, "func", old)) == "len" for use in uses
+        ):
+            binder.bound[before.key(counted)] = node
+
+
+def _is_stable(source: Source, value: ast.AST) -> bool:
+    names = (node for node in ast.walk(value) if isinstance(node, ast.Name))
+    return all(len(source.bindings(name.id, name)) <= 1 for name in names)
+
+
+def _argument_of(source: Source, node: ast.AST, builtin: str) -> ast.AST | None:
+    if isinstance(node, ast.Call) and source.reference(node.func) == f"builtins.{builtin}":
+        return node.args[0] if node.args else None
+    return None
+
+
+def _without_float(source: Source, node: ast.AST) -> ast.AST:
+    inner = _argument_of(source, node, "float")
+    return inner if inner and _argument_of(source, inner, "len") else node
+
+
+def _is_number(node: ast.AST) -> bool:
+    return is_literal(node) and not is_text(node)
+
+
+def _index(node: ast.AST) -> int | None:
+    text = ast.unparse(node.slice) if isinstance(node, ast.Subscript) else ""
+    return int(text) if text.removeprefix("-").isdecimal() else None
+
+
+def _limits(
+    after: Source, anchor: ast.AST, node: ast.AST, mentioned: list[ast.AST]
+) -> dict[ast.AST, str | None]:
+    """A check of the length must ask for as many items as the index needs."""
+    ours, theirs = _index(anchor), _index(node)
+    if ours is None or ours == theirs or any(isinstance(each, ast.Try) for each in mentioned):
+        return {}
+    if theirs is not None:
+        was, now = (index + 1 if index >= 0 else -index for index in (ours, theirs))
+        if was == now:
+            return {}
+        for each in mentioned:
+            if isinstance(each, ast.Compare) and _argument_of(after, each.left, "len"):
+                limit = getattr(each.comparators[0], "value", None)
+                if limit in (was, was - 1) and not isinstance(each.ops[0], ast.Eq | ast.NotEq):
+                    return {each.comparators[0]: str(limit + now - was)}
+    raise Unfit("the precedent's check would not cover this index")

@@ -1,0 +1,154 @@
+"""Facts about Python's syntax that need no file."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Loop = ast.For | ast.AsyncFor | ast.While
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Exit = ast.Return | ast.Continue | ast.Break
+
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_MARKS = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
+
+
+def parse(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):  # old code is full of invalid escapes
+        return ast.parse(text)
+
+
+def check(tree: ast.Module) -> None:
+    """Raises SyntaxError for what parses but is out of place, such as a stray `await`."""
+    with warnings.catch_warnings(action="ignore"):
+        compile(tree, "draft", "exec", dont_inherit=True)
+
+
+def parts(node: ast.AST) -> dict[str, ast.AST]:
+    """A node's children by role. The blocks of a compound statement are not among them."""
+    if isinstance(node, ast.Call):
+        found: dict[str, ast.AST] = {"func": node.func}
+        found |= {f"args {at}": argument for at, argument in enumerate(node.args)}
+        return found | {f"{each.arg or at}=": each.value for at, each in enumerate(node.keywords)}
+    if isinstance(node, ast.AugAssign):
+        return {"left": node.target, "right": node.value}
+    found = {}
+    for field, value in ast.iter_fields(node):
+        if field in _BLOCKS and isinstance(value, list):
+            continue
+        if isinstance(value, list):
+            found |= {f"{field} {at}": each for at, each in enumerate(value) if _is_part(each)}
+        elif _is_part(value):
+            found[field] = value
+    return found
+
+
+def _is_part(value: object) -> bool:
+    return isinstance(value, ast.AST) and not isinstance(value, _MARKS)
+
+
+def label(node: ast.AST) -> tuple[object, ...]:
+    """What a node is, apart from its children."""
+    if isinstance(node, ast.Constant):
+        return ("Constant", repr(node.value))
+    found: list[object] = [type(node).__name__]
+    for _, value in ast.iter_fields(node):
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str | int):
+                found.append(each)
+            elif isinstance(each, _MARKS) and not isinstance(each, ast.expr_context):
+                found.append(type(each).__name__)
+    return tuple(found)
+
+
+def within(node: ast.AST) -> Iterator[ast.AST]:
+    """A node and all its parts, outermost first. Of a compound statement, only the header."""
+    yield node
+    for part in parts(node).values():
+        yield from within(part)
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Everything under a node but the insides of nested functions and classes."""
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if not isinstance(child, Function | ast.Lambda | ast.ClassDef):
+            yield from own_nodes(child)
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` for `a.b.c`, and for `c`."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+
+
+def is_none(node: ast.AST | None) -> bool:
+    return node is None or (isinstance(node, ast.Constant) and node.value is None)
+
+
+def is_literal(node: ast.AST) -> bool:
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and is_text(node.value)
+
+
+def under(name: str, prefix: str) -> bool:
+    """Whether a dotted name is `prefix` or lies inside it."""
+    return name == prefix or name.startswith(prefix + ".")
+
+
+_ATOM = 10
+_RANKS: dict[type, int] = {
+    **dict.fromkeys((ast.Yield, ast.YieldFrom, ast.NamedExpr), 0),
+    **dict.fromkeys((ast.Lambda, ast.IfExp, ast.comprehension, ast.FormattedValue), 1),
+    ast.BoolOp: 2,
+    ast.Not: 3,
+    ast.Compare: 4,
+    **dict.fromkeys((ast.BitOr, ast.BitXor, ast.BitAnd, ast.LShift, ast.RShift, ast.Starred), 5),
+    **dict.fromkeys((ast.Add, ast.Sub), 6),
+    **dict.fromkeys((ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult), 7),
+    **dict.fromkeys((ast.USub, ast.UAdd, ast.Invert, ast.Pow), 8),
+    ast.Await: 9,
+}
+
+
+def _rank(node: ast.AST) -> int:
+    return _RANKS.get(type(node.op if isinstance(node, ast.BinOp | ast.UnaryOp) else node), _ATOM)
+
+
+def needs_brackets(node: ast.AST, parent: ast.AST | None, place: ast.AST) -> bool:
+    """Whether `node` must be bracketed to stand where `place` stands in `parent`."""
+    if parent is None or isinstance(parent, ast.stmt) or isinstance(node, ast.Starred):
+        return False
+    if is_head(place, parent):
+        return _rank(node) < _ATOM or (isinstance(node, ast.Constant) and not is_text(node))
+    if isinstance(parent, ast.BinOp) and place is parent.left and _rank(parent) in (6, 7):
+        return _rank(node) < _rank(parent)
+    return _rank(node) <= (0 if _rank(parent) == _ATOM else _rank(parent))
+
+
+def is_head(node: ast.AST, parent: ast.AST | None) -> bool:
+    """Whether `node` is the `x` of `x.a`, `x[a]` or `x(a)`."""
+    if isinstance(parent, ast.Call):
+        return parent.func is node
+    return isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node
+
+
+def brief(node: ast.AST) -> str:
+    line = ast.unparse(node).partition("\n")[0]
+    return line if len(line) <= 70 else line[:69] + "…"
+
+
+def form(node: ast.AST) -> tuple[object, ...]:
+    """Like `label`, but alike for operations that fail alike: `a / b`, `a // b` and `a /= b`."""
+    if isinstance(node, ast.BinOp | ast.AugAssign):
+        divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+        return ("operator", "divide" if divides else type(node.op).__name__)
+    return (type(node).__name__,)
