@@ -61,7 +61,7 @@ def open_memory(*, changes: bool = False, needs_config: bool = False) -> Iterato
 
 def secrets_of(config: Config) -> tuple[str, ...]:
     environments = (os.environ, *(service.env for service in config.services.values()))
-    keys = (config.memory.api_key, config.model and config.model.api_key)
+    keys = (config.memory.api_key, config.model.api_key if config.model else None)
     return (*(secret for env in environments for secret in secrets_in(env)), *filter(None, keys))
 
 

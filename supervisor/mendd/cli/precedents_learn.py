@@ -186,7 +186,7 @@ def export_command(path: Path | None) -> None:
         click.echo(dump_all(*archive).encode(), nl=False)
         return
     write_archive(path, archive)
-    precedents, stones = map(len, archive)
+    precedents, stones = len(archive.precedents), len(archive.tombstones)
     say(f"Wrote {counted(precedents, 'precedent')} and {counted(stones, 'retraction')} to {path}.")
 
 

@@ -144,11 +144,13 @@ def _records(
         raise BadInput(f"{where}: start each {name} with [[{name}]], in double brackets.")
     for number, table in enumerate(tables, 1):
         try:
-            record = msgspec.convert(table, kind)
+            record: Any = msgspec.convert(table, kind)
             _check_sizes(msgspec.to_builtins(record), name)
             if not is_id(record.id):
                 raise ValueError(f"`id` must be {ID_LENGTH} hexadecimal digits")
-            yield _checked(record, table) if isinstance(record, Precedent) else record
+            if isinstance(record, Precedent):
+                record = _checked(record, table)
+            yield record
         except (msgspec.ValidationError, ValueError) as error:
             starts = [n for n, line in enumerate(text.split("\n"), 1) if line == f"[[{name}]]"]
             line = f", line {starts[number - 1]}" if len(starts) == len(tables) else ""

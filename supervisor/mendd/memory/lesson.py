@@ -125,8 +125,8 @@ def line_of(frame: Frame, source: Source) -> int | None:
 
 def _own_frames(crash: Crash) -> Iterator[Frame]:
     """Deepest first. One that shows no text can be placed only in the culprit's file."""
-    for raised in (crash, *crash.chain[:_MAX_CHAIN]):
-        for frame in reversed(raised.frames[-30:]):
+    for stack in (crash.frames, *(raised.frames for raised in crash.chain[:_MAX_CHAIN])):
+        for frame in reversed(stack[-30:]):
             if frame.own and (frame.source or frame.file == crash.file):
                 yield frame
 
