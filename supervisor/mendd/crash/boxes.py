@@ -9,6 +9,7 @@ _PLACE = re.compile(r"(.+):(\d{1,9})(?: ?in ?(\S++))?$")
 _MARKED = re.compile(r"[❱>] ++\d++ (.*)")
 _NOT_A_PLACE = re.compile(r" {2}|[❱>╭│╰]|in \S++$|\.\.\. \d")
 _WHOLE_FRAME = re.compile(r'  File ".*", line \d+, in \S')
+_STARTS_AFRESH = re.compile(r"(?:\w++\.)*+[A-Z]\w++(?:: |:?$)")
 _LONGEST_PLACE = 1000
 _DEEPEST_GROUP = 5
 _WRAPPED_LINES = 10
@@ -103,8 +104,8 @@ def _column(lines: list[str], start: int) -> tuple[list[str], int]:
         text = lines[end][len(margin) :].rstrip()
         above = said[-1] if said else ""
         folded = above.startswith("  File") and not _WHOLE_FRAME.match(above)
-        sentence = above[:1].isalpha() and not above.endswith(":")
-        if text[:1].strip() and (folded or sentence) and len(above) < _LONGEST_PLACE:
+        wrapped = folded or (bool(above) and not _STARTS_AFRESH.match(text))
+        if text[:1].strip() and wrapped and len(above) < _LONGEST_PLACE:
             said[-1] += text if folded and above.count('"') == 1 else f" {text}"
         else:
             said.append(text)

@@ -6,6 +6,7 @@ from mendd.crash import boxes, prefixes, records
 from mendd.text import encoding_of, plain
 
 TAIL_BYTES = 256 * 1024
+TAIL_LINES = 10_000
 LONGEST_LINE = 2000
 
 _LOG_LINE = re.compile(
@@ -23,7 +24,7 @@ def lines_of(output: bytes) -> list[str]:
     """The end of the output without colours, JSON wrapping, logging prefixes or drawn boxes."""
     text = _decode(output)
     text = _clean(records.unwrap(_clean(text))) if records.may_hold_any(text) else _clean(text)
-    lines = [line[:LONGEST_LINE] for line in text.split("\n")]
+    lines = [line[:LONGEST_LINE] for line in text.split("\n")[-TAIL_LINES:]]
     lines = boxes.redraw(prefixes.strip(lines))
     return [line[:LONGEST_LINE].rstrip() for line in lines]
 

@@ -56,7 +56,8 @@ def guess_root(output: bytes) -> Path:
     if not reports:
         return Path("/")
     report = ending.fatal_report(reports, lines, None) or reports[-1]
-    frames = (frame for error in (*report.chain, report) for frame in _deepest(error.frames))
+    stacks = [report.frames, *(error.frames for error in report.chain)]
+    frames = (frame for stack in stacks for frame in stack)
     return Path(paths.common_root(tuple(frames), report.libraries))
 
 

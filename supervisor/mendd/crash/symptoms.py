@@ -16,7 +16,8 @@ _PATH = (
     r"|(?<![\w/.:~-])([\w.~-]*+/[^\s:'\",)]++)"
 )
 _MODULE = (
-    r"(?:named|find module|find package|import module|locate|main class|Found\w++:) ['\"]?"
+    r"(?:named|find module|find package|import module|locate|main class"
+    r"|(?:ClassNotFoundException|DefFoundError):) ['\"]?"
     r"([\w@./-]++)|(?<![\w.+-])([\w+-]++\.so[.\d]*+)"
 )
 _COMMAND = r"(?<![^\s])([^\s:]++): (?:command )?not found|spawn (\S++)|exec: \"([^\"]++)"

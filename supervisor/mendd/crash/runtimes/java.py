@@ -75,11 +75,11 @@ def _is_thrown(line: str) -> bool:
 
 
 def _frame(call: re.Match[str]) -> Frame:
-    *package, owner, method = ["", *call["method"].split(".")]
+    names: list[str] = call["method"].split(".")
     return Frame(
-        file="/".join([*filter(None, package), call["file"]]),
+        file="/".join([*filter(None, names[:-2]), call["file"]]),
         line=int(call["line"]) if call["line"] else None,
-        function=f"{owner}.{method}",
+        function=".".join(names[-2:]),
     )
 
 
