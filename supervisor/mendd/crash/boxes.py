@@ -2,7 +2,7 @@
 
 import re
 
-from mendd.crash.records import HEADER
+from mendd.crash.report import CAUSE, CONTEXT, HEADER
 
 _TOP = re.compile(r"( *+)╭─++(?: (Traceback \(most recent call last\)|Sub-exception #\d++) ─++)?╮")
 _PLACE = re.compile(r"(.+):(\d{1,9})(?: ?in ?(\S++))?$")
@@ -88,10 +88,13 @@ def _unwrapped(lines: list[str], start: int, margin: int, width: int) -> tuple[l
             break
         end += 1
     said = [" ".join(line.strip() for line in lines[start:end])]
-    # In a logging handler's column, the sentence that links a chain is indented and wrapped too.
-    if margin and end + 1 < len(lines) and lines[end + 1].startswith(("The ab", "During"), margin):
-        link = " ".join(" ".join(lines[end + 1 : end + 5]).split())
-        said.append(link[: link.find(":") + 1])
+    # The sentence that links a chain may be indented and wrapped as well.
+    below = " ".join(" ".join(lines[end : end + 5]).split())
+    for link in (CAUSE, CONTEXT):
+        if below.startswith(link):
+            rest = range(end + 1, min(end + 5, len(lines)))
+            last = next((i for i in rest if lines[i].rstrip().endswith(":")), end)
+            return [*said, link], last + 1
     return said, end
 
 
@@ -106,7 +109,8 @@ def _column(lines: list[str], start: int) -> tuple[list[str], int]:
         folded = above.startswith("  File") and not _WHOLE_FRAME.match(above)
         wrapped = folded or (bool(above) and not _STARTS_AFRESH.match(text))
         if text[:1].strip() and wrapped and len(above) < _LONGEST_PLACE:
-            said[-1] += text if folded and above.count('"') == 1 else f" {text}"
+            in_path = folded and (above.count('"') == 1 or text.startswith(","))
+            said[-1] += text if in_path else f" {text}"
         else:
             said.append(text)
         end += 1

@@ -80,6 +80,7 @@ _REWORDINGS = [
         (r"[\w.<>]+\.((?!__)\w+\(\) (?:missing|takes|got) .*)", r"\1"),
         (r"[\w.<>]+\.(__\w+\(\) (?:missing|got) .*)", r"\1"),
         (r"(?:EOL while scanning|unterminated) string literal.*", "unterminated string literal"),
+        (r"(.* does not support the context manager protocol) \(.*", r"\1"),
         (r"(expected an indented block).*", r"\1"),
         (r"(?:list|tuple|string|range object|deque|array) (index out of range)", r"\1"),
     )

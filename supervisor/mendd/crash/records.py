@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-HEADER = "Traceback (most recent call last):"
+from mendd.crash.report import CAUSE, HEADER
 
 _TRACE = re.compile(r'File "[^"\n]{1,500}+", line \d|\n(?:    |\t)at |\ngoroutine \d')
 _MESSAGE_KEYS = ("log", "MESSAGE", "message", "msg", "event")
@@ -104,8 +104,7 @@ def _written_out(stacks: list[dict[str, Any]], depth: int = 0) -> str:
     first = members[0] if isinstance(members, list) and members else None
     if depth < _DEEPEST and isinstance(first, list) and first and all(map(_is_stack, first)):
         return _written_out(first, depth + 1)
-    link = "\n\nThe above exception was the direct cause of the following exception:\n\n"
-    return link.join(map(_traceback, reversed(stacks)))
+    return f"\n\n{CAUSE}\n\n".join(map(_traceback, reversed(stacks)))
 
 
 def _traceback(stack: dict[str, Any]) -> str:

@@ -14,6 +14,11 @@ Finality = Literal["fatal", "likely", "logged"]
 LONGEST_CHAIN = 16
 MESSAGE_LINES = 20
 
+# Python's own words. Tracebacks in other forms are written out with them before they are read.
+HEADER = "Traceback (most recent call last):"
+CAUSE = "The above exception was the direct cause of the following exception:"
+CONTEXT = "During handling of the above exception, another exception occurred:"
+
 
 class Report(Struct, frozen=True, kw_only=True):
     runtime: str

@@ -8,12 +8,9 @@ from msgspec.structs import replace
 
 from mendd.crash.lines import is_log_line
 from mendd.crash.model import Frame, Raised
-from mendd.crash.records import HEADER
-from mendd.crash.report import MESSAGE_LINES, Finality, Report, with_cause
+from mendd.crash.report import CAUSE, CONTEXT, HEADER, MESSAGE_LINES, Finality, Report, with_cause
 
 HINTS = ('File "',)
-CAUSE = "The above exception was the direct cause of the following exception:"
-CONTEXT = "During handling of the above exception, another exception occurred:"
 
 _FRAME = re.compile(r'\s*+(?:> )?File "(.+?)", line (-?\d{1,9}|None)(?:, in (.+))?$')
 _ERROR = re.compile(r"(?:(?:\w++|<locals>)\.)*+([^\W\d]\w*+)(?::(?: (.*))?)?$")
