@@ -108,9 +108,9 @@ def _column(lines: list[str], start: int) -> tuple[list[str], int]:
         above = said[-1] if said else ""
         folded = above.startswith("  File") and not _WHOLE_FRAME.match(above)
         wrapped = folded or (bool(above) and not _STARTS_AFRESH.match(text))
-        if text[:1].strip() and wrapped and len(above) < _LONGEST_PLACE:
+        if text[:2].strip() and wrapped and len(above) < _LONGEST_PLACE:
             in_path = folded and (above.count('"') == 1 or text.startswith(","))
-            said[-1] += text if in_path else f" {text}"
+            said[-1] += text if in_path else f" {text.lstrip()}"
         else:
             said.append(text)
         end += 1
