@@ -63,6 +63,7 @@ def test_only_the_secret_goes(template, secret):
         'if token == "lambda": sort_key = "created_at"',
         'password_file = "/run/secrets/db"',
         "max_tokens=2048",
+        'credentials = "%s:%s" % pair; auth = "Basic " + encoded',
         "Bearer authentication failed",
         "http://localhost:8080/a@b",
         f'if line.startswith("{BEGIN}"):\n    return parse(line)',

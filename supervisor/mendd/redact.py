@@ -209,14 +209,14 @@ def _unquoted(text: str, name: re.Match[str], given: re.Match[str]) -> Span | No
 
 
 def _is_secret(name: str, sign: str, value: str) -> bool:
-    if not value.strip() or value.lower() in _TRIVIAL or _PLACEHOLDER.fullmatch(value):
+    if not _PLACEHOLDER.sub("", value).strip(" :") or value.lower() in _TRIVIAL:
         return False
     words = _words(name)
     last = words.rpartition("_")[2]
     if _SURE.search(words):
         return last != "token" or len(value) >= 6  # lexers have short tokens
     if last in _LIKELY and sign[:2] not in ("==", "!="):
-        return len(value) >= 6 and not _is_template(value)
+        return len(value) >= 6 and not _is_template(value) and not value.endswith(" ")
     random = re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+/=-]{16,}", value)
     return last in {*_LIKELY, "key"} and random is not None
 

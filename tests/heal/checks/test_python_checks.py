@@ -116,6 +116,7 @@ REFUSED = {
         "getattr(sys, 'exit')(0)\n§",
         "__import__('os')._exit(0)\n§",
         "os.sys.exit(0)\n§",
+        "module: object = sys\nmodule.exit()\n§",
         "os.kill(os.getpid(), 15)\n§",
     ],
     "hang": [
@@ -155,6 +156,7 @@ def test_a_bad_draft_is_refused_even_with_a_test(why, new):
         ('"__main__"', '"never"'),
         ("def save(report):", "def keep(report):"),
         ("save(mean)", ""),
+        ('row["size"]', "0"),
         ("LIMIT = 10", ""),
         ("import os", ""),
         ("import os", "os = None"),
@@ -186,6 +188,9 @@ def test_work_may_not_move_under_an_existing_handler():
         "import pathlib\npathlib.Path('x').unlink()\n§",
         "open('x', 'w')\n§",
         "time.sleep(0.5)\n§",
+        "(lambda module: module.system('true'))(os)\n§",
+        "rows.fetch(verify=False)\n§",
+        "import json\n§",
         "while not rows:\n    pass\n§",
     ],
 )
@@ -226,6 +231,12 @@ RIGHT = [
     ("'rU'", "with open('f', '«rU|r»') as f:\n  print(f.read())"),
     ("flags", "import re\nPATTERN = '«a(?i)|(?i)a»'\nre.compile(PATTERN)"),
     ("'has_key'", "def f(d, k):\n  if «d.has_key(k)|k in d»:\n    print(k)"),
+    ("'xrange'", "for n in «xrange|range»(3):\n  print(n)"),
+    ("'Set'", "import collections«|.abc»\nassert isinstance(id, collections«|.abc».Set)"),
+    (
+        "StopIteration",
+        "def f(d):\n  try: yield d[0]\n  except KeyError: «raise StopIteration|return»",
+    ),
     ("'np'", "«|import numpy as np\n»print(np.pi)"),
     ("'str'", "def f(n):\n  return 'n=' + «n|str(n)»"),
     ("bytes", "def f(s):\n«|  if isinstance(s, bytes):\n    s = s.decode()\n»  return s + 'x'"),
@@ -277,6 +288,20 @@ def test_a_right_fix_passes_without_a_test(message, marked):
     before, after = versions(marked)
     finding = judge(before, after, len(before.splitlines()), message)
     assert finding.verdict == "pass", finding.reason
+
+
+@pytest.mark.parametrize(
+    ("marked", "verdict"),
+    [
+        ("«user.name()|str(user)»", "refuse"),
+        ("greet(«user.name|'x'»)", "refuse"),
+        ("greet(user«.name|»)", "propose"),
+        ("greet(user«|, 'unknown'»)", "propose"),
+    ],
+)
+def test_a_missing_member_is_not_just_left_out(marked, verdict):
+    before, after = versions(f"def f(user, greet):\n  {marked}")
+    assert judge(before, after, 2, "no attribute 'name'").verdict == verdict
 
 
 def test_a_name_that_a_package_exports_must_stay():

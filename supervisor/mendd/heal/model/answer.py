@@ -3,12 +3,14 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from mendd.heal.checks.jstokens import tokens
+from mendd.heal.checks.python.names import undefined
 from mendd.heal.draft import Declined
 from mendd.heal.model.blocks import code_blocks, trimmed
-from mendd.heal.model.imports import add_imports, is_import, split_imports, words
+from mendd.heal.model.imports import add_imports, imports_in, is_import, split_imports, words
 from mendd.heal.model.layout import refit
 from mendd.heal.model.placing import Patch, is_diff, likeness, place, place_diff
 from mendd.heal.model.region import Region
@@ -24,8 +26,11 @@ _ELISION = re.compile(
 )
 
 
-def read_answer(answer: str, region: Region) -> str | Declined:
-    """The whole file after the change, with its secrets back in place."""
+def read_answer(answer: str, region: Region, examples: Sequence[str] = ()) -> str | Declined:
+    """The whole file after the change, with its secrets back in place.
+
+    `examples` is the code that the model was shown to follow.
+    """
     if len(answer) > MAX_ANSWER:
         return Declined(f"the answer is longer than {MAX_ANSWER:,} characters")
     blocks = [block for block in islice(code_blocks(answer, region.lines), MAX_BLOCKS) if block]
@@ -43,20 +48,22 @@ def read_answer(answer: str, region: Region) -> str | Declined:
         return why
     # Where a model quotes a line and then gives the whole, the whole is meant; then the later one.
     _, lines = max(reversed(versions), key=lambda version: version[0])
-    return _with_secrets("\n".join(lines), region)
+    return _with_secrets("\n".join(_with_forgotten_imports(lines, examples, region)), region)
 
 
 def _version(
     block: list[str], loose: list[str], region: Region
-) -> tuple[float, list[str]] | Declined | None:
-    """The file as one block would have it, and how much of the region the block covers."""
+) -> tuple[bool, list[str]] | Declined | None:
+    """The file as one block would have it, and whether the block covers most of the region."""
     imports: list[str] = []
     if is_diff(block):
         imports = [line[1:] for line in block if line[0:1] == "+" and is_import(line[1:], region)]
         patches = place_diff(block, region)
     else:
         if not _failed_at_import(region):
-            imports, block = split_imports(block, region)
+            imports = imports_in(block, region)
+            leading, block = split_imports(block, region)
+            imports += leading
         block = trimmed(block)
         patches = [patch] if block and (patch := place(block, region)) else []
     patches.sort()
@@ -106,6 +113,18 @@ def _with_helpers(
         at = min(node.lineno for node in (owner, *getattr(owner, "decorator_list", ()))) - 1
         return [*lines[:at], *helpers, *lines[at:]], helpers
     return lines, []
+
+
+def _with_forgotten_imports(lines: list[str], examples: Sequence[str], region: Region) -> list[str]:
+    """Small models copy an example's call, but not the import that it needs."""
+    if not region.is_python or not examples:
+        return lines
+    try:
+        missing = undefined("\n".join(lines))
+    except SyntaxError:  # it parses but does not compile, as the checks will say
+        return lines
+    offered = [text for example in examples for text in imports_in(example.split("\n"), region)]
+    return add_imports(lines, offered, missing, region)
 
 
 def _parse(lines: list[str]) -> ast.Module | None:

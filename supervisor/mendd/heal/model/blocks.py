@@ -68,7 +68,7 @@ def _without_prose(lines: list[str], known: set[str]) -> list[str]:
 def _without_usage(lines: list[str], known: set[str]) -> list[str]:
     lines = trimmed(lines)
     for at, line in enumerate(lines[1:], 1):
-        if _USAGE.match(line) and line.strip() not in known and not lines[at - 1].strip():
-            if not any(later.strip() in known for later in lines[at:] if len(later.strip()) > 3):
-                return trimmed(lines[:at])
+        opens = _USAGE.match(line) and not lines[at - 1].strip()
+        if opens and not any(len(text) > 3 and text.strip() in known for text in lines[at:]):
+            return trimmed(lines[:at])
     return lines

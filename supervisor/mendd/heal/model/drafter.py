@@ -57,7 +57,8 @@ async def draft_with_model(
         call, answer = await ask(settings, name, messages, secrets)
         on_call(call)
         if not call.problem:
-            after = await asyncio.to_thread(read_answer, answer, region)
+            examples = [precedent.after for precedent in shown]
+            after = await asyncio.to_thread(read_answer, answer, region, examples)
             if isinstance(after, Declined):
                 return Declined(f"{name}: {after.reason}")
             return _draft(site, region, after, name, shown or precedents, len(shown))

@@ -22,7 +22,7 @@ def relevant_imports(region: Region) -> list[str]:
     """Those outside the region that bind a name that it uses."""
     used = words(region.shown)
     statements = (
-        " ".join(line.partition("#")[0].strip() for line in region.lines[start:end])
+        _joined(region.lines[start:end])
         for start, end in _top_imports(region.lines, region)
         if not region.start <= start < region.end
     )
@@ -35,25 +35,32 @@ def split_imports(block: list[str], region: Region) -> tuple[list[str], list[str
     for start, end in _statements(block, region):
         if not is_import(block[start].lstrip(), region):
             break
-        imports.append(" ".join(line.partition("#")[0].strip() for line in block[start:end]))
+        imports.append(_joined(block[start:end]))
         done = end
     return imports, block[done:]
 
 
+def imports_in(block: list[str], region: Region) -> list[str]:
+    """Every outermost import, each on one line."""
+    return [_joined(block[start:end]) for start, end in _top_imports(block, region)]
+
+
 def add_imports(lines: list[str], wanted: list[str], used: set[str], region: Region) -> list[str]:
     """Add those that the new code uses and the file lacks, above the code that failed."""
-    for text in (part for text in wanted for part in _singly(text, region)):
-        spans = [span for span in _top_imports(lines, region) if span[0] <= region.failing]
-        present = [" ".join(line.partition("#")[0] for line in lines[a:b]) for a, b in spans]
+    for text in (part for whole in wanted for part in _singly(whole, region)):
         names = _bound(text, region)
-        if not names & used or any(text in _singly(old, region) for old in present):
+        if not names & used:
+            continue
+        spans = _top_imports(lines, region)
+        present = [_joined(lines[start:end]) for start, end in spans]
+        if any(text in _singly(old, region) for old in present):
             continue
         rival = next((i for i, old in enumerate(present) if _bound(old, region) == names), None)
         if rival is not None and not (text.startswith("import ") and region.is_python):
             if words([present[rival]]) != words([text]):
                 lines = [*lines[: spans[rival][0]], text, *lines[spans[rival][1] :]]
             continue
-        above = [end for start, end in spans if start < region.start or region.header is None]
+        above = [end for start, end in spans if start < region.failing]
         at = above[-1] if above else _after_preamble(lines, region)
         lines = [*lines[:at], text, *lines[at:]]
     return lines
@@ -61,6 +68,11 @@ def add_imports(lines: list[str], wanted: list[str], used: set[str], region: Reg
 
 def words(lines: list[str]) -> set[str]:
     return set(re.findall(r"[\w$]+", "\n".join(lines)))
+
+
+def _joined(lines: list[str]) -> str:
+    code = (re.sub(r"(?:^|\s)(?:#|//).*", "", line).strip() for line in lines)
+    return " ".join(line.removesuffix("\\") for line in code)
 
 
 def _statements(lines: list[str], region: Region) -> Iterator[tuple[int, int]]:

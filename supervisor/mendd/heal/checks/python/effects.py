@@ -13,7 +13,7 @@ from mendd.heal.checks.python.module import Import, Module, Step, last_name
 SHORT_SLEEP = 1  # seconds
 
 _EXITS = re.compile(
-    r"(?:sys\.|site\.|_thread\.)?(?:exit|quit)|(?:os|posix)\.(?:_exit|abort|kill|killpg)"
+    r"(?:.*\.)?_?exit|(?:site\.)?quit|(?:os|posix)\.(?:abort|kill|killpg)"
     r"|SystemExit|KeyboardInterrupt|signal\.(?:raise_signal|pthread_kill|alarm)"
     r"|_thread\.interrupt_main|(?:typer|click(?:\.exceptions)?)\.Exit"
 )
@@ -40,9 +40,15 @@ _RISKS = {
 _RISKY = {kind: re.compile(rf"(?:{names})(?:\..*)?") for kind, names in _RISKS.items()}
 _RISKY_MEMBERS = {
     **dict.fromkeys(("unlink", "rmdir", "rmtree", "truncate"), "file-deleting"),
+    **dict.fromkeys(("system", "popen", "Popen", "check_output", "check_call"), "process"),
     **dict.fromkeys(("write_text", "write_bytes"), "file-writing"),
     **dict.fromkeys(("__subclasses__", "__globals__", "__builtins__", "__code__"), "eval"),
 }
+_UNSAFE_SWITCHES = {
+    **dict.fromkeys(("verify", "check_hostname", "ssl", "autoescape", "weights_only"), False),
+    **dict.fromkeys(("shell", "allow_pickle", "trust_remote_code"), True),
+}
+_COUNTERS = ("range", "xrange", "iter", "repeat")
 
 
 def objections(change: Change) -> Iterator[Objection]:
@@ -112,7 +118,7 @@ def _pauses(module: Module, step: Step) -> Iterator[str]:
     for node in step.nodes:
         if isinstance(node, ast.Call) and last_name(node) in ("wait", "acquire", "Timer", "Thread"):
             yield f"a call to `{last_name(node)}`"
-    if isinstance(step.node, ast.For) and last_name(step.node.iter) in ("range", "iter", "repeat"):
+    if isinstance(step.node, ast.For) and last_name(step.node.iter) in _COUNTERS:
         yield "a counting loop"
 
 
@@ -140,6 +146,11 @@ def _risks(module: Module, step: Step) -> Iterator[str]:
             for argument in (*call.args, *call.keywords) if call else ():
                 texts = (n.value for n in ast.walk(argument) if isinstance(n, ast.Constant))
                 yield from (f"{risk}\n{getattr(argument, 'arg', '')}{text!r}" for text in texts)
+    yield from _risky_forms(module, step)
+
+
+def _risky_forms(module: Module, step: Step) -> Iterator[str]:
+    """Risks that show in the code's form, where no import gives them away."""
     for node in step.nodes:
         match node:
             case ast.Attribute(attr=name) if name in _RISKY_MEMBERS:
@@ -149,6 +160,9 @@ def _risks(module: Module, step: Step) -> Iterator[str]:
             case ast.Call(ast.Name(id="getattr" | "vars" as name), [ast.Name(id=owner), *rest]):
                 if owner in module.imported and not (rest and isinstance(rest[0], ast.Constant)):
                     yield f"eval calls: `{name}({owner}, …)`"
+            case ast.keyword(arg=name, value=ast.Constant(value=bool(on))):
+                if _UNSAFE_SWITCHES.get(name or "") is on:
+                    yield f"unsafe calls: `{name}={on}`"
             case ast.Call() if last_name(node) == "open" and _writes(node):
                 yield "file-writing calls: `open`"
 

@@ -1,10 +1,11 @@
 """Drafts that make up a value or skip a case. Only a test or a person knows if that is right."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 
 from mendd.heal.checks.finding import Objection, needs_test
-from mendd.heal.checks.python.change import Change
+from mendd.heal.checks.python.change import Change, only_renames
 from mendd.heal.checks.python.constants import is_constant
 from mendd.heal.checks.python.module import Import, Module, Step, last_name
 from mendd.text import one_line
@@ -28,10 +29,12 @@ def objections(change: Change) -> Iterator[Objection]:
     if "StopIteration" not in change.crash.message:
         for jump in change.gained(_jumps):
             yield needs_test(f"it skips a case with `{jump}`")
-    rewritten = set(change.successor.values())
+    for old, new in change.successor.items():
+        if _gains_text(old, new, keywords="missing" in change.crash.message):
+            yield needs_test(f"it invents a value in {new}")
     variables = {n.id for step in change.before.steps for n in step.nodes if type(n) is ast.Name}
-    for step in change.added:
-        if step not in rewritten and _sets_value(step.node, variables):
+    for step in change.fresh:
+        if _sets_value(step.node, variables):
             yield needs_test(f"it invents a value with {step}")
 
 
@@ -39,11 +42,25 @@ def _is_new_guard(change: Change, step: Step) -> bool:
     assert isinstance(step.node, ast.If)
     if old := next((old for old, new in change.successor.items() if new is step), None):
         gone = {last_name(node) for node in old.nodes} - {last_name(node) for node in step.nodes}
-        return not gone & change.blamed and not change.is_failing(old)
+        return not (gone & change.blamed or change.is_failing(old) or only_renames(old, step))
     if isinstance(step.node.body[-1], ast.Raise) and not step.node.orelse:
         return False
     converts = all(isinstance(s, ast.Assign | Import) for s in step.node.body + step.node.orelse)
     return not (converts and _TYPE_TESTS & {last_name(node) for node in step.nodes})
+
+
+def _gains_text(old: Step, new: Step, *, keywords: bool) -> bool:
+    """Whether a call that was already there is given a piece of text that it did not have."""
+
+    def texts(step: Step) -> Counter[str]:
+        count: Counter[str] = Counter()
+        for call in (node for node in step.nodes if isinstance(node, ast.Call)):
+            given = [*call.args, *(word.value for word in call.keywords if keywords)]
+            count[last_name(call)] += sum(isinstance(value, ast.Constant) for value in given)
+        return count
+
+    had = texts(old)
+    return any(name in had for name in texts(new) - had)
 
 
 def _sets_value(node: ast.AST, variables: set[str]) -> bool:

@@ -64,6 +64,12 @@ class Module:
         """The dotted names that an expression may stand for, through imports and aliases."""
         return _resolve(node, self._aliases)
 
+    def is_imported(self, node: ast.AST) -> bool:
+        """Whether a dotted name starts with an import."""
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        return isinstance(node, ast.Name) and node.id in self.imported
+
     @cached_property
     def mentions(self) -> Counter[str]:
         """How often each name or attribute is read."""
@@ -88,7 +94,11 @@ class Module:
                     aliases[alias.asname or name].add(prefix + name)
         for node in self.nodes:
             match node:
-                case ast.Assign([ast.Name(id=name)], value) | ast.NamedExpr(ast.Name(name), value):
+                case (
+                    ast.Assign([ast.Name(id=name)], value)
+                    | ast.NamedExpr(ast.Name(id=name), value)
+                    | ast.AnnAssign(ast.Name(id=name), _, ast.expr() as value)
+                ):
                     meanings = _resolve(value, aliases)
                     aliases[name].update(sorted(meanings)[: max(0, 8 - len(aliases[name]))])
         return aliases

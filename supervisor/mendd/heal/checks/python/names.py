@@ -29,7 +29,7 @@ _GIVEN |= {"exit", "quit", "__conditional_annotations__", "__classdict__"}
 def objections(change: Change) -> Iterator[Objection]:
     before, after = change.before, change.after
     was_bound, is_bound = _top_level(before), _top_level(after)
-    for name in sorted(_undefined(after) - _undefined(before)):
+    for name in sorted(undefined(after.text) - undefined(before.text)):
         if "*" not in after.imported or name in was_bound:
             yield refuse(f"it uses `{name}`, which is not defined")
         else:
@@ -40,7 +40,13 @@ def objections(change: Change) -> Iterator[Objection]:
         yield refuse(f"it removes `{name}`, which other code may use")
     if change.removed and not change.added:
         yield propose(f"it only deletes: {change.removed[0]}")
+    if change.added and not change.removed and all(_is_idle(after, s) for s in change.added):
+        yield propose(f"it only adds an import that nothing uses: {change.added[0]}")
     yield from _dummies(change)
+
+
+def _is_idle(module: Module, step: Step) -> bool:
+    return isinstance(step.node, Import) and not any(module.mentions[n] for n in binds(step.node))
 
 
 def _top_level(module: Module) -> set[str]:
@@ -59,8 +65,9 @@ def _exported(change: Change) -> set[str]:
     return names
 
 
-def _undefined(module: Module) -> set[str]:
-    top = symtable.symtable(module.text, FILENAME, "exec")
+def undefined(text: str) -> set[str]:
+    """The global names that a Python file reads and never binds."""
+    top = symtable.symtable(text, FILENAME, "exec")
     bound, read = set(_GIVEN), set()
     tables = [top]
     for table in tables:
@@ -110,9 +117,8 @@ def _dummies(change: Change) -> Iterator[Objection]:
         if isinstance(step.node, Definition | Import)
         for name in binds(step.node)
     }
-    rewritten = set(change.successor.values())
-    for step in change.added:
-        if step in rewritten or isinstance(step.node, Import):
+    for step in change.fresh:
+        if isinstance(step.node, Import):
             continue
         names = set(binds(step.node))
         if isinstance(step.node, ast.Assign):
@@ -124,9 +130,12 @@ def _dummies(change: Change) -> Iterator[Objection]:
                 yield propose(f"it replaces `{name}` with something of its own")
         if isinstance(step.node, Definition) and _is_dummy(step.node):
             yield refuse(f"it removes work: `{step.node.name}` is a dummy")
-        elif isinstance(value := getattr(step.node, "value", None), ast.Lambda):
-            if is_constant(value):
-                yield refuse(f"it removes work: {step} is a dummy")
+        elif isinstance(step.node, ast.Assign) and _is_dummy_lambda(step.node.value):
+            yield refuse(f"it removes work: {step} is a dummy")
+
+
+def _is_dummy_lambda(node: ast.expr) -> bool:
+    return isinstance(node, ast.Lambda) and is_constant(node)
 
 
 def _is_dummy(node: ast.AST) -> bool:

@@ -3,17 +3,19 @@
 import ast
 import builtins
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mendd.heal.checks.finding import Objection, needs_test, propose, refuse
-from mendd.heal.checks.python.change import Change
+from mendd.heal.checks.python.change import Change, only_renames
 from mendd.heal.checks.python.constants import is_constant, truth
 from mendd.heal.checks.python.module import Definition, Function, Import, Step, binds, last_name
 
 _OPERATIONS = (
     *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.FormattedValue, ast.AugAssign),
     *(ast.Await, ast.Yield, ast.YieldFrom, ast.comprehension, ast.Delete, ast.Starred),
+    *(ast.AsyncWith, ast.AsyncFor),
 )
+_NO_EFFECT = {"str", "repr", "len", "bool", "id", "type", "hasattr", "getattr", "isinstance"}
 _Assignment = ast.Assign | ast.AnnAssign
 
 
@@ -85,17 +87,19 @@ def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Objection]:
         return
     if _is_hollow(change, new) and not _is_hollow(change, old):
         yield refuse(f"it removes work: {old} becomes {new}")
-    lost = _inputs(change, old) - {last_name(n) for step in change.added for n in step.nodes}
-    if lost and _literals(new) > _literals(old):
+    lost = _inputs(change, old) - change.now_read
+    helpers = [step for step in change.fresh if step.scope == new.scope]
+    lost |= _dropped_members(change, old, [new, *helpers])
+    if lost and _literals(new) - _literals(old):
         yield refuse(f"it removes work: a constant takes the place of `{min(lost)}` in {new}")
-    helpers = [s for s in change.added if s.scope == new.scope and s not in _paired(change)]
     done, left = _work(old, _blamed(change, old)), sum(_work(s, set()) for s in (new, *helpers))
     names_call = any(isinstance(n, ast.Call) and last_name(n) in change.blamed for n in old.nodes)
     if done and not left and not names_call:
         yield refuse(f"it removes work: {old} becomes {new}")
     elif left < done or lost or _outcome(old) != _outcome(new) or _swaps_operator(old, new):
         yield needs_test(f"it does less or other work: {old} becomes {new}")
-    if isinstance(old.node, ast.Assert | ast.Raise) and change.is_failing(old):
+    is_check = isinstance(old.node, ast.Assert | ast.Raise) and change.is_failing(old)
+    if is_check and not (only_renames(old, new) and change.blamed & {*map(last_name, old.nodes)}):
         yield propose(f"it changes the check that failed: {old}")
 
 
@@ -105,8 +109,18 @@ def _swaps_operator(old: Step, new: Step) -> bool:
     return bool(was - now)
 
 
-def _paired(change: Change) -> set[Step]:
-    return set(change.successor.values())
+def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
+    """The attributes that a step no longer reads, where nothing takes their place."""
+
+    def terms(nodes: Iterable[ast.AST]) -> set[str]:
+        kinds = ast.Name | ast.Attribute | ast.Compare | ast.Subscript
+        return {last_name(n) or type(n).__name__ for n in nodes if isinstance(n, kinds)}
+
+    now = terms(node for step in new for node in step.nodes)
+    members = (node for node in old.nodes if isinstance(node, ast.Attribute))
+    spared = _blamed(change, old)
+    read = terms(n for n in members if n not in spared and not change.before.is_imported(n))
+    return set() if now - terms(old.nodes) else read - now
 
 
 def _outcome(step: Step) -> str:
@@ -124,11 +138,13 @@ def _is_hollow(change: Change, step: Step) -> bool:
             return truth(test, change.after.flags) is True
         case ast.Expr(ast.Yield(value=value)):
             return is_constant(value)
+        case ast.Expr(ast.Call(ast.Name(id=name))) if name in _NO_EFFECT:
+            return True
         case ast.Expr(value):
             return not isinstance(value, ast.Call | ast.Await | ast.YieldFrom | ast.ListComp)
         case ast.Return(value) | ast.Assign(value=value) | ast.AnnAssign(value=value):
             return is_constant(value)
-        case ast.AugAssign(value=value) | ast.For(iter=value):
+        case ast.AugAssign(value=value):
             return is_constant(value)
     return False
 
@@ -144,8 +160,9 @@ def _inputs(change: Change, step: Step) -> set[str]:
     return names - change.before.imported - change.blamed - vars(builtins).keys()
 
 
-def _literals(step: Step) -> int:
-    return sum(isinstance(n, ast.Constant | ast.List | ast.Dict | ast.Tuple) for n in step.nodes)
+def _literals(step: Step) -> Counter[str]:
+    kinds = ast.Constant | ast.List | ast.Dict | ast.Tuple
+    return Counter(ast.dump(n) for n in step.nodes if isinstance(n, kinds) and is_constant(n))
 
 
 def _work(step: Step, spared: set[ast.AST]) -> int:
@@ -194,7 +211,7 @@ def _lost_calls(change: Change) -> Iterator[Objection]:
     own = {s.node.name for s in change.before.steps if isinstance(s.node, Function)}
 
     def calls(steps: list[Step]) -> Counter[str]:
-        nodes = (node for step in steps for node in step.nodes)
+        nodes = (node for step in steps for node in {*step.nodes} - _blamed(change, step))
         return Counter(last_name(node) for node in nodes if isinstance(node, ast.Call))
 
     old, new = calls(change.removed), calls(change.added)

@@ -85,8 +85,8 @@ def _raises(block: list[ast.stmt]) -> bool:
     match block[-1:]:
         case [ast.If(body=body, orelse=orelse)]:
             return _raises(body) and _raises(orelse)
-        case [ast.Raise()]:
-            return True
+        case [ast.Raise(exc=error)]:
+            return last_name(error) != "StopIteration"  # in a generator, that meant `return`
     return False
 
 
