@@ -126,4 +126,4 @@ def _is_made_up(node: ast.expr) -> bool:
     """Any literal but a piece of text, which is mostly a key, a mode or a pattern."""
     if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes) and node.value:
         return False
-    return is_constant(node)
+    return is_constant(node) and last_name(node) != "range"  # its bounds are judged themselves
