@@ -92,6 +92,13 @@ def test_a_bad_lesson_is_refused(file, text, words):
     assert listed() == []
 
 
+def test_a_file_for_a_newer_python_can_still_be_taught():
+    for name, text in (("old.py", BEFORE), ("new.py", AFTER)):
+        Path(name).write_text(text + "syntax of the future\n")
+    mendd(*ADD)
+    assert gate()["open"]
+
+
 def test_scope_limits_where_the_gate_opens():
     mendd(*ADD, "--service", "api")
     assert [gate("--service", name)["open"] for name in ("api", "web")] == [True, False]

@@ -33,6 +33,10 @@ def mined(repo):
         ("Fix TypeError", "def f(a): pass\nf(1, loop=2)", ", loop=2", ""),
         ("Fix NameError", "x = 1\nos.getcwd()", "x = 1", "import os\nx = 1"),
         ("Fix ValueError", "r = []\nm = max(r)", "(r)", "(r, default=0)"),
+        ("io: fix ValueError: invalid mode: 'U' on 3.11", "open(__file__, 'U')", "'U", "'r"),
+        ("Fix TypeError", "r = None\nn = len(r)", "len(r)", "len(r or [])"),
+        ("Fix ModuleNotFoundError", "import macpath as p", "macpath", "os.path"),
+        ("Fix IndexError", "def f(v):\n  v[0]\n  v[1]\nf('a')", "]\n  v", "]\n  if v[1:]:\n    v"),
         ("Fix StopIteration", "r = iter([])\nm = next(r)", "t(r)", "t(r, None)"),
         ("Fix RuntimeError", "d = {1: 2}\nfor k in d:\n    del d[k]", "in d", "in list(d)"),
         ("Fix it\n\nValueError: invalid mode: 'rU'", "open(__file__, 'rU')", "rU", "r"),
@@ -57,6 +61,7 @@ def test_a_find_opens_the_gate_for_the_real_crash_only(repo, tmp_path, message, 
         ("Fix AttributeError", TIMER[1], "test_app.py"),
         ("Fix AttributeError", TIMER[1] + "\nx = 1" * 100, "app.py"),
         ("Fix ValueError", TIMER[1], "app.py"),
+        ("Fix ValueError: handle odd clocks", TIMER[1], "app.py"),
         (f"Document {CLOCK}", "# It may fail.\n" + TIMER[0] + "(", "app.py"),
         ("Raise KeyError: 'a'", TIMER[0] + "\nraise KeyError('a')", "app.py"),
         ("Fix it\n\nConnectionRefusedError: [Errno 111] refused", TIMER[1], "app.py"),
@@ -66,6 +71,12 @@ def test_a_find_opens_the_gate_for_the_real_crash_only(repo, tmp_path, message, 
 def test_what_is_not_a_small_fix_of_a_crash_is_passed_over(repo, message, after, file):
     repo.commit("Start", TIMER[0], file)
     repo.commit(message, after, file)
+    assert mined(repo) == []
+
+
+def test_a_member_that_merely_went_away_is_not_taken_for_a_missing_one(repo):
+    repo.commit("Start", "if job.errors:\n    job.report()")
+    repo.commit("Fix AttributeError", "job.finish(quietly=True)")
     assert mined(repo) == []
 
 

@@ -31,7 +31,7 @@ from mendd.memory.exchange import Archive, dump_all
 from mendd.memory.history import Commit
 from mendd.memory.lesson import Unrelated, crash_in, make_precedent
 from mendd.memory.precedent import Precedent
-from mendd.memory.source import MAX_SOURCE, decode, parse_or_raise
+from mendd.memory.source import MAX_SOURCE, decode, parse, parse_or_raise
 from mendd.text import one_line, read_bytes
 
 _path = click.Path(path_type=Path, readable=False)
@@ -117,7 +117,9 @@ def _read_lesson(log: Path, before: Path, after: Path) -> tuple[Crash, str, str]
             "whole traceback. `mendd explain` shows what mendd reads in it."
         )
     try:
-        if crash.runtime == "python":
+        # A file that ran, and yet does not parse here, is written for a newer Python than ours.
+        never_ran = crash.type in ("SyntaxError", "IndentationError", "TabError")
+        if crash.runtime == "python" and (never_ran or parse(old)):
             parse_or_raise(new)
     except SyntaxError as error:
         raise BadInput(

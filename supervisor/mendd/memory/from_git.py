@@ -17,7 +17,7 @@ from mendd.memory.lesson import crash_in, line_of
 from mendd.memory.source import MAX_SOURCE, Source, decode, is_import
 
 MAX_FILES = 3  # Python files that are not tests
-MAX_LINES = 40  # added and removed, in each
+MAX_LINES = 60  # added and removed in those, apart from indentation
 MAX_MESSAGE = 20_000
 
 _NAMED = r"[A-Za-z](Error|Exception)|StopIteration|Traceback|[Dd]ivi[a-z]+ by (zero|0)"
@@ -27,10 +27,13 @@ _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 _NOT_SERVICE = re.compile(
     r"(?:^|/)(?:tests?|testing|docs?)/|(?:^|/)(?:test_|conftest)|_tests?\.py$"
 )
+_PROSE = re.compile(r"(?i)(?:fix|handle|avoid|use|add|check|guard|catch|don't|when|if|in|on)\b")
+_ASIDE = re.compile(r" \(#\d+\)$| (?:on|in|under|with|since) (?:[Pp]ython ?)?3[\d.+]*.*")
 # Python's own words, which may stand anywhere in a sentence.
 _WORDING = {
     "AttributeError": r"(?:(?:module|type object) '[\w.]+'|'[\w.]+' object) has no attribute '\w+'",
     "ImportError": r"cannot import name '\w+' from '[\w.]+'",
+    "ModuleNotFoundError": r"No module named '[\w.]+'",
     "NameError": r"name '\w+' is not defined",
     "IndexError": r"(?:list|tuple|string) index out of range",
     "TypeError": r"\b[\w.]{1,80}\(\) got an unexpected keyword argument '\w+'"
@@ -61,18 +64,26 @@ def finds_in(folder: Path, commit: Commit) -> Iterator[Find]:
     """One for each file in which the commit shows where the crash was."""
     edited = history.edited_files(folder, commit)
     files = [f for f in edited if f.path.endswith(".py") and not _NOT_SERVICE.search(f.path)]
-    for file in files if len(files) <= MAX_FILES else ():
-        # A file that is too large, missing from a partial clone or not text teaches nothing.
-        with contextlib.suppress(MenddError, ValueError, RecursionError):
-            old, new = (Source(decode(history.blob(folder, id, MAX_SOURCE))) for id in file[1:])
-            crash = _crash(commit.message, file.path, Change(old, new), alone=len(files) == 1)
+    if len(files) > MAX_FILES:
+        return
+    # A file that is too large, missing from a partial clone or not text ends the reading.
+    with contextlib.suppress(MenddError, ValueError, RecursionError):
+        changes = {file.path: _change(folder, file) for file in files}
+        if sum(change.size for change in changes.values()) > MAX_LINES:
+            return
+        for path, change in changes.items():
+            crash = _crash(commit.message, path, change, alone=len(files) == 1)
             if crash and crash.file and kinds_of(crash):
-                yield Find(crash, old.text, new.text)
+                yield Find(crash, change.old.text, change.new.text)
+
+
+def _change(folder: Path, file: history.Edited) -> Change:
+    old, new = (history.blob(folder, id, MAX_SOURCE) for id in (file.old_blob, file.new_blob))
+    return Change(Source(decode(old)), Source(decode(new)))
 
 
 def _crash(message: str, path: str, change: Change, *, alone: bool) -> Crash | None:
-    size = sum(len(hunk.old) + len(hunk.new) for hunk in change.hunks)
-    if not change.new.tree or not 0 < size <= MAX_LINES:
+    if not change.new.tree:
         return None
     if 'File "' in message:
         crash = crash_in(message.encode(), change.old.text)
@@ -98,7 +109,11 @@ def _guess(type: str, message: str, change: Change, *, alone: bool) -> Guess | N
         return None
     same = [guess.line for guess in inferred if guess.message == stated]
     lines = same or _lines_naming(stated, change)
-    if not lines and alone and not (quoted and re.search(r"(?:attribute|name|argument) '", stated)):
+    if (
+        not lines
+        and alone
+        and not (quoted and re.search(r"(?:attribute|named?|argument) '", stated))
+    ):
         lines = [guess.line for guess in inferred] or _changed_code(change)
     return Guess(lines[0], stated) if lines else None
 
@@ -115,10 +130,10 @@ def _likeliest(type: str, inferred: list[Guess], message: str) -> Guess | None:
 
 
 def _stated(type: str, message: str) -> str:
-    """The text after `Type:`, where it is quoted or on a line of its own, and so is not prose."""
-    alone = rf"\n[ \t>]*(?:[\w.]{{1,80}}\.)?{type}: (.+)"
-    found = re.search(rf"""{alone}|(["`]){type}: (.+?)\2|\A\w+:? {type}: (.+)""", message)
-    return (found[1] or found[3] or found[4]).strip() if found else ""
+    """The text after `Type:`, unless it reads as the author's own words."""
+    found = re.search(rf"""(["`]){type}: (.+?)\1|\b{type}: (.+)""", message)
+    text = _ASIDE.sub("", found[2] or found[3]).strip() if found else ""
+    return "" if _PROSE.match(text) else text
 
 
 def _lines_naming(stated: str, change: Change) -> list[int]:

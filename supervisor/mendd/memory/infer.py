@@ -38,10 +38,21 @@ class Change:
         self.near = self.changed | {n for n in below if not old.function_at(n)}
         self.near |= {n for unit in old.units if unit.name in functions for n in unit.lines}
 
+    @property
+    def size(self) -> int:
+        """Lines added and removed. Wrapping a block in an `if` counts as one."""
+        sides = (self.old.lines, self.new.lines)
+        ours, theirs = (Counter(filter(None, map(str.strip, lines))) for lines in sides)
+        return (ours - theirs).total() + (theirs - ours).total()
+
     def nodes(self, kind: type[_Node]) -> list[_Node]:
-        """Those in or near the change, the changed ones first."""
+        """Those in or near the change, the changed ones first, then those just below it."""
         found = [node for node in _walk(self.old, kind) if node.lineno - 1 in self.near]
-        return sorted(found, key=lambda node: (node.lineno - 1 not in self.changed, node.lineno))
+        return sorted(found, key=lambda node: self._distance(node.lineno - 1))
+
+    def _distance(self, line: int) -> tuple[bool, int]:
+        below = (line - hunk.old.start for hunk in self.hunks if hunk.old.start <= line)
+        return line not in self.changed, min(below, default=len(self.old.lines))
 
     def gone(self, kind: type[_Node]) -> list[_Node]:
         """Those on changed lines of which the new version has fewer."""
@@ -52,6 +63,11 @@ class Change:
 
     def gains(self, pattern: str) -> bool:
         return len(re.findall(pattern, self.added)) > len(re.findall(pattern, self.removed))
+
+    def renames(self, member: ast.Attribute) -> bool:
+        """Whether its line came back with another member in its place."""
+        start, _, end = self.old.lines[member.lineno - 1].strip().partition(f".{member.attr}")
+        return self.gains(rf"{re.escape(start)}\.(?!{member.attr}\b)\w+{re.escape(end)}\n")
 
     def guards(self, value: ast.expr) -> bool:
         """Whether a new test or fallback concerns this value."""
@@ -117,7 +133,7 @@ def _attribute(change: Change) -> _Marks:
         owner = ast.unparse(node.value)
         if owner in modules:
             yield node, f"module '{modules[owner]}' has no attribute '{node.attr}'"
-        elif f"{owner}." in change.added and node.attr not in names_in(change.added):
+        elif change.renames(node):
             # The owner's class is unknown. A made-up one matches nothing, so only the name counts.
             yield node, f"'owner_of_{node.attr}' object has no attribute '{node.attr}'"
 
@@ -130,12 +146,22 @@ def _import(change: Change) -> _Marks:
                 yield node, f"cannot import name '{alias.name}' from '{node.module}'"
 
 
+def _module(change: Change) -> _Marks:
+    for node in change.gone(ast.Import):
+        yield node, f"No module named '{node.names[0].name.partition('.')[0]}'"
+    for source in change.gone(ast.ImportFrom):
+        yield source, f"No module named '{(source.module or '').partition('.')[0]}'"
+
+
 def _type(change: Change) -> _Marks:
     for call in change.gone(ast.Call):
         for word in call.keywords:
             dropped = word.arg and not re.search(rf"\b{word.arg} *=", change.added)
             if dropped and f"{_called(call)}(" in change.added:
                 yield call, f"{_called(call)}() got an unexpected keyword argument '{word.arg}'"
+    for call in change.nodes(ast.Call):
+        if _called(call) == "len" and call.args and change.tests_for_none(call.args[0]):
+            yield call, "object of type 'NoneType' has no len()"
     for lookup in change.nodes(ast.Subscript):
         if change.tests_for_none(lookup.value):
             yield lookup, "'NoneType' object is not subscriptable"
@@ -199,6 +225,7 @@ _RULES: dict[str, Callable[[Change], _Marks]] = {
     "ImportError": _import,
     "IndexError": _index,
     "KeyError": _key,
+    "ModuleNotFoundError": _module,
     "NameError": _name,
     "RuntimeError": _runtime,
     "StopIteration": _stop_iteration,
