@@ -27,6 +27,7 @@ BEGIN, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))
         ("can't log in: user=bob password=§ host=db", "swordfish"),
         ("run --db-password=§", "swordfish"),
         ("password: §", "hunter2"),
+        pytest.param("token=§ sent", "a1" * 3000, id="long"),
         ("X-Api-Key: §", "abc123def"),
         ('{"user": "bob", "accessToken": "§"}', "abcdefg"),
         (r'{"msg": "{\"password\": \"§\"}"}', "two words"),

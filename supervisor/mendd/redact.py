@@ -61,7 +61,7 @@ _LITERAL = re.compile(
 _STRING = re.compile(
     r"""(?<![\w\\])[bBrRuUfF]{0,2}(?:"(?:[^"\\\n]|\\.){0,1024}+"|'(?:[^'\\\n]|\\.){0,1024}+')"""
 )
-_BARE = re.compile(r"""[^\s&"'`,;()\[\]{}<>\\]{1,4096}+""")
+_BARE = re.compile(r"""[^\s&"'`,;()\[\]{}<>\\]++""")
 _CODE_GOES_ON = re.compile(r"[,()\[\]}\"']| +(?:if|or|and|[-+*/%|#?=])\s|\s{1,80}[)}]")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|\$[A-Z_]+|%(?:\(\w+\))?s|<[\w -]+>|\*+|\.\.\.")
 _TRIVIAL = {"true", "false", "none", "null", "undefined", "disabled", "enabled", "required"}
@@ -178,8 +178,9 @@ def _named(text: str) -> Iterator[Span]:
         else:
             span = _unquoted(text, name, given)
         if span and _is_secret(name[0], given["sign"], text[slice(*span)]):
-            done = span[1]
-            yield span
+            whole = None if literal else _BARE.match(text, span[0])
+            done = whole.end() if whole else span[1]
+            yield span[0], done
 
 
 def _quoted(literal: re.Match[str], closes_a_string: bool) -> Span | None:
@@ -195,7 +196,7 @@ def _quoted(literal: re.Match[str], closes_a_string: bool) -> Span | None:
 
 def _unquoted(text: str, name: re.Match[str], given: re.Match[str]) -> Span | None:
     """`password=hunter2` in a log is a secret, but `password=given` in a call is not."""
-    bare = _BARE.match(text, given.end())
+    bare = _BARE.match(text, given.end(), given.end() + 256)  # enough to judge by
     if bare is None or given[0] not in ("=", ":", ": ") or text.startswith(("(", "["), bare.end()):
         return None
     if given[0] == "=" and text.endswith(("?", "&", ";", "--"), 0, name.start()):

@@ -47,6 +47,8 @@ def judge(new, old=WORK, has_test=True, before=SERVICE, file="app.js"):
         ("removes", WORK, "return order\n§"),
         ("removes", "save(name);", "if (false) §"),
         ("removes", "save(name);", "console.log(name);"),
+        ("removes", "save(name);", "const later = () => §"),
+        ("removes", "save(name);", "if (true) return; §"),
         ("removes", "throw new", "new"),
         ("removes", "module.exports.tidy = tidy;", ""),
         ("exits", WORK, "const { exit: stop } = process; stop(); §"),
@@ -79,6 +81,12 @@ def test_a_right_fix_passes_in_either_module_system():
     for before in (SERVICE, module):
         assert judge("replaceAll", "replaceEvery", False, before).verdict == "pass"
     assert judge("replaceAll", "replaceEvery", False, module, "app.cjs").verdict == "refuse"
+
+
+@needs_node
+@pytest.mark.parametrize("new", ["Array.from(order.name)", "typeof order.name === 'string'"])
+def test_a_missing_function_may_be_replaced(new):
+    assert judge(f"const name = {new};").verdict == "pass"
 
 
 def test_without_node_the_reason_says_so(monkeypatch, tmp_path):

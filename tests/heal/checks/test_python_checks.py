@@ -309,6 +309,11 @@ def test_a_name_that_a_package_exports_must_stay():
     assert judge(before, after, file="pkg/__init__.py").verdict == "refuse"
 
 
+def test_a_bystander_of_a_mended_import_is_not_dropped_unseen():
+    before, after = "from collections import Set, deque\n", "from collections.abc import Set\n"
+    assert judge(before, after, message="'Set'", has_test=True).verdict == "propose"
+
+
 def test_a_mended_syntax_error_is_proposed_and_a_deleted_one_refused():
     assert judge("print 'x'\n", "print('x')\n").verdict == "propose"
     assert judge("print 'x'\n", "# print 'x'\n").verdict == "refuse"

@@ -42,6 +42,7 @@ _RULES = (
         refuse,
         "it removes work with",
         r"(?:if|while) \( (?:false|0|null|undefined|! true|! 1|1 ===? [02])(?= \)| &&)"
+        r"|if \( (?:true|1) \) (?:\{ )?(?:return|continue|break)"
         r"|false &&|&& false|true \|\||\|\| true \)|of \[ \]|= (?:async )?\( \) => \{ \}",
     ),
     (
@@ -74,6 +75,8 @@ _GLOBALS = re.compile(
     "|(?:en|de)codeURI(?:Component)?|atob|btoa|crypto|performance|fetch|eval|queueMicrotask"
     "|(?:set|clear)(?:Timeout|Interval|Immediate)|WebSocket"
 )
+_ENDINGS = {"return", "break", "continue", "null", "undefined", "true", "false", "]"}
+_OPERATORS = {"typeof", "instanceof", "in", "===", "!==", "..."}  # each can stand in for a call
 _DECLARING = {"const", "let", "var", "function", "class", "import", "as"}
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 
@@ -90,6 +93,8 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
         for found in _count(pattern, new) - _count(pattern, old):
             yield weigh(f"{reason} `{one_line(found, 40)}`")
     yield from _removals(old, new, crash)
+    for name in sorted(_never_called(new) - _never_called(old)):
+        yield refuse(f"it removes work: nothing calls `{name}`")
     for name in sorted(_undeclared(new) - _undeclared(old)):
         yield refuse(f"it uses `{name}`, which is not defined")
 
@@ -129,11 +134,17 @@ def _node_check(node: str, text: str, suffix: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    """The tokens, with each string in one spelling and free of spaces."""
-    return [
-        "'" + re.sub(r"\s", "_", token.text[1:-1]) + "'" if token.is_text else token.text
-        for token in tokens(text)
-    ]
+    """The tokens, with the semicolons that line ends imply, and each string in one spelling."""
+    words, end = [";"], 0
+    for token in tokens(text):
+        last = words[-1]
+        may_end = last in _ENDINGS or last[0] in "'0123456789" or _is_name(last)
+        if may_end and _NAME.fullmatch(token.text) and "\n" in text[end : token.start]:
+            words.append(";")
+        inner = re.sub(r"\s", "_", token.text[1:-1])
+        words.append(f"'{inner}'" if token.is_text else token.text)
+        end = token.start + len(token.text)
+    return words
 
 
 def _count(pattern: str, words: list[str]) -> Counter[str]:
@@ -164,12 +175,12 @@ def _removals(old: list[str], new: list[str], crash: Crash) -> Iterator[Objectio
     if _early_ends(new) > _early_ends(old):
         yield refuse("it removes work: code after a `return` no longer runs")
     lost, won = _calls(old) - _calls(new), _calls(new) - _calls(old)
-    if lost.total() > won.total():
+    gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    is_blamed = all(name in crash.message for name in lost)
+    if lost.total() > won.total() and not (is_blamed and come.keys() & _OPERATORS):
         yield refuse(f"it removes work: the call to `{min(lost)}`")
-    elif any(name not in crash.message for name in lost):
+    elif not is_blamed:
         yield needs_test(f"it calls something else in place of `{min(lost)}`")
-    gone = Counter(old) - Counter(new)
-    come = Counter(new) - Counter(old)
     used = [word for word in gone if _is_name(word)]
     if used and not any(_is_computed(word) for word in come):
         yield refuse(f"it removes work: the use of `{used[0]}`")
@@ -185,14 +196,16 @@ def _is_name(word: str) -> bool:
 
 
 def _is_computed(word: str) -> bool:
-    return _is_name(word) and word not in ("console", "log", "error", "warn", "NaN")
+    is_logging = word in ("console", "log", "error", "warn")
+    return word in _OPERATORS or (_is_name(word) and not is_logging and word != "NaN")
 
 
 def _calls(words: list[str]) -> Counter[str]:
     return Counter(
         word
         for at, word in enumerate(words[:-1])
-        if words[at + 1] == "(" and _is_name(word) and words[at - 2] != "console"
+        if words[at + 1] == "(" and words[at - 2] != "console"
+        if _is_name(word) or words[at - 1] == "."
     )
 
 
@@ -206,6 +219,13 @@ def _early_ends(words: list[str]) -> int:
             following = words[at + 1 : at + 2] if words[at : at + 1] == [";"] else []
             count += following not in ([], ["}"], ["case"], ["default"], ["function"])
     return count
+
+
+def _never_called(words: list[str]) -> set[str]:
+    uses = Counter(words)
+    assigned = r"(?<!export )(?:const|let|var) (\S+) = (?:async )?(?:function|\( \) =>)"
+    found = re.findall(rf"[;{{}}] function (\S+)|{assigned}", " ".join(words))
+    return {name for names in found for name in names if uses[name] == 1}
 
 
 def _undeclared(words: list[str]) -> set[str]:

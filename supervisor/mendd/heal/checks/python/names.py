@@ -38,6 +38,9 @@ def objections(change: Change) -> Iterator[Objection]:
         yield refuse(f"it uses `{name}` before it is defined")
     for name in sorted((was_bound - is_bound) & _exported(change)):
         yield refuse(f"it removes `{name}`, which other code may use")
+    for name in sorted(was_bound - is_bound - change.blamed):
+        if not before.mentions[name]:  # it was there for another file, or for nothing
+            yield propose(f"it removes `{name}`, which other code may use")
     if change.removed and not change.added:
         yield propose(f"it only deletes: {change.removed[0]}")
     if change.added and not change.removed and all(_is_idle(after, s) for s in change.added):
