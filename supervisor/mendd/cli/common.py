@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mendd.control.client import call
-from mendd.errors import NoDaemon
+from mendd.errors import MenddError, NoDaemon
 from mendd.home import Home, find_home
 from mendd.text import plain
 
@@ -38,3 +38,17 @@ def announce_memory_change(home: Home) -> bool:
         call(home.socket, "memory-changed")
         return True
     return False
+
+
+def ask(op: str, /, **arguments: Any) -> Any:
+    """One request to this project's daemon."""
+    return call(current_home().socket, op, **arguments)
+
+
+def complete_service(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    with contextlib.suppress(MenddError):
+        home = find_home(ctx.find_root().params.get("config"))
+        names = call(home.socket, "log-files", names=["all"])
+        known = dict.fromkeys([*(name.partition(":")[0] for name in names), *names, "all"])
+        return [name for name in known if name.startswith(typed)]
+    return []

@@ -72,6 +72,16 @@ def connect(path: Path) -> socket.socket:
             time.sleep(0.02)
 
 
+def user_name() -> str:
+    """Who is asking, for the record of decisions."""
+    import getpass
+
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
 def keeper_pid(lock: Path) -> int | None:
     """Who holds the lock. The kernel says, so the answer is never a stale or reused pid."""
     fields: tuple[str, ...] = ("type", "whence", "start", "length", "pid")

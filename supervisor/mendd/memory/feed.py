@@ -62,7 +62,9 @@ class Feed:
             self._retry_at = time.monotonic() + 5
 
 
-def history(store: Store, limit: int, *, after: int = 0, incident: int | None = None) -> list[Entry]:
+def history(
+    store: Store, limit: int, *, after: int = 0, incident: int | None = None
+) -> list[Entry]:
     """The newest entries, oldest first."""
     condition, values = ("id > ?", after) if incident is None else ("incident = ?", incident)
     query = f"SELECT * FROM feed WHERE {condition} ORDER BY id DESC LIMIT ?"

@@ -53,7 +53,11 @@ class Journal:
         )
 
     def incident(self, id: int) -> Incident:
-        doc = self.store.value("SELECT doc FROM incidents WHERE id = ?", id) if id < 2**63 else None
+        doc = (
+            self.store.value("SELECT doc FROM incidents WHERE id = ?", id)
+            if abs(id) < 2**63
+            else None
+        )
         if doc is None:
             raise MenddError(f"There is no incident {id}. `mendd incidents` lists them.")
         return _incident(doc)
@@ -69,9 +73,12 @@ class Journal:
         query = f"SELECT doc FROM incidents WHERE {' AND '.join(conditions)} ORDER BY id"
         return [_incident(doc) for (doc,) in self.store.rows(query, *values)]
 
-    def recent(self, limit: int) -> list[Incident]:
-        rows = self.store.rows("SELECT doc FROM incidents ORDER BY id DESC LIMIT ?", limit)
-        return [_incident(doc) for (doc,) in reversed(rows)]
+    def ids(self, *states: str, limit: int | None = None) -> list[int]:
+        """Of the newest incidents, oldest first."""
+        condition = f"state {_one_of(states)}" if states else "1"
+        query = f"SELECT id FROM incidents WHERE {condition} ORDER BY id DESC LIMIT ?"
+        rows = self.store.rows(query, *states, -1 if limit is None else limit)
+        return [id for (id,) in reversed(rows)]
 
     def latest(self, service: str, fingerprint: str) -> Incident | None:
         doc = self.store.value(

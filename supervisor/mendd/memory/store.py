@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,24 @@ class StoreCorrupt(StoreError):
     pass
 
 
+class StoreTooNew(StoreError):
+    pass
+
+
+def set_aside(path: Path) -> Path:
+    """Move a corrupt database out of the way, with its log. Nothing is deleted."""
+    aside = path.with_name(f"{path.name}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+    for suffix in ("-wal", "-shm", ""):
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
+    return aside
+
+
 class Store:
     def __init__(self, path: Path | None, *, patience: float = 30) -> None:
         """Open `path`, or an empty store in memory. `patience` is the wait for another writer."""
         self.path = path
+        self.on_corrupt: Callable[[], None] = lambda: None
         with self._errors():
             if path and not path.exists():
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -80,7 +94,7 @@ class Store:
     def _migrate(self) -> None:
         found = self.value("PRAGMA user_version")
         if found > VERSION:
-            raise StoreError(
+            raise StoreTooNew(
                 f"{self.path}: written by a newer mendd (format {found}; this one reads up to "
                 f"{VERSION}). Upgrade mendd. The file has not been changed."
             )
@@ -112,6 +126,7 @@ class Store:
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self.on_corrupt()
                 raise StoreCorrupt(
                     f"{self.path}: {error}. `mendd up` sets it aside and starts a new one."
                 ) from error

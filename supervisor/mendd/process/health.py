@@ -81,7 +81,9 @@ async def _request(address: str) -> str:
         login, _, host = url.netloc.rpartition("@")
         head = [f"GET {target} HTTP/1.1", f"Host: {host}", "User-Agent: mendd", "Connection: close"]
         if login:
-            head.append(f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}")
+            head.append(
+                f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}"
+            )
         writer.write("\r\n".join([*head, "", ""]).encode())
         status = (await reader.readline()).split()[1:2]
         with contextlib.suppress(OSError):  # Hanging up at once would fill its log with resets.

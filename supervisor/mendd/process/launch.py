@@ -2,10 +2,12 @@
 
 import re
 import signal
+from pathlib import Path
 from typing import Any
 
 from mendd.config.model import REPLICA, Command, Service
 from mendd.home import Home
+from mendd.process.keeper.stream import is_stream
 
 # One program with its arguments: no operators, and no leading assignment, keyword or builtin.
 _SIMPLE = re.compile(r"""(?:[^;&|()`'"\\\n]|'[^']*'|"(?:[^"\\`]|\\.)*"|\\.|[<>]&)+""")
@@ -27,12 +29,23 @@ def argv(command: Command) -> list[str]:
     return ["/bin/sh", "-c", f"exec {line}" if simple else command]
 
 
+def unit_name(spec: Service, replica: int) -> str:
+    return spec.name if spec.replicas == 1 else f"{spec.name}:{replica}"
+
+
 def unit_names(spec: Service) -> list[str]:
-    return [spec.name] if spec.replicas == 1 else [f"{spec.name}:{n}" for n in range(spec.replicas)]
+    return [unit_name(spec, replica) for replica in range(spec.replicas)]
 
 
 def fill(text: str, replica: int) -> str:
     return text.replace(REPLICA, str(replica))
+
+
+def log_path(spec: Service, replica: int, home: Home) -> Path:
+    """Where its output can be read back. For a stream, the keeper also writes the usual file."""
+    if spec.log_file and not is_stream(target := fill(spec.log_file, replica)):
+        return Path(target)
+    return home.logs / f"{unit_name(spec, replica)}.log"
 
 
 def command_launch(spec: Service, replica: int, command: Command) -> dict[str, Any]:
@@ -54,7 +67,7 @@ def command_launch(spec: Service, replica: int, command: Command) -> dict[str, A
 
 
 def service_launch(spec: Service, replica: int, home: Home, *, foreground: bool) -> dict[str, Any]:
-    name = unit_names(spec)[replica]
+    name = unit_name(spec, replica)
     return command_launch(spec, replica, spec.command) | {
         "stop_signal": signal.Signals[spec.stop_signal],
         "stop_timeout": spec.stop_timeout,

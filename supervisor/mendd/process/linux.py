@@ -131,6 +131,14 @@ def exchange(folder: int, first: str, second: str) -> bool:
     raise OSError(code, os.strerror(code), second)
 
 
+def copy_attributes(folder: int, name: str, target: int) -> None:
+    """Extended attributes, which hold access lists and security labels."""
+    if ON_LINUX:
+        source = f"/proc/self/fd/{folder}/{name}"
+        for key in os.listxattr(source, follow_symlinks=False):
+            os.setxattr(target, key, os.getxattr(source, key, follow_symlinks=False))
+
+
 def _read(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:

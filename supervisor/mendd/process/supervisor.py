@@ -61,7 +61,9 @@ class Supervisor:
     def reconfigure(self, specs: Mapping[str, Service]) -> dict[str, list[str]]:
         """Touch only what has changed. One step, so that no daemon finds it half done."""
         old = {name: units[0].spec for name, units in self.services.items()}
-        names = {name: (spec, n) for spec in specs.values() for n, name in enumerate(unit_names(spec))}
+        names = {
+            name: (spec, n) for spec in specs.values() for n, name in enumerate(unit_names(spec))
+        }
         for unit in [unit for unit in self.units.values() if unit.name not in names]:
             self._remove(unit)
         added = [self._add(*names[name], State()) for name in names if name not in self.units]

@@ -65,7 +65,9 @@ class Triggers:
         from mendd.process.watch import watch
 
         def changed(paths: list[str]) -> None:
-            theirs = [p for p in paths if self._own_writes.get(os.path.realpath(p), 0) != _signature(p)]
+            theirs = [
+                p for p in paths if self._own_writes.get(os.path.realpath(p), 0) != _signature(p)
+            ]
             if theirs and unit.state.wanted and not unit.spec.schedule:
                 more = f" and {len(theirs) - 1} more" if len(theirs) > 1 else ""
                 first = os.path.relpath(theirs[0], unit.spec.cwd)

@@ -12,7 +12,7 @@ from mendd.config.model import Service
 from mendd.home import Home
 from mendd.process import lifecycle
 from mendd.process.keeper_client import KeeperClient
-from mendd.process.launch import service_launch, unit_names
+from mendd.process.launch import service_launch, unit_name
 from mendd.process.lifecycle import Event, State
 
 Condition = Callable[[State], object]
@@ -29,7 +29,7 @@ class Unit:
         on_change: Callable[["Unit", State], None],
     ) -> None:
         self.spec, self.replica, self.state, self.keeper = spec, replica, state, keeper
-        self.name = unit_names(spec)[replica]
+        self.name = unit_name(spec, replica)
         self.holds: dict[object, str] = {}  # who forbids a start, and why
         self.extra_env: dict[str, str] = {}
         self.extra_expect: list[str] = []

@@ -20,7 +20,9 @@ class LogFile:
         self._path, self._max_size, self._backups = path, max_size, backups
         self._report, self._writer = report, writer
         self._fd = -1
-        self._lost = 0
+        self._size = self._lost = 0
+        self._left = 0  # of the data in hand
+        self._checked = 0.0
         self._open()
 
     def write(self, data: bytes) -> None:

@@ -19,8 +19,6 @@ from mendd.process.keeper.slots import Slots
 from mendd.process.keeper.spawn import spawn
 from mendd.process.keeper.stream import flush_streams
 
-ALREADY_RUNNING = 75
-
 
 class Keeper:
     def __init__(self, home: Home, *, foreground: bool) -> None:
@@ -181,8 +179,9 @@ def take_lock(home: Home) -> bool:
 def main() -> None:
     mode, config = sys.argv[-2:]
     home = Home(Path(config))
+    os.closerange(3, 1024)  # A pipe that we inherited would keep whoever reads it waiting.
     if not take_lock(home):
         print(f"mendd: already running for {home.root}. See `mendd status`.", file=sys.stderr)
-        sys.exit(1 if mode == "foreground" else ALREADY_RUNNING)
+        sys.exit(1)
     os.chdir("/")
     sys.exit(Keeper(home, foreground=mode == "foreground").run())

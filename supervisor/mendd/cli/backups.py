@@ -1,0 +1,74 @@
+"""`backups`."""
+
+import contextlib
+import time
+
+import click
+import msgspec
+
+from mendd.cli.common import current_home, json_option, print_json, say
+from mendd.control.client import call, user_name
+from mendd.errors import MenddError
+from mendd.heal import backups
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def backups_command(ctx: click.Context) -> None:
+    """List and restore the copies made before each patch."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_command)
+
+
+@backups_command.command("list")
+@json_option
+def list_command(as_json: bool) -> None:
+    """List the backups, oldest first."""
+    from mendd.cli.render import print_table
+
+    found = backups.listing(current_home().backups)
+    if as_json:
+        print_json(msgspec.to_builtins(found))
+    elif not found:
+        say("No backups.")
+    else:
+        rows = [
+            (
+                b.id,
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(b.at)),
+                b.service,
+                str(b.incident or "-"),
+                ", ".join(b.files),
+            )
+            for b in found
+        ]
+        print_table(("ID", "MADE", "SERVICE", "INCIDENT", "FILES"), rows)
+
+
+@backups_command.command("restore")
+@click.argument("id")
+def restore_command(id: str) -> None:
+    """Put a backup's files back, after backing up what they hold now.
+
+    If that takes back a kept fix, it counts as `mendd undo`.
+    """
+    home = current_home()
+    backup = backups.load(home.backups, id)
+    with contextlib.suppress(MenddError):  # No daemon, or nothing that `undo` would touch.
+        attempts = call(home.socket, "incident", id=backup.incident or 0)["attempts"]
+        if any(each["backup"] == backup.id and each["outcome"] == "kept" for each in attempts):
+            say(
+                call(
+                    home.socket,
+                    "undo",
+                    id=backup.incident,
+                    by=user_name(),
+                    why="restored its backup",
+                )
+            )
+            return
+    if displaced := backups.restore(home.backups, backup):
+        say(f"Restored {', '.join(displaced.files)}. What was there is in backup {displaced.id}.")
+        say(f"`mendd restart {backup.service}` puts it to use.")
+    else:
+        say("The files already hold what the backup holds.")

@@ -1,0 +1,149 @@
+"""`up`, `down`, `reload` and `upgrade`."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from mendd.cli.common import ask, current_home, say
+from mendd.control.client import call, keeper_pid
+from mendd.errors import MenddError, NoDaemon
+from mendd.home import Home
+from mendd.process import keeper
+
+_START_PATIENCE = 60  # seconds; clearing up after a killed keeper can take ten
+
+
+@click.command()
+@click.option("-d", "--detach", is_flag=True, help="Return once the daemon answers.")
+def up_command(detach: bool) -> None:
+    """Start mendd and its services.
+
+    In the foreground, the services' output is shown too. Ctrl-C stops them in order, and a second
+    Ctrl-C kills them.
+    """
+    home = current_home()
+    if not detach:
+        run_in_foreground(home)
+    started = start_detached(home)
+    pid = call(home.socket, "ping")["pid"]
+    say(f"mendd is {'up' if started else 'already running'} (daemon pid {pid}).")
+
+
+def run_in_foreground(home: Home) -> None:
+    """This process becomes the keeper, so that it can be a container's PID 1."""
+    _prepare(home)
+    command = keeper.command(str(home.config), foreground=True)
+    sys.stdout.flush()
+    os.execv(command[0], command)
+
+
+def start_detached(home: Home) -> bool:
+    """False if it was running already."""
+    if keeper_pid(home.lock) is not None:
+        with contextlib.suppress(NoDaemon):
+            call(home.socket, "ping")
+            return False
+    _prepare(home)
+    command = keeper.command(str(home.config), foreground=False)
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+    pid = os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
+    deadline, status = time.monotonic() + _START_PATIENCE, None
+    while time.monotonic() < deadline:
+        with contextlib.suppress(NoDaemon):
+            call(home.socket, "ping")
+            return keeper_pid(home.lock) == pid
+        if status is None and (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            status = os.waitstatus_to_exitcode(ended[1])
+        if status is not None and keeper_pid(home.lock) is None:
+            break
+        time.sleep(0.005)
+    raise MenddError(
+        f"The daemon did not come up. {home.daemon_log} ends:\n{_end_of(home.daemon_log)}"
+    )
+
+
+def _prepare(home: Home) -> None:
+    from mendd.config.load import load_config
+
+    load_config(home.config)
+    home.make_state()
+    if home.database.exists():
+        from mendd.memory.store import Store, StoreTooNew
+
+        try:
+            Store(home.database).close()
+        except StoreTooNew:
+            raise
+        except MenddError:
+            pass  # The daemon reports it, and supervises all the same.
+
+
+def _end_of(log: Path) -> str:
+    from mendd.process.log_reader import tail
+
+    return tail(log, 5).decode(errors="replace")
+
+
+@click.command()
+def down_command() -> None:
+    """Stop every service, in order, and then mendd."""
+    stop_everything(current_home())
+    say("mendd is down.")
+
+
+def stop_everything(home: Home) -> None:
+    pid = keeper_pid(home.lock)
+    if pid is None and _clear_up(home):
+        return
+    try:
+        call(home.socket, "down")
+    except NoDaemon:
+        if pid is None:
+            raise
+        if pid and keeper_pid(home.lock) == pid:  # The keeper can stop things without a daemon.
+            os.kill(pid, signal.SIGTERM)
+    while pid is not None and keeper_pid(home.lock) == pid:
+        time.sleep(0.01)
+
+
+def _clear_up(home: Home) -> bool:
+    """End what a killed keeper left running, if it left anything."""
+    from mendd.process.keeper.main import take_lock
+    from mendd.process.keeper.strays import project_mark, sweep
+
+    return home.lock.exists() and take_lock(home) and sweep(project_mark(str(home.root))) > 0
+
+
+@click.command()
+def reload_command() -> None:
+    """Read the configuration again, and touch only what changed."""
+    changes = ask("reload")
+    for how, names in changes.items():
+        if names:
+            say(f"{how}: {', '.join(names)}")
+    if not any(changes.values()):
+        say("No service changed.")
+
+
+@click.command()
+def upgrade_command() -> None:
+    """Replace the daemon with the version now installed.
+
+    Services keep running. The keeper is replaced only by `down` and `up`.
+    """
+    old = ask("ping")["pid"]
+    with contextlib.suppress(NoDaemon):
+        ask("upgrade")
+    deadline = time.monotonic() + _START_PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(NoDaemon):
+            if (new := ask("ping"))["pid"] != old:
+                say(f"The daemon is now version {new['version']} (pid {new['pid']}).")
+                return
+        time.sleep(0.02)
+    raise MenddError(f"The new daemon did not come up. See {current_home().daemon_log}.")

@@ -1,0 +1,66 @@
+"""`feed`."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from mendd.cli.common import ask, current_home, print_json
+from mendd.control.client import stream
+from mendd.errors import NoDaemon
+from mendd.home import Home
+from mendd.text import plain
+
+_COLOURS = {
+    **dict.fromkeys(("healed", "learned", "recovered", "proven"), "green"),
+    **dict.fromkeys(("crashed", "unhealthy", "rolled-back", "problem", "withdrawn"), "red"),
+    **dict.fromkeys(("needs-human", "proposed", "parked", "refused"), "yellow"),
+}
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing as things happen.")
+@click.option(
+    "-n",
+    "--lines",
+    default=100,
+    show_default=True,
+    type=click.IntRange(0, 100_000),
+    help="Of history.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def feed_command(follow: bool, lines: int, as_json: bool) -> None:
+    """Print what has happened, oldest first."""
+    with contextlib.suppress(KeyboardInterrupt):
+        for entry in follow_feed(current_home(), lines) if follow else ask("feed", limit=lines):
+            if as_json:
+                print_json(entry)
+            else:
+                print_entry(entry)
+
+
+def follow_feed(home: Home, limit: int) -> Iterator[dict[str, Any]]:
+    """Goes on across restarts of the daemon, and ends when mendd is down."""
+    after, connected = 0, False
+    while True:
+        try:
+            for batch in stream(
+                home.socket, "follow", limit=100_000 if after else limit, after=after
+            ):
+                connected = True
+                for entry in batch:
+                    after = entry["id"]
+                    yield entry
+        except NoDaemon:
+            if connected:
+                return
+            raise
+
+
+def print_entry(entry: dict[str, Any]) -> None:
+    clock = time.strftime("%H:%M:%S", time.localtime(entry["at"]))
+    who = click.style(f"{plain(entry['service'] or 'mendd'):10}", bold=True)
+    text = click.style(plain(entry["text"]), _COLOURS.get(entry["kind"]))
+    click.echo(f"{click.style(clock, dim=True)} {who} {text}")

@@ -1,0 +1,61 @@
+"""`run`: one command, with no configuration."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import click
+
+from mendd.cli.common import say
+from mendd.cli.daemon import run_in_foreground
+from mendd.control.client import keeper_pid
+from mendd.errors import MenddError
+from mendd.home import CONFIG_NAME, Home
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@click.option("--name", metavar="NAME", help="Default: the program's.")
+@click.option(
+    "--restart",
+    type=click.Choice(["on-failure", "always", "never"]),
+    default="on-failure",
+    show_default=True,
+)
+@click.option("--heal", type=click.Choice(["ask", "auto", "off"]), default="ask", show_default=True)
+def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: str) -> None:
+    """Supervise one command, with no configuration.
+
+    Put `--` before it: mendd run -- python app.py. A single argument with spaces is run by sh.
+    mendd ends, with the command's status, once the command is not to be restarted.
+    """
+    import tomli_w
+
+    line = (
+        command[0]
+        if len(command) == 1 and " " in command[0] and not Path(command[0]).exists()
+        else None
+    )
+    program = Path((line or "").split()[0] if line and line.strip() else command[0]).name
+    name = name or re.sub(r"[^A-Za-z0-9_]+", "-", program).strip("-")[:40] or "app"
+    home = _home_for(command)
+    if keeper_pid(home.lock) is not None:
+        raise MenddError(f"That is running here already. See `mendd -c {home.config} status`.")
+    service = {
+        "command": line or [word.replace("${", "$${") for word in command],
+        "cwd": os.getcwd().replace("${", "$${"),
+        "restart": restart,
+        "heal": heal,
+    }
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home.config.write_text(tomli_w.dumps({"exit_when_idle": True, "services": {name: service}}))
+    say(f"mendd: from another terminal, use `mendd -c {home.config} status`.", err=True)
+    run_in_foreground(home)
+
+
+def _home_for(command: tuple[str, ...]) -> Home:
+    """Out of the way, and the same each time, so that what it learns is still there."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    identity = hashlib.sha256(os.fsencode("\0".join([os.getcwd(), *command]))).hexdigest()
+    return Home(state.resolve() / "mendd" / identity[:12] / CONFIG_NAME)

@@ -1,0 +1,58 @@
+"""`start`, `stop`, `restart` and `signal`."""
+
+import sys
+from typing import Any
+
+import click
+
+from mendd.cli.common import ask, complete_service, say
+
+_names = click.argument(
+    "names", nargs=-1, required=True, metavar="NAME...", shell_complete=complete_service
+)
+_no_wait = click.option("--no-wait", is_flag=True, help="Do not wait to see whether it stays up.")
+
+
+@click.command()
+@_names
+@_no_wait
+def start_command(names: tuple[str, ...], no_wait: bool) -> None:
+    """Start services, and those they depend on.
+
+    NAME is a service, a replica such as web:0, or `all`. The exit status is 1 if one of them does
+    not become ready or, with no readiness check, dies within a second.
+    """
+    _report(ask("start", names=names, wait=not no_wait))
+
+
+@click.command()
+@_names
+def stop_command(names: tuple[str, ...]) -> None:
+    """Stop services, and wait until all their processes are gone."""
+    _report(ask("stop", names=names))
+
+
+@click.command()
+@_names
+@_no_wait
+def restart_command(names: tuple[str, ...], no_wait: bool) -> None:
+    """Stop services and start them again."""
+    _report(ask("restart", names=names, wait=not no_wait))
+
+
+@click.command()
+@click.argument("name", shell_complete=complete_service)
+@click.argument("sig")
+def signal_command(name: str, sig: str) -> None:
+    """Send a signal, such as HUP, to a service's main process."""
+    for outcome in ask("signal", names=[name], signal=sig):
+        say(f"{outcome['name']}: signalled (pid {outcome['pid']})")
+
+
+def _report(outcomes: list[dict[str, Any]]) -> None:
+    for outcome in outcomes:
+        pid = f" (pid {outcome['pid']})" if outcome["pid"] else ""
+        what = outcome["problem"] or outcome["state"] + pid
+        say(f"{outcome['name']}: {what}", err=bool(outcome["problem"]))
+    if any(outcome["problem"] for outcome in outcomes):
+        sys.exit(1)

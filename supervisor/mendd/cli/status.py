@@ -1,0 +1,73 @@
+"""`status`."""
+
+import time
+from typing import Any
+
+import click
+
+from mendd.cli.common import ask, complete_service, json_option, print_json, say
+from mendd.control.display import duration, size
+
+_COLOURS = {"running": "green", "done": "green", "needs-human": "bold red", "stopped": "dim"}
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_service)
+@json_option
+def status_command(names: tuple[str, ...], as_json: bool) -> None:
+    """Show each service's state, uptime, restarts, CPU and memory."""
+    status = ask("status")
+    if names:
+        chosen = ask("log-files", names=names)
+        status["services"] = [row for row in status["services"] if row["name"] in chosen]
+    if as_json:
+        print_json(status)
+        return
+    _print_services(status["services"])
+    for note in _notes(status):
+        say(note)
+
+
+def _print_services(services: list[dict[str, Any]]) -> None:
+    from rich.text import Text
+
+    from mendd.cli.render import print_table
+
+    if not services:
+        say("No services are configured.")
+        return
+    headers = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEM", "LAST EXIT")
+    rows = [
+        (
+            row["name"],
+            Text(row["state"], _COLOURS.get(row["state"], "yellow")),
+            str(row["pid"] or "-"),
+            "-" if row["uptime"] is None else duration(row["uptime"]),
+            str(row["restarts"]),
+            "-" if row["cpu"] is None else f"{row['cpu']:.0f}%",
+            "-" if row["memory"] is None else size(row["memory"]),
+            "; ".join(filter(None, (_last_exit(row["last_exit"]), row["detail"]))) or "-",
+        )
+        for row in services
+    ]
+    print_table(headers, rows)
+
+
+def _last_exit(last: dict[str, Any] | None) -> str:
+    if not last:
+        return ""
+    how = "stopped" if last["ending"] == "asked" else last["reason"] or last["text"]
+    return f"{how}, {duration(time.time() - last['at'])} ago"
+
+
+def _notes(status: dict[str, Any]) -> list[str]:
+    notes = [f"Warning: {problem}" for problem in status["daemon"]["problems"]]
+    bank = status["bank"]
+    if bank["state"] != "off":
+        waiting = f", {bank['pending']} records wait to be sent" if bank["pending"] else ""
+        notes.append(f"Hindsight: {bank['state']}{waiting}. {bank['problem']}".strip())
+    if count := sum(status["incidents"].get(state, 0) for state in ("proposed", "needs-human")):
+        notes.append(
+            f"{count} incident{'s need' if count > 1 else ' needs'} you: see `mendd incidents`."
+        )
+    return ["", *notes] if notes else []

@@ -1,0 +1,14 @@
+"""`tui`."""
+
+import click
+
+from mendd.cli.common import ask, current_home
+
+
+@click.command()
+def tui_command() -> None:
+    """Open the terminal interface. Quitting it stops nothing."""
+    from mendd_tui.app import run
+
+    ask("ping")
+    run(current_home().socket)

@@ -1,0 +1,26 @@
+"""Opening a person's editor at the line that failed."""
+
+import os
+import shlex
+from typing import Any
+
+from mendd.errors import MenddError
+
+
+def edit_command(story: dict[str, Any]) -> list[str]:
+    """The command for an incident's culprit. Only a file that the daemon has vetted is opened."""
+    if not (source := story["source"]):
+        raise MenddError(
+            f"Incident {story['id']} points at no file that mendd watches: {story['reason']}"
+        )
+    path, line = os.path.join(story["root"], source["file"]), source["line"]
+    try:
+        editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
+    except ValueError as error:
+        raise MenddError(f"$EDITOR is not a valid command: {error}.") from error
+    name = os.path.basename(editor[0])
+    if name in ("code", "code-insiders", "codium", "cursor"):
+        return [*editor, "--goto", f"{path}:{line}"]
+    if name in ("subl", "zed", "hx"):
+        return [*editor, f"{path}:{line}"]
+    return [*editor, f"+{line}", path]

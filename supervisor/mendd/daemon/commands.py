@@ -1,0 +1,96 @@
+"""Starting, stopping and signalling services at a client's request."""
+
+import asyncio
+import contextlib
+import signal as signals
+from typing import TYPE_CHECKING, Any
+
+from mendd.daemon.status import STATES, detail
+from mendd.errors import BadInput, MenddError
+from mendd.process.lifecycle import State
+from mendd.process.narration import exit_words
+from mendd.process.unit import Unit
+
+if TYPE_CHECKING:
+    from mendd.daemon.main import Daemon
+
+_SETTLE = 1  # seconds that a service must last for its start to count as done
+
+Outcomes = list[dict[str, Any]]
+
+
+class Commands:
+    def __init__(self, daemon: "Daemon") -> None:
+        self._daemon, self._supervisor = daemon, daemon.supervisor
+
+    async def start(self, names: list[str], wait: bool = True) -> Outcomes:
+        return await self._start(names, wait, restart=False)
+
+    async def restart(self, names: list[str], wait: bool = True) -> Outcomes:
+        return await self._start(names, wait, restart=True)
+
+    async def stop(self, names: list[str]) -> Outcomes:
+        units = self._supervisor.select(names)
+        self._supervisor.intent.record({unit.name: False for unit in units})
+        await self._supervisor.stop(units)
+        return [_outcome(unit, "") for unit in units]
+
+    def signal(self, names: list[str], signal: str) -> Outcomes:
+        try:
+            name = "SIG" + signal.upper().removeprefix("SIG")
+            number = signals.Signals(int(signal)) if signal.isdecimal() else signals.Signals[name]
+        except (KeyError, ValueError):
+            raise BadInput(f"There is no signal {signal!r}. Try HUP, USR1 or a number.") from None
+        if not (units := [unit for unit in self._supervisor.select(names) if unit.state.pid]):
+            raise MenddError(f"{', '.join(names)} is not running, so there is nothing to signal.")
+        for unit in units:
+            unit.keeper.send("signal", slot=unit.name, signal=number)
+        return [_outcome(unit, "") for unit in units]
+
+    async def _start(self, names: list[str], wait: bool, *, restart: bool) -> Outcomes:
+        self._daemon.refuse_if_closing()
+        units = self._supervisor.select(names)
+        self._supervisor.intent.record({unit.name: True for unit in units})
+        # `start all` must not run the nightly job at noon.
+        scheduled = [u for u in units if u.spec.schedule and not {u.name, u.spec.name} & {*names}]
+        for unit in scheduled:
+            unit.send("enable")
+        starting = [unit for unit in units if unit not in scheduled]
+        fresh = {
+            u: u.state.run + 1
+            for u in starting
+            if restart or u.state.phase not in ("starting", "running")
+        }
+        self._supervisor.start(starting, restart=restart)
+        watched = [u for u in starting if wait and (u in fresh or u.state.phase == "starting")]
+        found = await asyncio.gather(*(_came_up(u, fresh.get(u, u.state.run)) for u in watched))
+        problems = dict(zip(watched, found, strict=True))
+        return [_outcome(unit, problems.get(unit, "")) for unit in units]
+
+
+async def _came_up(unit: Unit, run: int) -> str:
+    """What went wrong with this run's start, if anything."""
+    spec = unit.spec
+
+    def over(state: State) -> bool:
+        return not state.wanted or (state.last is not None and state.last.run >= run)
+
+    try:
+        async with asyncio.timeout(spec.stop_timeout + spec.start_timeout + _SETTLE):
+            state = await unit.until(lambda s: over(s) or (s.run >= run and s.phase == "running"))
+    except TimeoutError:
+        return f"has not started yet: {detail(unit)}"
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(0 if spec.ready else min(_SETTLE, spec.window)):
+            state = state if over(state) else await unit.until(over)
+    if not state.wanted:
+        return "was stopped meanwhile"
+    if not state.last or state.last.run < run or state.last.ending in ("succeeded", "asked"):
+        return ""
+    why = state.last.reason or unit.problem or exit_words(state.last.status)
+    return f"failed to start ({why}). See `mendd logs {unit.name}`"
+
+
+def _outcome(unit: Unit, problem: str) -> dict[str, Any]:
+    state = unit.state
+    return {"name": unit.name, "state": STATES[state.phase], "pid": state.pid, "problem": problem}

@@ -1,0 +1,293 @@
+"""Wiring the parts together, and the daemon's own life: start, reload, shut down."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from mendd.config.load import load_config
+from mendd.config.model import Config, Heal, Memory
+from mendd.control.server import ControlServer
+from mendd.daemon import api, housekeeping
+from mendd.daemon.log import DaemonLog
+from mendd.errors import MenddError
+from mendd.heal.desk import Desk
+from mendd.heal.healer import Healer
+from mendd.heal.notify import Notifier
+from mendd.home import Home
+from mendd.memory.bank import Bank, secrets_of
+from mendd.memory.feed import Feed
+from mendd.memory.journal import Journal
+from mendd.memory.precedents import Precedents
+from mendd.memory.store import Store, StoreCorrupt, StoreError, set_aside
+from mendd.process.keeper_client import KeeperClient, Report
+from mendd.process.lifecycle import Exit, State
+from mendd.process.supervisor import Supervisor
+from mendd.process.tasks import Tasks
+from mendd.process.unit import Unit
+
+_STORE_PATIENCE = 0.25  # seconds; waiting longer for another writer would delay restarts
+
+
+async def serve(fd: int, home: Home, *, readable: bool) -> None:
+    keeper = await KeeperClient.connect(fd)
+    memos = keeper.hello.memos
+    try:
+        # Only `reload` reads the file again: it may be broken, or half edited.
+        last_good = memos.get("/config")
+        config = (
+            msgspec.json.decode(last_good, type=Config) if last_good else load_config(home.config)
+        )
+    except MenddError as error:
+        print(f"mendd: {error}", file=sys.stderr)
+        keeper.send("quit", status=error.exit_status)
+    else:
+        await Daemon(home, keeper, config, DaemonLog(readable=readable)).run()
+    await keeper.close()
+
+
+class Daemon:
+    def __init__(self, home: Home, keeper: KeeperClient, config: Config, log: DaemonLog) -> None:
+        asyncio.get_running_loop().set_exception_handler(log.failure)
+        self.home, self.keeper, self.began = home, keeper, time.time()
+        self.problems: dict[str, str] = {}
+        self.closing = False
+        self._tasks = Tasks()
+        self._done = asyncio.Event()
+        self._corrupt = False
+
+        self.store, precedents, self.feed = self._open_store()
+        self.feed.listeners.append(log.entry)
+        self.supervisor = Supervisor(home, keeper, self._note)
+        self.desk = Desk(
+            home=home,
+            config=self._usable(config),
+            supervisor=self.supervisor,
+            journal=Journal(self.store),
+            precedents=precedents,
+            feed=self.feed,
+            bank=self._bank(self._usable(config).memory),
+            notifier=Notifier(
+                config.notify, home.root, lambda text: self.feed.add("problem", text)
+            ),
+            keeper_id=keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex(),
+        )
+        self.healer = Healer(self.desk, self._on_unmended)
+        self.supervisor.on_change = self._on_change
+        self._server = ControlServer(home.socket, api.handlers(self))
+        keeper.remember("/id", self.desk.keeper_id)
+        keeper.remember("/config", config)
+
+    async def run(self) -> None:
+        loop, hello = asyncio.get_running_loop(), self.keeper.hello
+        loop.add_signal_handler(signal.SIGHUP, self._reload_quietly)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self.shut_down)
+        self.feed.add("daemon", "the daemon is back" if hello.memos else "mendd is up")
+        for problem in filter(None, (*self.problems.values(), self.supervisor.intent.problem)):
+            self.feed.add("problem", problem)
+
+        self.supervisor.adopt(self.desk.config.services)
+        with self._despite_the_store():
+            self.healer.recover()
+        if hello.closing or "/closing" in hello.memos:
+            self.shut_down(int(hello.memos.get("/closing", 0)))
+        else:
+            self.supervisor.begin()
+            self._start_background(Config())
+        self._tasks.start("keeper", self._listen_to_keeper())
+        await self._listen_to_clients()
+
+        await self._done.wait()
+        await self.healer.close()
+        await asyncio.gather(
+            self._server.close(), self.supervisor.close(), self.desk.notifier.close()
+        )
+        await self._tasks.close()
+        self.feed.flush()
+        self.store.close()
+        if self._corrupt:
+            self.keeper.remember("/set-aside", str(set_aside(self.home.database)))
+
+    def reload(self) -> dict[str, list[str]]:
+        """Raises, and changes nothing, if the file is bad."""
+        self.refuse_if_closing()
+        config, old = load_config(self.home.config), self.desk.config
+        self.keeper.remember("/config", config)
+        self.desk.config, self.desk.notifier.settings = self._usable(config), config.notify
+        changes = self.supervisor.reconfigure(config.services)
+        self._start_background(old)
+        said = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
+        self.feed.add("daemon", f"reloaded: {said or 'no service changed'}")
+        return changes
+
+    def shut_down(self, status: int = 0) -> None:
+        if not self.closing:
+            self.closing = True
+            self.keeper.remember("/closing", status)
+            self.supervisor.freeze()
+            self._tasks.start("shut down", self._shut_down(status))
+
+    def step_down(self) -> None:
+        """End this daemon alone. The keeper starts the next, from the code now installed."""
+        asyncio.get_running_loop().call_soon(self._done.set)
+
+    def refuse_if_closing(self) -> None:
+        if self.closing:
+            raise MenddError("mendd is shutting down.")
+
+    async def _shut_down(self, status: int) -> None:
+        self.feed.add("daemon", "shutting down")
+        await self.healer.close()
+        await self.supervisor.stop(list(self.supervisor.units.values()))
+        self.keeper.send("quit", status=status)
+        self._done.set()
+
+    async def _listen_to_keeper(self) -> None:
+        try:
+            await self.keeper.listen(self._on_report)
+            self.feed.add("problem", "the keeper has died. `mendd up` clears up and starts afresh")
+        finally:
+            self._done.set()
+
+    async def _listen_to_clients(self) -> None:
+        try:
+            await self._server.listen()
+        except OSError as error:
+            self.feed.add("problem", f"cannot listen on {self.home.socket}: {error}")
+
+    def _on_report(self, report: Report) -> None:
+        past = report.sequence <= self.keeper.hello.sequence
+        if report.event == "shutdown":
+            if report.text == "interrupt":
+                self.supervisor.intent.clear()
+            self.shut_down()
+        elif report.event == "reload":
+            self._reload_quietly()
+        elif report.event == "listen" and not past:
+            self._tasks.start("listen", self._listen_to_clients())
+        elif report.event == "problem" and not report.slot:
+            self.feed.add("problem", report.text)
+        elif report.slot and (unit := self.supervisor.handle(report)):
+            try:
+                self._tell_healer(unit, report)
+            except Exception as error:  # Healing never harms supervising.
+                context = {"message": f"could not act on {report.event}", "exception": error}
+                asyncio.get_running_loop().call_exception_handler(context)
+
+    def _tell_healer(self, unit: Unit, report: Report) -> None:
+        if report.event == "exited" and not self.closing:
+            self.healer.on_exit(unit, report)
+        elif report.event == "printed":
+            self.healer.on_printed(unit, report.text)
+
+    def _on_change(self, unit: Unit, old: State) -> None:
+        self.healer.on_change(unit, old)
+        if (
+            unit.state.phase == "done" != old.phase
+            and unit.spec.essential
+            and not unit.spec.schedule
+        ):
+            self._tasks.start(("essential", unit), self._after_essential(unit))
+
+    async def _after_essential(self, unit: Unit) -> None:
+        async with self.desk.sole_use(os.path.realpath(unit.spec.cwd)):  # Let its trial end first.
+            self.feed.add("daemon", "an essential service has finished", unit.name)
+            self.shut_down(0)
+
+    def _on_unmended(self, unit: Unit, last: Exit) -> None:
+        if unit.spec.essential:
+            self.feed.add("daemon", "an essential service has failed", unit.name)
+            self.shut_down((last.status if last.status >= 0 else 128 - last.status) or 1)
+
+    def _note(self, unit: Unit, kind: str, text: str) -> None:
+        self.feed.add(kind, text, unit.name)
+
+    def _reload_quietly(self) -> None:
+        try:
+            self.reload()
+        except MenddError as error:
+            self.feed.add("problem", f"not reloaded, and nothing has changed: {error}")
+
+    def _start_background(self, old: Config) -> None:
+        config = self.desk.config
+        if config.memory != old.memory:
+            self.desk.bank = self._bank(config.memory)
+            self._tasks.start("bank", self.desk.bank.run())
+            self._tasks.start("ask again", housekeeping.ask_bank_again(self.healer))
+        if config.metrics != old.metrics:
+            self._tasks.start("metrics", self._serve_metrics())
+        if "nightly" not in self._tasks:
+            self._tasks.start("nightly", housekeeping.nightly(self.desk))
+        with self._despite_the_store():
+            self.desk.precedents.follow_rename(config.memory.project)
+            self.healer.review()
+
+    async def _serve_metrics(self) -> None:
+        self.problems.pop("metrics", None)
+        if settings := self.desk.config.metrics:
+            from mendd.daemon.metrics import serve_metrics
+
+            try:
+                await serve_metrics(self, settings)
+            except OSError as error:
+                self.problems["metrics"] = (
+                    f"no metrics on {settings.host}:{settings.port}: {error.strerror}"
+                )
+                self.feed.add("problem", self.problems["metrics"])
+
+    def _bank(self, settings: Memory) -> Bank:
+        return Bank(
+            self.store, settings, lambda: self.healer.review(), lambda: secrets_of(self.desk.config)
+        )
+
+    def _usable(self, config: Config) -> Config:
+        """With no journal on disk, nothing may be patched."""
+        if self.store.path:
+            return config
+        return replace(
+            config, heal=Heal(drafters=()), model=None, memory=Memory(project=config.memory.project)
+        )
+
+    def _open_store(self) -> tuple[Store, Precedents, Feed]:
+        """Whatever is wrong with the database, supervising goes on."""
+
+        def opened(store: Store) -> tuple[Store, Precedents, Feed]:
+            parts = store, Precedents(store), Feed(store)
+            store.on_corrupt = self._on_corrupt
+            return parts
+
+        aside = msgspec.json.decode(self.keeper.hello.memos.get("/set-aside", '""'))
+        try:
+            try:
+                parts = opened(Store(self.home.database, patience=_STORE_PATIENCE))
+            except StoreCorrupt:
+                aside = str(set_aside(self.home.database))
+                parts = opened(Store(self.home.database, patience=_STORE_PATIENCE))
+        except (StoreError, OSError) as error:
+            self.problems["store"] = (
+                f"nothing is mended or remembered until `mendd upgrade`: {error}"
+            )
+            return opened(Store(None))
+        if aside:
+            self.problems["store"] = (
+                f"the database was corrupt. It is kept as {aside}; memory starts afresh"
+            )
+        return parts
+
+    def _on_corrupt(self) -> None:
+        self._corrupt = True
+        self.step_down()
+
+    @contextlib.contextmanager
+    def _despite_the_store(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.feed.add("problem", f"healing is on hold: {error}")

@@ -1,0 +1,67 @@
+"""The Prometheus endpoint."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from mendd.config.model import Metrics
+from mendd.daemon.status import STATES, status
+
+if TYPE_CHECKING:
+    from mendd.daemon.main import Daemon
+
+_PATIENCE = 10  # seconds for one scrape
+
+
+class _Snapshot(Collector):
+    def __init__(self, services: list[dict[str, Any]], outcomes: list[Any]) -> None:
+        self._services, self._outcomes = services, outcomes
+
+    def collect(self) -> Iterator[Metric]:
+        by = ["service"]
+        state = GaugeMetricFamily("mendd_service_state", "1 for its state", labels=[*by, "state"])
+        restarts = CounterMetricFamily("mendd_service_restarts", "Restarts since up", labels=by)
+        cpu = GaugeMetricFamily("mendd_service_cpu_percent", "Of one core, whole tree", labels=by)
+        memory = GaugeMetricFamily("mendd_service_memory_bytes", "Resident, whole tree", labels=by)
+        for service in self._services:
+            name = [service["name"]]
+            for each in dict.fromkeys(STATES.values()):
+                state.add_metric([*name, each], each == service["state"])
+            restarts.add_metric(name, service["restarts"])
+            cpu.add_metric(name, service["cpu"] or 0)
+            memory.add_metric(name, service["memory"] or 0)
+        incidents = GaugeMetricFamily("mendd_incidents", "By outcome", labels=[*by, "outcome"])
+        for service, outcome, count in self._outcomes:
+            incidents.add_metric([service, outcome], count)
+        yield from (state, restarts, cpu, memory, incidents)
+
+
+async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
+    async def scrape(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        failures = (OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)
+        with contextlib.closing(writer), contextlib.suppress(*failures):
+            async with asyncio.timeout(_PATIENCE):
+                request = await reader.readuntil(b"\r\n\r\n")
+                found = request.startswith((b"GET /metrics ", b"GET /metrics?", b"GET / "))
+                body = await _exposition(daemon) if found else b""
+                head = (
+                    f"HTTP/1.1 {'200 OK' if found else '404 Not Found'}\r\nConnection: close\r\n"
+                    f"Content-Type: {CONTENT_TYPE_LATEST}\r\nContent-Length: {len(body)}\r\n\r\n"
+                )
+                writer.write(head.encode() + body)
+                await writer.drain()
+
+    with contextlib.closing(await asyncio.start_server(scrape, settings.host, settings.port)):
+        await asyncio.Future()
+
+
+async def _exposition(daemon: "Daemon") -> bytes:
+    outcomes = daemon.store.rows("SELECT service, state, count(*) FROM incidents GROUP BY 1, 2")
+    registry = CollectorRegistry()
+    registry.register(_Snapshot((await status(daemon))["services"], outcomes))
+    return generate_latest(registry)

@@ -1,0 +1,171 @@
+"""Reading and replacing a service's source files: atomically, and only as its user could."""
+
+import contextlib
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mendd.errors import MenddError
+from mendd.memory.incident import digest
+from mendd.process import linux
+from mendd.process.users import User, acting_as, other_user
+
+MAX_SIZE = 2 * 1024 * 1024
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+
+
+class Changed(MenddError):
+    """The file does not hold the bytes that were expected, so it has been left alone."""
+
+
+class Tree(NamedTuple):
+    """A service's folder. Files are named relative to it, and no link within it is followed."""
+
+    root: str
+    user: str | None = None
+
+    def path(self, file: str) -> str:
+        return os.path.join(self.root, file)
+
+    def resolve(self, file: str) -> str:
+        """Where `file` really is. The answer starts with `..` if that is outside."""
+        return os.path.relpath(os.path.realpath(self.path(file)), self.root)
+
+    def read(self, file: str) -> bytes:
+        with acting_as(other_user(self.user)), self._folder_of(file) as (folder, name):
+            return _read(folder, name)[0]
+
+    def digest(self, file: str) -> str | None:
+        try:
+            return digest(self.read(file))
+        except OSError:
+            return None
+
+    def was_replaced(self, file: str) -> bool:
+        """Whether it has become something that mendd never edits, rather than hard to read."""
+        try:
+            self.read(file)
+        except OSError as error:
+            return error.errno in (errno.EINVAL, errno.EMLINK, errno.EFBIG, errno.ELOOP)
+        return True
+
+    def changed_since(self, file: str, moment: float) -> bool:
+        """`moment` is on the monotonic clock."""
+        try:
+            changed = os.stat(self.path(file)).st_ctime
+        except OSError:
+            return True
+        # A time in the future says only that a clock was set back.
+        return 0 <= time.time() - changed < time.monotonic() - moment
+
+    def replace(self, file: str, expected: str, data: bytes) -> None:
+        """Swap in `data`, keeping mode and owner, if the file's digest is still `expected`."""
+        user = other_user(self.user)
+        with contextlib.ExitStack() as stack:
+            with acting_as(user):
+                folder, name = stack.enter_context(self._folder_of(file))
+                old, status = _read(folder, name, writable=user is not None)
+            if digest(old) != expected:
+                raise Changed(f"{file} has changed")
+            spare = _spare(name)
+            stack.callback(_remove, user, folder, spare)
+            _remove(user, folder, spare)
+            _write_spare(user, folder, name, data, status)
+            with acting_as(user):
+                _swap(folder, name, expected)
+                _sync_folder(folder)
+
+    def tidy(self, file: str) -> None:
+        """Remove what a `replace` that was killed may have left."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            with acting_as(user := other_user(self.user)):
+                folder, name = stack.enter_context(self._folder_of(file))
+            _remove(user, folder, _spare(name))
+
+    @contextlib.contextmanager
+    def _folder_of(self, file: str) -> Iterator[tuple[int, str]]:
+        *parents, name = parts = file.split("/")
+        if ".." in parts or "" in parts:
+            raise OSError(errno.EINVAL, "it is outside the service's folder")
+        folder = os.open(self.root, _FOLDER)
+        try:
+            for parent in parents:
+                folder, above = os.open(parent, _FOLDER | os.O_NOFOLLOW, dir_fd=folder), folder
+                os.close(above)
+            yield folder, name
+        finally:
+            os.close(folder)
+
+
+def _read(folder: int, name: str, *, writable: bool = False) -> tuple[bytes, os.stat_result]:
+    flags = (os.O_RDWR if writable else os.O_RDONLY) | os.O_NOFOLLOW | os.O_NONBLOCK
+    fd = os.open(name, flags, dir_fd=folder)
+    try:
+        status = os.fstat(fd)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        if status.st_nlink > 1:
+            raise OSError(errno.EMLINK, "it has other hard links, which a patch would not reach")
+        if status.st_size > MAX_SIZE:
+            raise OSError(errno.EFBIG, f"it is larger than the limit of {MAX_SIZE:,} bytes")
+        with open(fd, "rb", closefd=False) as file:
+            return file.read(MAX_SIZE + 1), status
+    finally:
+        os.close(fd)
+
+
+def _spare(name: str) -> str:
+    return f".{name[:50]}.mendd-tmp"
+
+
+def _write_spare(
+    user: User | None, folder: int, name: str, data: bytes, old: os.stat_result
+) -> None:
+    with acting_as(user):
+        fd = os.open(_spare(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    with open(fd, "wb") as file:
+        file.write(data)
+        file.flush()
+        new = os.fstat(fd)
+        if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+            os.fchown(fd, old.st_uid, old.st_gid)
+        with acting_as(user), contextlib.suppress(OSError):
+            linux.copy_attributes(folder, name, fd)
+        # A write by anyone but root drops the set-id bits, and this one is made for the user.
+        os.fchmod(fd, stat.S_IMODE(old.st_mode) & (0o1777 if user else 0o7777))
+        # Python trusts cached bytecode whose source has the same size and the same whole second.
+        modified = max(time.time(), int(old.st_mtime) + 1)
+        os.utime(fd, (modified, modified))
+        os.fsync(fd)
+
+
+def _swap(folder: int, name: str, expected: str) -> None:
+    """Where two names can be exchanged, even a save in the last instant is not lost."""
+    spare = _spare(name)
+    if digest(_read(folder, name)[0]) != expected:
+        raise Changed(f"{name} has changed")
+    if not linux.exchange(folder, spare, name):
+        os.replace(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
+        return
+    with contextlib.suppress(OSError):
+        if digest(_read(folder, spare)[0]) == expected:
+            return
+    linux.exchange(folder, spare, name)
+    raise Changed(f"{name} has changed")
+
+
+def _sync_folder(folder: int) -> None:
+    with contextlib.suppress(OSError):  # The swap has happened, whatever is said here.
+        fd = os.open(".", os.O_RDONLY, dir_fd=folder)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
+
+def _remove(user: User | None, folder: int, name: str) -> None:
+    with acting_as(user), contextlib.suppress(OSError):
+        os.unlink(name, dir_fd=folder)

@@ -1,0 +1,306 @@
+"""The healer's place in the daemon: it hears of exits and edits, and runs a flow per incident."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from mendd.crash.model import Crash
+from mendd.heal import edits, flow, intake, leads, outcomes, restoring, scene, trial, witness
+from mendd.heal.desk import Case, Desk, tree_of
+from mendd.heal.intake import Sighting
+from mendd.memory.incident import OPEN, Incident
+from mendd.memory.journal import DAY
+from mendd.memory.store import StoreError
+from mendd.process.keeper_client import Report
+from mendd.process.lifecycle import Exit, State
+from mendd.process.tasks import Tasks
+from mendd.process.unit import Unit
+
+_STORE_RETRY = 2  # seconds
+_WITNESS_FOR = 7 * DAY
+
+
+class Healer:
+    def __init__(self, desk: Desk, on_unmended: Callable[[Unit, Exit], None]) -> None:
+        """`on_unmended` hears of each failure once no fix for it is under way."""
+        self.desk = desk
+        self._on_unmended = on_unmended
+        self._tasks = Tasks()
+        self._mending: dict[int, str] = {}  # incident -> service
+        self._again: set[int] = set()
+        self._streaks: dict[Unit, tuple[str, int]] = {}  # the same code crash, this many in a row
+        self._failures: dict[Unit, Exit] = {}
+        self._edits = edits.EditWatch(desk, self._on_edit)
+        self._closed = False
+        desk.on_learned = self.memory_changed
+
+    def recover(self) -> None:
+        """Before anything is started: go on with each interrupted trial, or restore its files."""
+        journal = self.desk.journal
+        for attempt in journal.with_outcome("trial"):
+            case = self.case(journal.incident(attempt.incident))
+            if case and trial.take_over(case, attempt):
+                self.mend(case)
+            elif attempt.drafter == "person":
+                journal.revise(attempt, outcome="interrupted")
+        if not restoring.restore_leftovers(self.desk):
+            self._tasks.start("restore", self._restore_later())
+        for attempt in journal.with_outcome("kept"):
+            case = self.case(journal.incident(attempt.incident))
+            if case and not case.incident.proven and time.time() - attempt.at < _WITNESS_FOR:
+                witness.engage(case, attempt)
+
+    def review(self) -> None:
+        """Judge every open incident again: memory, the configuration or the daemon is new."""
+        for incident in self.desk.journal.incidents(*OPEN):
+            if not (case := self.case(incident)):
+                self._tasks.start(("remove", incident.id), self._remove(incident.id))
+            elif incident.crash.cause == "code" and case.spec.heal != "off":
+                self.mend(case)
+            else:
+                self._tasks.cancel(incident.id)
+            if case and (not incident.sources or case.spec.heal == "off"):
+                self._close_on_recovery(case)
+        self._edits.refresh()
+
+    def memory_changed(self) -> None:
+        self.desk.bank.poke()
+        asyncio.get_running_loop().call_soon(self.review)
+
+    def case(self, incident: Incident) -> Case | None:
+        known = incident.service in self.desk.supervisor.services
+        return Case(self.desk, incident) if known else None
+
+    def mend(self, case: Case) -> None:
+        """Run the flow, or have it run once more if it is running."""
+        if case.id in self._tasks:
+            self._again.add(case.id)
+        elif not self._closed:
+            self._mending[case.id] = case.service
+            self._tasks.start(case.id, self._mend(case))
+
+    async def interrupt(self, id: int) -> None:
+        """On return no flow runs for the incident, and no patch of its is on trial."""
+        await self._tasks.finish(id)
+        if taken_over := self.desk.trials.get(id):  # its flow never got to run
+            taken_over.end()
+
+    async def close(self) -> None:
+        self._closed = True
+        self._edits.close()
+        await self._tasks.close()
+        for id in list(self.desk.trials):
+            await self.interrupt(id)
+
+    def settle(self, service: str) -> None:
+        """With no fix under way, a service that keeps crashing the same way waits for a person."""
+        self._edits.refresh()
+        if self._closed or any(
+            s == service and id in self._tasks for id, s in self._mending.items()
+        ):
+            return
+        for unit in self.desk.supervisor.services.get(service, ()):
+            repeats = self._streaks.get(unit, ("", 0))[1]
+            idle = unit.state.phase in ("backoff", "waiting") and unit.state.failures
+            if idle and repeats >= unit.spec.give_up_after and unit.spec.heal != "off":
+                unit.send("park")
+                text = f"not restarted: the same crash ended {repeats} runs in a row"
+                self.desk.feed.add("parked", text, unit.name)
+            if last := self._failures.pop(unit, None):
+                self._on_unmended(unit, last)
+
+    def on_change(self, unit: Unit, old: State) -> None:
+        """A stop by the operator ends a trial at once, even in the middle of its `test`."""
+        for id, current in self.desk.trials.items():
+            if current.unit is unit and old.wanted and not unit.state.wanted:
+                self._tasks.start(("redo", id), self._redo(current.case))
+
+    def on_exit(self, unit: Unit, report: Report) -> None:
+        last = unit.state.last
+        if last is None or last.ending in ("asked", "succeeded"):
+            return
+        crash = self._read(unit, last, report)
+        if self._belongs_to_a_trial(unit, last, crash):
+            return
+        seen = Sighting(unit, last, crash, report.output)
+        fingerprint, repeats = self._streaks.get(unit, ("", 0))
+        repeats = min(repeats + 1 if fingerprint == crash.fingerprint else 1, unit.state.failures)
+        self._streaks[unit] = (crash.fingerprint, repeats if seen.mendable else 0)
+        self._failures[unit] = last
+        if ("file", unit) in self._tasks or not self._file(seen):
+            self._tasks.start(("file", unit), self._file_later(seen))
+
+    def on_printed(self, unit: Unit, text: str) -> None:
+        if not (named := witness.named_in(text)):
+            return
+        for attempt in self.desk.journal.attempts(named[0], "trial", "kept"):
+            case = self.case(self.desk.journal.incident(named[0]))
+            if case and witness.marker(attempt) == text:
+                self.desk.journal.revise(attempt, witnessed=True)
+                self._tasks.start(("prove", case.id), self._prove(case, unit, unit.state.run))
+
+    async def _mend(self, case: Case) -> None:
+        self._again.add(case.id)
+        try:
+            while case.id in self._again:
+                self._again.remove(case.id)
+                try:
+                    await flow.mend(case)
+                except StoreError as error:
+                    case.say("problem", f"healing is on hold: {error}")
+                    self._again.add(case.id)
+                    await asyncio.sleep(_STORE_RETRY)
+        except Exception as error:
+            case.escalate(f"mendd failed while mending it ({error!r}); the daemon's log has more")
+            raise
+        finally:
+            self._mending.pop(case.id, None)
+            self._after_mending(case)
+
+    def _after_mending(self, case: Case) -> None:
+        with contextlib.suppress(StoreError):
+            if case.incident.resolution in ("mended", "person"):
+                for unit in case.units:
+                    self._streaks.pop(unit, None)
+                    self._failures.pop(unit, None)
+                if not self._closed:
+                    self._tasks.start(("follow", case.id), self._others_follow(case))
+            if not (task := asyncio.current_task()) or not task.cancelling():
+                self.settle(case.service)
+
+    async def _others_follow(self, case: Case) -> None:
+        """The other replicas take up a kept fix one at a time."""
+        kept = case.journal.attempts(case.id, "kept")[-1]
+        for unit in case.units:
+            old_code = any(case.tree.changed_since(file, unit.state.began) for file in kept.files)
+            if unit is not case.unit and old_code and trial.may_run(unit):
+                unit.send("restart")
+                await unit.until(lambda state: state.phase not in ("stopping", "starting"))
+
+    async def _redo(self, case: Case) -> None:
+        await self.interrupt(case.id)
+        self.mend(case)
+
+    def _on_edit(self, id: int) -> None:
+        case = self.case(self.desk.journal.incident(id))
+        if not case or case.spec.heal == "off":
+            return
+        if current := self.desk.trials.get(id):
+            if current.attempt.outcome == "trial" and not current.intact():
+                self._tasks.start(("redo", id), self._redo(case))
+        elif edits.edited_files(case):
+            if self.desk.journal.exposed():  # It may only be another incident's trial.
+                self.mend(case)
+            else:
+                self._tasks.start(("redo", id), self._redo(case))
+
+    def _read(self, unit: Unit, last: Exit, report: Report) -> Crash:
+        if last.ending == "crashed" and not report.error:
+            secrets = self.desk.secrets(unit.spec)
+            return scene.crash_in(
+                report.output, last.status, unit.spec.cwd, tree_of(unit.spec), secrets
+            )
+        # mendd ended it, or could not start it: whatever it printed is not the reason.
+        return Crash(
+            runtime="unknown",
+            cause="environment" if report.error else "unknown",
+            explanation=f"it could not be started: {report.error}" if report.error else last.reason,
+            fingerprint="not-started" if report.error else last.reason.partition(":")[0],
+            exit_status=last.status,
+        )
+
+    def _belongs_to_a_trial(self, unit: Unit, last: Exit, crash: Crash) -> bool:
+        for current in self.desk.trials.values():
+            attempt, record = current.attempt, current.attempt.trial
+            if attempt.outcome != "trial" or not record:
+                continue
+            if current.unit is unit and current.run and last.run >= current.run:
+                if last.run == current.run:
+                    current.crash = crash
+                return not current.by_person
+            same_code = tree_of(unit.spec).root == attempt.root and attempt.exposed
+            if (
+                same_code
+                and last.at - last.lasted >= record.applied
+                and leads.caused_by(current.case, attempt, crash)
+            ):
+                current.spoiled = f"it crashed {unit.name}: {crash.headline}"
+                current.unit.wake_waiters()
+                return True
+        return False
+
+    def _file(self, seen: Sighting) -> bool:
+        try:
+            case, news = intake.file_crash(self.desk, seen)
+            if case.journal.exposed() and not restoring.restore_leftovers(
+                self.desk, case.tree.root
+            ):
+                self._tasks.start("restore", self._restore_later())
+            if news:
+                self.mend(case)
+            if case.is_open and not case.incident.sources:
+                self._close_on_recovery(case)
+            self.settle(case.service)
+        except StoreError as error:
+            self.desk.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
+            return False
+        return True
+
+    async def _file_later(self, seen: Sighting) -> None:
+        while seen.unit.name in self.desk.supervisor.units:
+            await asyncio.sleep(_STORE_RETRY)
+            if self._file(seen):
+                return
+
+    async def _restore_later(self) -> None:
+        while not restoring.restore_leftovers(self.desk):
+            await asyncio.sleep(_STORE_RETRY)
+
+    def _close_on_recovery(self, case: Case) -> None:
+        """An incident that no fix could answer ends when its service is well again."""
+
+        async def wait() -> None:
+            unit = case.unit
+            while not await _holds(unit, unit.state.run + (0 if unit.state.alive else 1)):
+                pass
+            incident = case.incident
+            rare = incident.crash.cause == "code" and incident.lasted >= unit.spec.window
+            if incident.state == "needs-human" and not rare and not incident.sources:
+                fault = incident.crash.explanation or incident.crash.headline
+                reason = f"it recovered unpatched from: {fault}"
+                case.update(
+                    state="closed", resolution="recovered", reason=reason, ended_at=time.time()
+                )
+                case.say("recovered", reason)
+
+        if not self._closed:
+            self._tasks.start(("recovery", case.id), wait())
+
+    async def _prove(self, case: Case, unit: Unit, run: int) -> None:
+        if await _holds(unit, run, since=time.monotonic()):
+            for attempt in case.journal.attempts(case.id, "kept"):
+                await outcomes.prove(case, attempt, witness.EVIDENCE)
+
+    async def _remove(self, id: int) -> None:
+        await self.interrupt(id)
+        reason = "its service is no longer configured"
+        self.desk.journal.update(
+            id, state="closed", resolution="removed", reason=reason, ended_at=time.time()
+        )
+
+
+async def _holds(unit: Unit, run: int, since: float = 0) -> bool:
+    """Whether this run succeeds, or stays up for its window."""
+
+    def over(state: State) -> bool:
+        return state.last is not None and state.last.run >= run
+
+    state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
+    left = max(state.began, since) + unit.spec.window - time.monotonic()
+    try:
+        async with asyncio.timeout(None if unit.spec.job or unit.spec.schedule else left):
+            state = state if over(state) else await unit.until(over)
+    except TimeoutError:
+        return True
+    return state.last is not None and state.last.ending == "succeeded"

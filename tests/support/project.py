@@ -1,0 +1,171 @@
+"""A scratch project, driven through the installed `mendd` command and its control socket."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+import tomli_w
+
+from mendd.control.client import call, keeper_pid
+from mendd.errors import NoDaemon
+from mendd.home import Home
+from mendd.process.keeper.strays import project_mark, sweep
+
+BIN = Path(sys.executable).parent
+PATIENCE = 40  # seconds; generous, since a passing test never waits this long
+
+
+def wait_for(condition, what="the condition", timeout=PATIENCE):
+    """Return the first truthy value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            if value := condition():
+                return value
+        except (NoDaemon, FileNotFoundError):
+            pass
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Project:
+    def __init__(self, root):
+        root.mkdir(parents=True, exist_ok=True)
+        self.root = root.resolve()
+        self.home = Home(self.root / "config.toml")
+        self.env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        self._spawned = []
+
+    def write(self, name, text):
+        """Text is dedented; bytes are written as they are."""
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+        path.write_bytes(data)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def lines(self, name):
+        return self.read(name).splitlines() if (self.root / name).exists() else []
+
+    def configure(self, tables=None, **services):
+        """Services by keyword; other tables, such as {"model": {...}}, as the first argument."""
+        self.home.config.write_text(tomli_w.dumps((tables or {}) | {"services": services}))
+
+    def mendd(self, *arguments, status=0, **options):
+        """Run a command to its end. `status=None` accepts any exit status."""
+        options = {"cwd": self.root, "env": self.env, "timeout": 90, "text": True} | options
+        command = [BIN / "mendd", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, **options)
+        assert status in (None, done.returncode), f"{arguments}: {done}"
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self.mendd(*arguments, "--json").stdout)
+
+    def spawn(self, *arguments, prefix=(), **options):
+        """Start a command that keeps running. It is killed when the test ends."""
+        options = {"cwd": self.root, "env": self.env, "stdin": subprocess.DEVNULL} | options
+        process = subprocess.Popen([*prefix, BIN / "mendd", *map(str, arguments)], **options)
+        self._spawned.append(process)
+        return process
+
+    def up(self, tables=None, **services):
+        if tables or services:
+            self.configure(tables, **services)
+        self.mendd("up", "--detach")
+        return self
+
+    def call(self, op, **arguments):
+        """Ask the daemon directly, which is quicker than the command."""
+        return call(self.home.socket, op, **arguments)
+
+    def service(self, name):
+        return next(row for row in self.call("status")["services"] if row["name"] == name)
+
+    def wait_state(self, name, *states):
+        def reached():
+            row = self.service(name)
+            return row if row["state"] in states else None
+
+        return wait_for(reached, f"{name} to be {states}")
+
+    def incidents(self, service=None):
+        return [each for each in self.call("incidents") if service in (None, each["service"])]
+
+    def wait_incident(self, *states, service=None):
+        """The newest incident in one of these states."""
+
+        def reached():
+            return [each for each in self.incidents(service) if each["state"] in states]
+
+        return wait_for(reached, f"an incident to be {states}")[-1]
+
+    def feed(self, kind=None):
+        return [each for each in self.call("feed", limit=10_000) if kind in (None, each["kind"])]
+
+    def precedents(self):
+        return self.json("precedents", "list")
+
+    def log(self, name):
+        return (self.home.logs / f"{name}.log").read_text(errors="replace")
+
+    def teach(self, before, after, *options):
+        """Run `before` for its real crash, and teach the fix with `precedents add`."""
+        if not self.home.config.exists():
+            self.configure()
+        old, new = self.write(".lesson/before.py", before), self.write(".lesson/after.py", after)
+        crashed = subprocess.run(
+            [sys.executable, old], capture_output=True, cwd=old.parent, env=self.env
+        )
+        assert crashed.returncode == 1, crashed
+        log = self.write(".lesson/crash.log", crashed.stderr)
+        self.mendd("precedents", "add", "--crash", log, "--before", old, "--after", new, *options)
+
+    def kill_daemon(self):
+        """SIGKILL it, and wait for the next."""
+        old = self.call("ping")["pid"]
+        os.kill(old, signal.SIGKILL)
+        return wait_for(lambda: (new := self.call("ping")["pid"]) != old and new, "a new daemon")
+
+    def kill_keeper(self):
+        os.kill(keeper_pid(self.home.lock), signal.SIGKILL)
+        wait_for(lambda: keeper_pid(self.home.lock) is None, "the keeper to die")
+
+    def close(self):
+        """End all that this project started, and fail if its daemon logged a bug."""
+        try:
+            if pid := keeper_pid(self.home.lock):
+                os.kill(pid, signal.SIGTERM)
+                wait_for(lambda: keeper_pid(self.home.lock) is None, "mendd to stop", 20)
+        finally:
+            for process in self._spawned:
+                process.kill()
+                process.wait()
+            if self.root.exists():
+                sweep(project_mark(str(self.root)))
+        log = self.home.daemon_log.read_text() if self.home.daemon_log.exists() else ""
+        print(log[-20_000:])  # shown if the test failed
+        assert '"level": "error"' not in log
+        assert not any(line.startswith("Traceback") for line in log.splitlines())
