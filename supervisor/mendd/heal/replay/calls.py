@@ -51,8 +51,11 @@ class CallChange:
 
     def _match_keyword(self, binder: Binder, name: str, call: ast.Call) -> str | None:
         old, given = _keywords(self.old)[name].value, _keywords(call).get(name)
+        if given is None and name in self.revalued:
+            return None
         if given is None:
-            return None if name in self.revalued else ""
+            unsaid = self.new_callee and name not in self.renamed and is_literal(old)
+            return f"the new function may assume {name}={ast.unparse(old)}" if unsaid else ""
         if binder.match(old, given.value):
             return ""
         if name in self.revalued or name in self.renamed:
@@ -113,9 +116,7 @@ class CallChange:
         patch.splice(opening, source.end(call), f"({', '.join(texts)})")
 
 
-def _append(
-    writer: Writer, call: ast.Call, items: list[ast.expr | ast.keyword], new: list[str]
-) -> None:
+def _append(writer: Writer, call: ast.Call, items: list[ast.AST], new: list[str]) -> None:
     patch, source = writer.patch, writer.patch.source
     closing = source.end(call) - 1
     if not items:

@@ -90,13 +90,15 @@ class Comparison:
     def _renamed_variables(self) -> dict[str, str]:
         """New names for old, where a person renamed variables along with the fix."""
         olds, news = self.before.variables(self.before.tree), self.after.variables(self.after.tree)
-        return {
-            new.id: old.id
-            for pair in self.pairs.items()
-            for old, new in self.leaves(*pair)
-            if isinstance(old, ast.Name) and isinstance(new, ast.Name)
-            if old.id in olds - news and new.id in news - olds and self.before.home(old.id, old)
-        }
+        leaves = (leaf for pair in self.pairs.items() for leaf in self.leaves(*pair))
+        names = ((self._variable(self.before, a), self._variable(self.after, b)) for a, b in leaves)
+        return {new: old for old, new in names if old in olds - news and new in news - olds}
+
+    @staticmethod
+    def _variable(source: Source, node: ast.AST) -> str:
+        if isinstance(node, ast.arg):
+            return node.arg
+        return node.id if isinstance(node, ast.Name) and source.home(node.id, node) else ""
 
 
 def _statements(source: Source) -> list[ast.stmt]:

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from mendd.crash.model import Frame
 from mendd.heal.replay.compare import Comparison
 from mendd.heal.replay.fault import Fault, faults
-from mendd.heal.replay.flow import origins
+from mendd.heal.replay.flow import definitions, origins
 from mendd.heal.replay.guards import InlineGuard, StatementGuard
 from mendd.heal.replay.headers import Receiver, Undecorate, overfed
 from mendd.heal.replay.imports import import_behind
@@ -18,8 +19,18 @@ from mendd.heal.replay.pattern import Pattern
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.scoping import Declare, ImportModule, Qualify
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.surround import surround
-from mendd.heal.replay.syntax import Function, form, label, last_name, parts, under, within
+from mendd.heal.replay.surround import is_chatter, surround
+from mendd.heal.replay.syntax import (
+    Function,
+    brief,
+    form,
+    is_text,
+    label,
+    last_name,
+    parts,
+    under,
+    within,
+)
 from mendd.memory.precedent import Precedent
 
 
@@ -28,8 +39,30 @@ def derive(precedent: Precedent) -> list[Pattern]:
     change = Comparison(Source(precedent.before), Source(precedent.after))
     for fault in faults(precedent.crash, partial(_locate, precedent, change.before)):
         if patterns := _from_fault(change, fault):
-            return patterns
+            caveat = _loose_end(change, fault)
+            return [replace(pattern, caveat=caveat) for pattern in patterns]
     return []
+
+
+def _loose_end(change: Comparison, fault: Fault) -> str:
+    """A fix that also changed how the result is used is more than replay carries over."""
+    before = change.before
+    statement = before.statement(fault.suspects[0])
+    changed = not change.same(statement, change.pairs.get(statement))
+    if not changed or not isinstance(statement, ast.Assign):
+        return ""
+    results = before.variables(statement.targets[0]) - {"self"}
+    for old, new in change.pairs.items():
+        if before.scope(old) is not before.scope(statement) or old.lineno <= statement.lineno:
+            continue
+        for was, _ in change.leaves(old, new):
+            parent = before.parent(was)
+            used = parent if isinstance(parent, ast.BinOp | ast.Compare | ast.Subscript) else was
+            same_fault = any(change.repeats(was, suspect) for suspect in fault.suspects)
+            wording = is_text(was) and not isinstance(parent, ast.Subscript | ast.Compare)
+            if not (same_fault or wording or is_chatter(old)) and results & before.variables(used):
+                return f"the precedent also changed how the result is used, in `{brief(old)}`"
+    return ""
 
 
 def _locate(precedent: Precedent, before: Source, frame: Frame) -> tuple[Source, int] | None:
@@ -79,10 +112,12 @@ def _from_use(change: Comparison, fault: Fault, use: ast.AST) -> Pattern | None:
         now = change.pairs.get(function)
         if isinstance(now, Function) and len(now.decorator_list) < len(function.decorator_list):
             return Undecorate(fault, use, isinstance(now, ast.AsyncFunctionDef))
-    pair = change.around(use)
-    if pair is None or change.same(*pair):
+    old, new = change.around(use) or (use, None)
+    if new and change.same(old, new):
+        # The fix may have defined the name instead, as in `unicode = str`.
+        new = next((value for value in definitions(after, new) if after.reference(value)), None)
+    if new is None:
         return None
-    old, new = pair
     if before.meanings(old) and after.reference(new):
         return Move(fault, before.meanings(old)[0], after.reference(new), import_behind(after, new))
     if isinstance(new, ast.Attribute) and last_name(new.value) in ("self", "cls"):
@@ -108,18 +143,25 @@ def _inline_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern 
     if isinstance(new, ast.IfExp | ast.BoolOp) and not change.same(old, new):
         tests = [new.test] if isinstance(new, ast.IfExp) else new.values[:-1]
         checked = set().union(*map(change.after.variables, tests))
-        if change.carries(old, new) and checked & change.before.variables(anchor):
+        shielded = not any(change.carries(anchor, test) for test in tests)
+        if shielded and change.carries(old, new) and checked & change.before.variables(anchor):
             return InlineGuard(fault, change, anchor, old, new)
     return None
 
 
 def _at_anchor(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
     old, new = change.around(anchor) or (anchor, None)
-    if new is None or change.carries(anchor, new):
+    if new is None or (change.carries(anchor, new) and not isinstance(old, ast.AugAssign)):
         return None
+    if change.same(old, new):
+        return None
+    if fault.sides and isinstance(old, ast.BinOp) and _is_formatting(new):
+        return _as_conversion(fault, anchor)
+    old, new = _without_negation(old, new)
     around = surround(change, anchor, None)
     olds, news = operands(old), operands(new)
-    if old is anchor and label(old) == label(new) and olds.keys() == news.keys() and not around:
+    alike = label(old) == label(new) and olds.keys() == news.keys()
+    if old is anchor and alike and not around and not change.after.reference(new):
         roles = [role for role in olds if not change.same(olds[role], news[role])]
         callee_kept = last_name(parts(old).get("func", old)) == last_name(
             parts(new).get("func", new)
@@ -130,12 +172,37 @@ def _at_anchor(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | N
     return Reshape(fault, change, anchor, old, new, around)
 
 
-def _value_change(
-    change: Comparison, fault: Fault, old: ast.AST, new: ast.AST
-) -> Reshape | Literal:
+def _is_formatting(node: ast.AST) -> bool:
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.Mod) and is_text(node.left)
+    formats = isinstance(node, ast.Call) and last_name(node.func) == "format"
+    return formats or isinstance(node, ast.JoinedStr)
+
+
+def _as_conversion(fault: Fault, anchor: ast.AST) -> Operand:
+    """Formatting a value into text is `str(value)`, whatever the words around it."""
+    change = Comparison(Source("value"), Source("str(value)"))
+    old, new = (parts(source.tree.body[0])["value"] for source in (change.before, change.after))
+    role = "right" if fault.sides[0] == "str" else "left"
+    return Operand(fault, anchor, role, Reshape(fault, change, None, old, new), upstream=False)
+
+
+def _without_negation(old: ast.AST, new: ast.AST) -> tuple[ast.AST, ast.AST]:
+    """If `not f(a, b)` became `a not in b`, then `f(a, b)` is `a in b`."""
+    negated = isinstance(old, ast.UnaryOp) and isinstance(old.op, ast.Not)
+    if negated and isinstance(new, ast.Compare) and isinstance(new.ops[0], ast.NotIn):
+        return parts(old)["operand"], ast.Compare(new.left, [ast.In()], new.comparators)
+    return old, new
+
+
+def _value_change(change: Comparison, fault: Fault, old: ast.AST, new: ast.AST) -> Pattern:
     values = [each.value for each in (old, new) if isinstance(each, ast.Constant)]
     if len(values) == 2 and isinstance(values[0], str) and isinstance(values[1], str):
         return Literal(fault, values[0], values[1])
+    (was, now), *others = change.leaves(old, new)
+    role = next((role for role, part in operands(old).items() if part is was), None)
+    if role and not others and isinstance(old, ast.Call) and is_text(was) and is_text(now):
+        return Operand(fault, old, role, _value_change(change, fault, was, now), upstream=False)
     return Reshape(fault, change, None, old, new)
 
 
@@ -143,8 +210,8 @@ def _statement_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Patte
     guarded = parts(anchor)["right"] if form(anchor) == ("operator", "divide") else anchor
     if isinstance(anchor, ast.Name):
         return None
-    if isinstance(anchor, ast.For):
-        guarded = anchor.iter
+    if form(anchor) == ("loop",):
+        guarded = operands(anchor)["iter"]
     around = surround(change, anchor, guarded)
     return StatementGuard(fault, change, anchor, around) if around and around.added else None
 

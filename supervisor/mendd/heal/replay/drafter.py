@@ -54,7 +54,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
         agrees = line and frame.source in ("", line[0].strip())
         return (read(frame.file), frame.line) if agrees else None
 
-    reasons = []
+    reasons: list[tuple[bool, int, str]] = []
     for fault in faults(site.crash, locate):
         try:
             if fault.depth == patterns[0].fault.depth:
@@ -78,7 +78,7 @@ def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Fau
         after=_BOM * before.startswith(_BOM) + rewrite(source, matches, broken),
         precedents=(precedent.id,),
         note=f"In the precedent, {summary}. Replayed in {places} place{'s' * (places > 1)}.",
-        doubt=next((match.doubt for match in matches if match.doubt), ""),
+        doubt=next((match.doubt for match in matches if match.doubt), patterns[0].caveat),
     )
 
 
@@ -93,8 +93,8 @@ def _bind(patterns: Sequence[Pattern], fault: Fault) -> list[Match]:
             reason = str(unfit)
     if not found:
         raise Unfit(reason)
-    changed = {match.node for match in found[0]}
-    if not fault.missing(fault.suspects[0]) and any(m[0].node not in changed for m in found):
+    changes = {frozenset(match.node for match in matches) for matches in found}
+    if len(changes) > 1 and not all(map(fault.missing, fault.suspects)):
         raise Unfit("the log does not show which part of the line failed")
     return found[0]
 

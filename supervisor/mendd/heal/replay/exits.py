@@ -1,4 +1,4 @@
-"""Whether an early `return`, `continue` or `break` would skip only what the fault made impossible."""
+"""Whether an early exit would skip only the work that the fault made impossible."""
 
 import ast
 
@@ -44,16 +44,12 @@ def _in_loop(source: Source, node: ast.AST) -> bool:
 
 def written(source: Source, statement: ast.AST) -> set[str]:
     """The variables that a statement assigns, or changes a part of."""
-    stores = (n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", None), ast.Store))
+    stores = [n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", None), ast.Store)]
     found = set().union(*(source.variables(getattr(n, "value", n)) for n in stores))
     call = statement.value if isinstance(statement, ast.Expr) else None
     if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
         found |= source.variables(call.func.value)
-    return found - {"self"} | {a.attr for a in ast.walk(statement) if _stores_attribute(a)}
-
-
-def _stores_attribute(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    return (found - {"self"}) | {n.attr for n in stores if isinstance(n, ast.Attribute)}
 
 
 def reads(statement: ast.AST, names: set[str]) -> bool:
@@ -97,9 +93,10 @@ def result_of(source: Source, node: ast.AST) -> str:
 
 def _is_returned(source: Source, node: ast.AST, inside: list[ast.AST]) -> bool:
     """Scaling and rounding leave an empty result as it is, so they are looked through."""
-    parent = source.parent(node)
-    if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name):
-        key, end = source.key(parent.targets[0]), source.end(parent)
+    parent = node if isinstance(node, ast.AugAssign) else source.parent(node)
+    if isinstance(parent, ast.Assign | ast.AugAssign):
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        key, end = source.key(target), source.end(parent)
         later = [n for n in inside if isinstance(n, ast.Name) and source.start(n) > end]
         return any(_is_returned(source, n, inside) for n in later if source.key(n) == key)
     scaled = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult)

@@ -3,18 +3,28 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
+from types import UnionType
 from typing import Any
 
 from msgspec import Struct
 
 from mendd.crash.model import Crash, Frame, Raised
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import is_literal, is_text, last_name, under
+from mendd.heal.replay.syntax import Comprehension, is_literal, is_text, last_name, under
 
 MESSAGE_LIMIT = 500
-_FALLIBLE = (
-    *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.Await, ast.FormattedValue),
-    *(ast.AugAssign, ast.For, ast.With, ast.Raise, ast.Assign),
+FRAME_LIMIT = 8
+_OPERATOR = ast.BinOp | ast.AugAssign
+_LOOP = ast.For | Comprehension
+# The interpreter's own wording says which operation failed. The first that fits counts.
+_OPERATIONS: tuple[tuple[str, UnionType | type], ...] = (
+    ("subscriptable|indices must be|item assignment", ast.Subscript),
+    ("not supported between", ast.Compare),
+    ("during iteration", _LOOP),
+    ("unsupported operand|can only concatenate|can't concat|can't multiply", _OPERATOR),
+    ("to unpack|cannot unpack", ast.Assign | _LOOP),
+    ("not iterable", _LOOP | ast.Call | ast.Compare),
+    ("", ast.Call | ast.Subscript | ast.Compare | ast.Await | ast.With | ast.Raise | _OPERATOR),
 )
 
 Locate = Callable[[Frame], tuple[Source, int] | None]
@@ -47,6 +57,17 @@ class Fault(Struct, frozen=True, kw_only=True):
     def suggestion(self) -> str:
         return self.said(r"Did you mean:? '(\w+)'")
 
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The types left and right of an operator that refused them. Empty for other faults."""
+        found = (
+            re.search(r"(?:: |instances of )'([\w.]+)' and '([\w.]+)'", self.message)
+            or re.search(r'can only concatenate (\w+) \(not "([\w.]+)"', self.message)
+            or re.search(r"(?=can't concat \w+ to (\w+))can't concat (\w+)", self.message)
+        )
+        names = found.groups() if found else ()
+        return tuple("number" if name in ("int", "float") else name for name in names)
+
     def missing(self, node: ast.AST) -> str:
         """The dotted name that does not exist, if that is what is wrong with `node`."""
         if imported := self.source.imports.get(node):
@@ -64,31 +85,32 @@ def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
     """The crash from each frame that can be placed, deepest first, and then what led to it."""
     last = Raised(type=crash.type, message=crash.message, frames=crash.frames)
     for raised in (last, *crash.chain):
+        own = [at for at, frame in enumerate(raised.frames) if frame.own][-FRAME_LIMIT:]
         fault = None
-        kind, message = raised.type or "", raised.message[:MESSAGE_LIMIT]
-        own = [at for at, frame in enumerate(raised.frames) if frame.own][-8:]
-        for at in own:
-            if place := locate(raised.frames[at]):
-                depth = len(own) - 1 - own.index(at)
-                nodes = _on_line(*place)
-                if depth:
-                    nodes = _calls_of(raised.frames[at + 1].function, nodes)
-                else:
-                    nodes = _able_to_raise(kind, message, place[0], nodes)
-                nodes = _underlined(*place, raised.frames[at], nodes)
-                fault = Fault(
-                    type=kind,
-                    message=message,
-                    source=place[0],
-                    suspects=tuple(nodes if depth else _named_in(message, nodes)),
-                    depth=depth,
-                    caller=fault,
-                )
-            else:
-                fault = None
+        for depth, at in zip(range(len(own) - 1, -1, -1), own, strict=True):
+            place = locate(raised.frames[at])
+            fault = place and Fault(
+                type=raised.type or "",
+                message=raised.message[:MESSAGE_LIMIT],
+                source=place[0],
+                suspects=tuple(_suspects(raised, at, depth, *place)),
+                depth=depth,
+                caller=fault,
+            )
         while fault:
             yield fault
             fault = fault.caller
+
+
+def _suspects(raised: Raised, at: int, depth: int, source: Source, line: int) -> list[ast.AST]:
+    message, nodes = raised.message[:MESSAGE_LIMIT], _on_line(source, line)
+    deeper = raised.frames[at + 1 :]
+    able = [] if depth else _able_to_raise(raised.type or "", message, source, nodes)
+    if deeper:
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        named = [call for call in calls if last_name(call.func) == deeper[0].function]
+        able = [*named] or able or [*calls]
+    return _named_in(message, _underlined(source, line, raised.frames[at], able))
 
 
 def _said(pattern: str, message: str) -> str:
@@ -114,11 +136,6 @@ def _on_line(source: Source, line: int) -> list[ast.AST]:
     return [node for node in source.nodes if is_there(node)]
 
 
-def _calls_of(function: str, nodes: list[ast.AST]) -> list[ast.AST]:
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    return [*([call for call in calls if last_name(call.func) == function] or calls)]
-
-
 def _able_to_raise(kind: str, message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
     """The nodes that the language allows to fail in this way."""
     if kind in ("ImportError", "ModuleNotFoundError"):
@@ -136,31 +153,25 @@ def _able_to_raise(kind: str, message: str, source: Source, nodes: list[ast.AST]
     if keyword := _keyword(message):
         calls = (node for node in nodes if isinstance(node, ast.Call))
         return [call for call in calls if any(k.arg in (keyword, None) for k in call.keywords)]
-    return [node for node in nodes if _may_fail(kind, message, node)]
+    return [node for node in nodes if may_fail(kind, message, node)]
 
 
-def _may_fail(kind: str, message: str, node: ast.AST) -> bool:
-    if isinstance(node, ast.Assign):
-        return "unpack" in message
+def may_fail(kind: str, message: str, node: ast.AST) -> bool:
     if kind == "ZeroDivisionError" and isinstance(node, ast.BinOp | ast.AugAssign):
         left, right = (
             (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
         )
         divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
         return divides and not is_text(left) and not is_literal(right)
-    if kind == "KeyError" and isinstance(node, ast.Subscript):
-        return not isinstance(node.slice, ast.Constant) or repr(node.slice.value) == message
-    if kind in ("KeyError", "IndexError") or "subscriptable" in message:
-        return isinstance(node, ast.Subscript) or (
-            isinstance(node, ast.Call) and last_name(node.func) in ("pop", "remove", "choice")
-        )
+    if kind in ("KeyError", "IndexError") and isinstance(node, ast.Subscript):
+        if kind == "KeyError" and isinstance(node.slice, ast.Constant):
+            return message in ("", repr(node.slice.value))
+        return not isinstance(node.slice, ast.Slice)
+    if kind in ("KeyError", "IndexError"):
+        return isinstance(node, ast.Call) and last_name(node.func) in ("pop", "popleft", "remove")
     if kind == "ZeroDivisionError":
         return isinstance(node, ast.Call) and last_name(node.func) == "divmod"
-    if re.search("unsupported operand|can only concatenate|can't concat", message):
-        return isinstance(node, ast.BinOp | ast.AugAssign) or (
-            isinstance(node, ast.Call) and last_name(node.func) == "sum"
-        )
-    return isinstance(node, _FALLIBLE) and not isinstance(node, ast.FormattedValue)
+    return isinstance(node, next(kinds for said, kinds in _OPERATIONS if re.search(said, message)))
 
 
 def _underlined(source: Source, line: int, frame: Frame, nodes: list[ast.AST]) -> list[ast.AST]:

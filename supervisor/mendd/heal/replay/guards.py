@@ -7,16 +7,16 @@ from functools import cached_property, partial
 
 from mendd.heal.replay import exits
 from mendd.heal.replay.compare import Comparison
-from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.fault import Fault, may_fail
 from mendd.heal.replay.flow import is_repeatable, kind
-from mendd.heal.replay.kinship import check_callee, check_owner
+from mendd.heal.replay.kinship import check_callee, check_owner, check_use, same_callee
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.subjects import Subjects, bind_subjects
 from mendd.heal.replay.surround import Surround, bind_targets, check_reached
 from mendd.heal.replay.syntax import Exit, brief, form, is_head, is_none, last_name, within
-from mendd.heal.replay.values import doubt_default, doubt_result
+from mendd.heal.replay.values import doubt_default, doubt_result, doubt_term
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,20 @@ class Guard(Pattern):
     anchor: ast.AST
 
     def at(self, source: Source, node: ast.AST) -> Match | None:
-        fault = Fault(type=self.fault.type, message="", source=source, suspects=(node,))
-        return self._match(fault, node) if form(node) == form(self.anchor) else None
+        anchor, error = self.anchor, self.fault.type
+        if form(node) != form(anchor):
+            return None
+        if isinstance(node, ast.Call) and isinstance(anchor, ast.Call):
+            if not same_callee(self.change.before, anchor, source, node):
+                return None
+        elif isinstance(node, ast.BinOp | ast.Subscript) and not may_fail(error, "", node):
+            return None
+        return self._match(Fault(type=error, message="", source=source, suspects=(node,)), node)
 
     def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
         if form(node) != form(self.anchor):
             return []
+        check_use(self.fault, self.anchor, fault, node)
         doubt = ""
         if isinstance(node, ast.Call) and isinstance(self.anchor, ast.Call):
             doubt = check_callee(self.fault, self.anchor, fault, node)
@@ -38,6 +46,8 @@ class Guard(Pattern):
             doubt = check_owner(self.fault, fault)
             if fault.owner != "NoneType" and node.attr != last_name(self.anchor):
                 return []
+        if fault.depth:
+            doubt = "the check is in a caller, and may not be about the value that was at fault"
         return [self._match(fault, node).doubting(doubt)]
 
     @abstractmethod
@@ -78,9 +88,14 @@ class InlineGuard(Guard):
             subjects.bound[self.change.before.key(self.old)] = extent
             patch.replace(extent, subjects.writer(patch, extent).write(new), new)
 
+        match = Match(source, node, write)
+        if value is None:
+            return match
         kept = exits.result_of(source, extent) == exits.DIRECT
-        return Match(
-            source, node, write, self._doubt_value(value, fault, node, kept and bool(value))
+        new_term = not doubt_term(value, self.change.before, self.old)
+        return match.doubting(
+            self._doubt_value(value, fault, node, kept),
+            doubt_term(value, source, extent) if new_term else "",
         )
 
 
@@ -161,12 +176,8 @@ class StatementGuard(Guard):
                 text = f"{writer.write(value)} if {writer.write(test)} else {text}"
             patch.replace(node, text, ast.IfExp(test, value, value))
 
-        parent = source.parent(node)
-        shifted = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add | ast.Sub)
         doubt = self._doubt_value(value, fault, node, kept=False)
-        if shifted and kind(source, parent) != "str":
-            doubt = doubt or f"{brief(value)} stands for one term here, not for the whole result"
-        return Match(source, node, write, doubt)
+        return Match(source, node, write, doubt).doubting(doubt_term(value, source, node))
 
     def _last_covered(self, source: Source, node: ast.AST) -> ast.stmt:
         """A wrapper that skips the statement must also skip those that need what it gives."""
@@ -179,6 +190,8 @@ class StatementGuard(Guard):
             if isinstance(around.core, ast.Assign) and not self._way_out:
                 _check_same_extent(self.change.before, self.anchor, source, node)
             return last
+        if _does_more(source, node) and not _does_more(self.change.before, self.anchor):
+            raise Unfit("skipping the statement would skip other work that is in it")
         first, block = last, source.block(last)
         fresh = {n.id for n in within(first) if isinstance(n, ast.Name) and _only_here(source, n)}
         for later in block[block.index(first) + 1 :]:
@@ -204,6 +217,13 @@ class StatementGuard(Guard):
                 writer.texts[subject] = variable
         writer.declare(self.around.added)
         self.around.write(writer, statement, last)
+
+
+def _does_more(source: Source, node: ast.AST) -> bool:
+    """Whether the node's statement is a block, or a call that the node only feeds."""
+    statement = source.statement(node)
+    feeds = isinstance(statement, ast.Expr) and statement.value is not _chain(source, node)
+    return feeds or (hasattr(statement, "body") and statement is not node)
 
 
 def _only_here(source: Source, name: ast.Name) -> bool:

@@ -13,7 +13,7 @@ from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import Function, brief, needs_brackets, own_nodes
 from mendd.heal.replay.template import Writer
 
-_ONE_TOO_MANY = r"(\w+)\(\) takes (\d+) positional arguments? but (\d+) w"
+_ONE_TOO_MANY = r"(\w+)\(\) takes (?:from \d+ to )?(\d+) positional arguments? but (\d+) w"
 
 
 @dataclass(frozen=True)

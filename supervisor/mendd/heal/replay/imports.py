@@ -1,8 +1,10 @@
 """Naming imported things in the file's own style, and keeping its imports in step."""
 
 import ast
+import builtins
 
 from mendd.heal.replay.patch import Patch, Unfit
+from mendd.heal.replay.pattern import is_fallback
 from mendd.heal.replay.source import Import, Source
 from mendd.heal.replay.syntax import is_docstring, under
 
@@ -73,7 +75,8 @@ def _add(patch: Patch, how: Import, at: ast.AST) -> Import:
     choices = [how, Import(how.module)] if how.name and not how.module.startswith(".") else [how]
     choices.append(Import(how.module, how.name, how.loads.strip(".").replace(".", "_") + "_"))
     for choice in choices:
-        if _all_mean(source, source.bindings(choice.local, at), choice.meaning):
+        free = _all_mean(source, source.bindings(choice.local, at), choice.meaning)
+        if free and not hasattr(builtins, choice.local):
             _insert(patch, choice, at)
             return choice
     raise Unfit(f"the name {how.local} already means something else here")
@@ -119,7 +122,8 @@ def drop_orphans(before: Source, after: Source, broken: set[str]) -> str:
     gone = set()
     for alias, each in after.imports.items():
         needed = (each, after.start(alias)) in is_used
-        if any(under(each.loads, name) for name in broken):
+        fails = any(under(each.loads, name) for name in broken)
+        if fails and not (needed and is_fallback(after, alias)):
             if needed or each.local in quoted:
                 raise Unfit(f"{each.local} is also used in a way that the precedent does not show")
             gone.add(alias)
@@ -134,7 +138,7 @@ def drop_orphans(before: Source, after: Source, broken: set[str]) -> str:
 
 
 def _used(source: Source) -> set[tuple[Import, int]]:
-    """Each import that is read, with its place. `import a.b` answers for `a.b.c`, not `import a`."""
+    """Each import that is read, with its place. `a.b.c` reads `import a.b`, not `import a`."""
     locals_ = {each.local for each in source.imports.values()}
     found = set()
     for node in source.nodes:

@@ -1,4 +1,4 @@
-"""Whether a crash is really the precedent's fault. Each check raises Unfit, or returns any doubt."""
+"""Whether a crash is really of the precedent's kind. Checks raise Unfit, or return any doubt."""
 
 import ast
 import builtins
@@ -8,7 +8,7 @@ from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import called
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import last_name
+from mendd.heal.replay.syntax import is_head, last_name
 
 _SCALARS = {"NoneType", "str", "bytes", "number", "bool"}
 _TYPE_NAME = re.compile(
@@ -24,6 +24,8 @@ def check_message(lesson: Fault, fault: Fault) -> str:
     if lesson.type in ("ZeroDivisionError", "KeyError", "IndexError", *_IMPORTS):
         return ""
     if lesson.keyword and fault.keyword:
+        return ""
+    if lesson.sides and sorted(lesson.sides) == sorted(fault.sides):
         return ""
     ours, theirs = _words(lesson.message), _words(fault.message)
     if len(ours & theirs) < 0.4 * min(len(ours), len(theirs)):
@@ -75,7 +77,9 @@ def check_owner(lesson: Fault, fault: Fault, member: str = "") -> str:
                 return ""
             if not node.bases:
                 raise Unfit(said)
-    return said
+    # Many classes have a `close` or an `append`. Few mean different things by `has_key`.
+    lacking = fault.said(r"has no attribute '(\w+)'")
+    return "" if len(lacking) >= 8 or re.search("[a-z][_A-Z]", lacking) else said
 
 
 def _family(source: Source, name: str) -> set[str]:
@@ -86,6 +90,28 @@ def _family(source: Source, name: str) -> set[str]:
             family |= {last_name(base) for base in node.bases}
     named = (source.reference(node) for node in source.nodes if last_name(node) in family)
     return (family | {each.rpartition(".")[0] for each in named}) - {"", "builtins", "object"}
+
+
+def check_use(lesson: Fault, old: ast.AST, fault: Fault, node: ast.AST) -> None:
+    """A missing key is mended one way where its value is read, and another where it is updated."""
+    if fault.type == "KeyError":
+        ours, theirs = _use(lesson.source, old), _use(fault.source, node)
+        if ours != theirs:
+            raise Unfit(f"the precedent's missing entry was {ours}, and this one is {theirs}")
+
+
+def _use(source: Source, node: ast.AST) -> str:
+    parent = source.parent(node)
+    if isinstance(parent, ast.AugAssign) and parent.target is node:
+        return "added to"
+    call = source.parent(parent) if isinstance(parent, ast.Attribute) else None
+    stored = is_head(node, parent) and isinstance(getattr(parent, "ctx", None), ast.Store)
+    if stored or (is_head(node, parent) and call and isinstance(source.parent(call), ast.Expr)):
+        return "filled"
+    statement = source.statement(node)
+    if isinstance(statement, ast.Assign) and source.key(statement.targets[0]) == source.key(node):
+        return "added to"
+    return "read"
 
 
 def same_callee(before: Source, old: ast.Call, source: Source, call: ast.Call) -> bool:

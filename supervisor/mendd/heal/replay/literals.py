@@ -4,12 +4,12 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import partial
-from os.path import commonprefix
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.source import Source
+from mendd.heal.replay.syntax import shared_start
 
 _QUOTED = re.compile(r"""([a-zA-Z]{0,2}("{3}|'{3}|"|'))(.*)\2""", re.DOTALL)
 _LENGTH_LIMIT = 500
@@ -38,8 +38,8 @@ class Literal(Pattern):
         return Match(source, node, partial(_set, node, value)) if value else None
 
     def _edited(self, value: str) -> str:
-        head = len(commonprefix([self.old, self.new]))
-        tail = len(commonprefix([self.old[head:][::-1], self.new[head:][::-1]]))
+        head = shared_start(self.old, self.new)
+        tail = shared_start(self.old[head:][::-1], self.new[head:][::-1])
         was, now = (text[head : len(text) - tail] for text in (self.old, self.new))
         if was and value.count(was) == 1 and (not now or len(was) > 1):
             return value.replace(was, now) or self.new

@@ -21,8 +21,9 @@ def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> li
     names = {*source.meanings(node), *(_name(source, place) for place in places)}
     siblings, doubt = _siblings(moves, sorted(names), fault, missing)
     usable = [p for p in (*patterns, *siblings) if p.certain]
-    matches = [_first_match(usable, source, node, find_all=False)]
-    matches += [_first_match(usable, source, place, find_all=True) for place in places[1:]]
+    # Where an import fails, even uses that expect trouble must change, for the import is to go.
+    forced = [p for p in places if p is node or (node in source.imports and p not in aliases)]
+    matches = [_first_match(usable, source, place, place in forced) for place in places]
     found = [match for match in matches if match]
     if not found or (not matches[0] and node not in source.imports):
         return []
@@ -35,13 +36,13 @@ def _name(source: Source, node: ast.AST) -> str:
 
 
 def _first_match(
-    patterns: Sequence[Pattern], source: Source, node: ast.AST, find_all: bool
+    patterns: Sequence[Pattern], source: Source, node: ast.AST, forced: bool
 ) -> Match | None:
     for pattern in patterns:
         root = pattern.root_for(source, node) if isinstance(pattern, Reshape) else node
         if root is None or (isinstance(pattern, Reshape) and node in source.imports):
             continue
-        found = find(pattern, source, [root]) if find_all else [pattern.at(source, root)]
+        found = [pattern.at(source, root)] if forced else find(pattern, source, [root])
         if found and found[0]:
             return found[0]
     return None

@@ -1,17 +1,17 @@
 """A name that moved to another module or was renamed."""
 
 import ast
+import re
 import sys
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import partial
-from os.path import commonprefix
 
 from mendd.heal.replay.imports import remove_aliases, spell, uses
 from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.source import Import, Source
-from mendd.heal.replay.syntax import under
+from mendd.heal.replay.syntax import shared_start, under
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def by_analogy(old: str, new: str, name: str) -> str:
     """`old` is to `new` as `name` is to the result, by a change at one end. Empty if none fits."""
     for step in (1, -1):
         a, b, c = old[::step], new[::step], name[::step]
-        shared = len(commonprefix([a, b]))
+        shared = shared_start(a, b)
         keep = min(shared, len(a) - 4)  # a short ending says too little, so take in its context
         if shared >= 3 and keep > 0 and c.endswith(a[keep:]) and c != a[keep:]:
             return (c.removesuffix(a[keep:]) + b[keep:])[::step]
@@ -116,7 +116,9 @@ def by_analogy(old: str, new: str, name: str) -> str:
 
 
 def is_typo(name: str, suggestion: str) -> bool:
-    return SequenceMatcher(None, name.lower(), suggestion.lower()).ratio() > 0.85
+    a, b = (re.sub(r"[-_\d]", "", each.lower()) for each in (name, suggestion))
+    numbered = a == b and re.findall(r"\d", name) != re.findall(r"\d", suggestion)
+    return not numbered and SequenceMatcher(None, a, b).ratio() > 0.85
 
 
 def exists(name: str) -> bool | None:

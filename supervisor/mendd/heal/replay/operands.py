@@ -5,20 +5,21 @@ from dataclasses import dataclass
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import definitions, kind, origins
-from mendd.heal.replay.kinship import check_callee, check_owner
+from mendd.heal.replay.kinship import check_callee, check_owner, check_use
 from mendd.heal.replay.literals import Literal
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import form, is_literal, last_name, own_nodes, parts
+from mendd.heal.replay.syntax import Comprehension, form, is_literal, last_name, own_nodes, parts
+from mendd.heal.replay.values import doubt_default
 
 
 @dataclass(frozen=True)
 class Operand(Pattern):
     anchor: ast.AST
     role: str  # which part of the anchor, or "receiver" for the object of a method
-    inner: Reshape | Literal
+    inner: Pattern  # the change to the value
     upstream: bool  # the precedent changed the value where it was made
 
     @property
@@ -32,55 +33,66 @@ class Operand(Pattern):
             ours = self.fault.source.reference(self.anchor.func) or last_name(self.anchor.func)
             if ours != (source.reference(node.func) or last_name(node.func)):
                 return None
-        value = operands(node).get(self.role)
+        value = self._operand(node, self.role)
         return self.inner.at(source, value) if value else None
 
+    def _operand(self, node: ast.AST, role: str) -> ast.AST | None:
+        values = operands(node)
+        if role not in values and isinstance(self.anchor, ast.Call):
+            # One call passes by name what the other passes by position.
+            unmatched = [r for r in values if r not in operands(self.anchor) and r != "receiver"]
+            role = unmatched[0] if len(unmatched) == 1 and role != "receiver" else role
+        return values.get(role)
+
     def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
-        if isinstance(self.inner, Literal) and type(node) is type(self.anchor):
-            return self._at_literal(self.inner, fault, node)
-        anywhere = self.upstream and self.role != "receiver" and self._is_awaited
-        if form(node) != form(self.anchor) and not anywhere:
+        inner, role = self.inner, self.role
+        if form(node) != form(self.anchor):
             return []
-        value = operands(node).get(self.role)
-        if value is None and isinstance(node, ast.Call) and len(parts(node)) == 2:
-            value = [*parts(node).values()][1]
-        if value is None or isinstance(self.inner, Literal):
+        if isinstance(inner, Literal):
+            return self._at_literal(inner, fault, node)
+        if fault.sides and fault.sides != self.fault.sides:
+            role = _other_side(node, role)
+        value = self._operand(node, role)
+        if value is None:
             return []
-        doubt = self._check_operation(fault, node)
-        wraps = self.inner.change.carries(self.inner.old, self.inner.new)
-        find = self._wrap if wraps else self._rewrite
-        return [match.doubting(doubt) for match in find(self.inner, fault, value)]
+        doubt = self._check_operation(fault, node, role)
+        if isinstance(inner, Reshape) and inner.change.carries(inner.old, inner.new):
+            if fault.sides and is_literal(value):
+                raise Unfit("the value that the precedent converts is written out here")
+            matches = self._wrap(inner, fault, value)
+        else:
+            matches = self._rewrite(inner, fault, value)
+        return [match.doubting(doubt) for match in matches]
 
-    @property
-    def _is_awaited(self) -> bool:
-        return isinstance(self.inner, Reshape) and isinstance(self.inner.new, ast.Await)
-
-    def _check_operation(self, fault: Fault, node: ast.AST) -> str:
+    def _check_operation(self, fault: Fault, node: ast.AST, role: str) -> str:
+        if self.upstream:
+            check_use(self.fault, self.anchor, fault, node)
         if isinstance(node, ast.Call) and isinstance(self.anchor, ast.Call):
             return check_callee(self.fault, self.anchor, fault, node)
         if isinstance(node, ast.Attribute):
             return check_owner(self.fault, fault)
-        if form(node) != ("operator", "Add"):
+        if not fault.sides or sorted(fault.sides) != ["number", "str"]:
             return ""
-        # `a + b` may be meant as text or as a sum: only its other side tells.
-        other = "left" if self.role == "right" else "right"
-        ours = kind(self.fault.source, parts(self.anchor)[other])
-        theirs = kind(fault.source, parts(node)[other])
-        if ours and theirs and ours != theirs:
-            raise Unfit(f"the precedent adds to {ours}, and this adds to {theirs}")
-        return "nothing shows whether text or a sum is meant" if ours and not theirs else ""
+        # Text and a number may be meant as text or as a sum: only the other side tells.
+        ours = kind(self.fault.source, parts(self.anchor)[_other_side(self.anchor, self.role)])
+        theirs = kind(fault.source, parts(node)[_other_side(node, role)])
+        unclear = ours and not theirs and form(node) == ("operator", "Add")
+        return "nothing shows whether text or a sum is meant" if unclear else ""
 
     def _wrap(self, inner: Reshape, fault: Fault, value: ast.AST) -> list[Match]:
-        source = fault.source
+        source, doubt = fault.source, ""
+        if isinstance(inner.new, ast.BoolOp):
+            fallback = inner.new.values[-1]
+            doubt = doubt_default((inner.change.after, inner.old), fallback, source, value)
+        if fault.sides and kind(source, value) == "str" and _is_wording(value):
+            raise Unfit("the text is wording, not a number")
         made = definitions(source, value) if self.upstream else []
         if len(made) == 1 and not is_literal(made[0]) and isinstance(value, ast.Name):
             value = made[0]
-        if is_literal(value) and not is_literal(inner.old):
-            return []
         match = inner.at(source, value)
-        return [match] if match else []
+        return [match.doubting(doubt)] if match else []
 
-    def _rewrite(self, inner: Reshape, fault: Fault, value: ast.AST) -> list[Match]:
+    def _rewrite(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
         found = [inner.at(*origin) for origin in origins(fault.source, value, fault.caller)]
         matches = [match for match in found if match]
         if len(matches) != 1:
@@ -101,7 +113,19 @@ class Operand(Pattern):
         return [*found.values()]
 
 
+def _other_side(node: ast.AST, role: str) -> str:
+    right = "comparators 0" if isinstance(node, ast.Compare) else "right"
+    return right if role == "left" else "left"
+
+
+def _is_wording(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp | ast.JoinedStr)
+
+
 def operands(node: ast.AST) -> dict[str, ast.AST]:
+    """The values that an operation is given, by role."""
+    if isinstance(node, ast.For | Comprehension):
+        return {"iter": node.iter if isinstance(node, ast.For) else node.generators[0].iter}
     found = parts(node)
     if isinstance(node, ast.Call):
         del found["func"]

@@ -26,7 +26,7 @@ class Patch:
 
     def text(self, node: ast.AST) -> str:
         """A node's text, with the edits made inside it so far."""
-        self._check_place(node)
+        self.check_place(node)
         return self.between(self.source.start(node), self.source.end(node))
 
     def between(self, start: int, end: int) -> str:
@@ -57,7 +57,7 @@ class Patch:
     def replace(self, node: ast.AST, text: str, shape: ast.AST | None = None) -> None:
         """`shape` is the syntax of `text`, which says whether it needs brackets here."""
         source = self.source
-        self._check_place(node)
+        self.check_place(node)
         start, end = source.start(node), source.end(node)
         parent = source.parent(node)
         bracketed = source.text[start - 1 : start] + source.text[end : end + 1] == "()"
@@ -72,7 +72,7 @@ class Patch:
                     text = text.replace(quote, "'" if quote == '"' else '"')
         self.splice(start, end, text)
 
-    def _check_place(self, node: ast.AST) -> None:
+    def check_place(self, node: ast.AST) -> None:
         """Before 3.12, Python misplaces some of the expressions inside f-strings."""
         if any(isinstance(outer, ast.FormattedValue) for outer in self.source.outward(node)):
             try:

@@ -3,7 +3,7 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.patch import Patch, Unfit
@@ -27,6 +27,7 @@ class Match:
 @dataclass(frozen=True)
 class Pattern(ABC):
     fault: Fault  # the precedent's own
+    caveat: str = field(default="", kw_only=True)  # a doubt that holds wherever it is applied
 
     @property
     @abstractmethod

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 
 from mendd.heal.replay.calls import CallChange
 from mendd.heal.replay.compare import Comparison
 from mendd.heal.replay.fault import Fault
-from mendd.heal.replay.flow import definitions, kind
-from mendd.heal.replay.imports import root_of
-from mendd.heal.replay.kinship import check_callee, check_owner, same_callee
+from mendd.heal.replay.flow import is_repeatable
+from mendd.heal.replay.kinship import check_callee, check_owner, check_use, same_callee
+from mendd.heal.replay.members import rename_member, same_receivers
+from mendd.heal.replay.moves import by_analogy
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern, find
 from mendd.heal.replay.source import Source
@@ -63,10 +65,17 @@ class Reshape(Pattern):
             before, old = self.change.before, self._call.old
             if not isinstance(node, ast.Call) or not same_callee(before, old, source, node):
                 return None
+        if self.any_callee or (isinstance(self.anchor, ast.Call) and self._is_about_signature):
+            return self._match(source, node) if self._has_bad_signature(node) else None
         return self._match(source, node)
 
+    def _has_bad_signature(self, node: ast.AST) -> bool:
+        """The call passes the keyword that is refused, or no more than the one that lacked any."""
+        given, allowed = parts(node).keys(), parts(self.old).keys()
+        return f"{self.fault.keyword}=" in given if self.fault.keyword else given <= allowed
+
     def _match(self, source: Source, node: ast.AST) -> Match | None:
-        before, after = self.change.before, self.change.after
+        before = self.change.before
         if not isinstance(node, ast.stmt if isinstance(self.old, ast.stmt) else ast.expr):
             return None
         binder = Binder(before, source, self.anchor or before.tree, self._carried, self._is_member)
@@ -79,13 +88,23 @@ class Reshape(Pattern):
             doubt = ""
         if doubt is None:
             return None
+        had = keys_in(before, [self.old])
+        for key, part in binder.bound.items():
+            if self._carried[key] > had[key] and not is_repeatable(source, part):
+                raise Unfit(f"the fix would run `{brief(part)}` twice")
         if isinstance(self.old, ast.expr) and self._unwraps:
             ours, theirs = _role(before, self.old), _role(source, node)
             doubt = doubt or ("" if ours == theirs else "the result is used in another way here")
-        if isinstance(self.anchor, ast.Subscript) and isinstance(self.new, ast.Call):
-            for value in self.new.args[1:]:
-                doubt = doubt or doubt_default((after, self.anchor), value, source, node)
-        return Match(source, node, partial(self._write, binder, node), doubt)
+        return Match(source, node, partial(self._write, binder, node), doubt).doubting(
+            self._doubt_lookup(source, node)
+        )
+
+    def _doubt_lookup(self, source: Source, node: ast.AST) -> str:
+        """For `d[k]` that became a call with a default."""
+        if not isinstance(self.old, ast.Subscript) or not isinstance(self.new, ast.Call):
+            return ""
+        value = self.new.args[1] if self.new.args[1:] else ast.Constant(None)
+        return doubt_default((self.change.after, self.old), value, source, node)
 
     @cached_property
     def _carried(self) -> Counter[Hashable]:
@@ -116,9 +135,7 @@ class Reshape(Pattern):
         if self._call and isinstance(node, ast.Call):
             self._call.write(writer, node)
         elif self._renames:
-            end = source.end(node)
-            patch.text(node)  # refuses what Python misplaces
-            patch.splice(end - len(last_name(node)), end, last_name(self.new))
+            rename_member(node, last_name(self.new), patch)
         elif getattr(self.old, "body", None) and isinstance(self.old, ast.stmt):
             self._write_header(writer, node)
         else:
@@ -140,8 +157,8 @@ class Reshape(Pattern):
 
     def root_for(self, source: Source, node: ast.AST) -> ast.AST | None:
         """What stands to `node` as the old code stands to the anchor."""
-        outward = zip(self.change.before.outward(self.anchor or self.old), source.outward(node))
-        return next((theirs for ours, theirs in outward if ours is self.old), None)
+        steps = [*self.change.before.outward(self.anchor or self.old)].index(self.old)
+        return next(islice(source.outward(node), steps, None), None)
 
     def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
         source, root = fault.source, self.root_for(fault.source, node)
@@ -149,28 +166,51 @@ class Reshape(Pattern):
             return []
         if isinstance(self.anchor, ast.Call) and self._call and not self._call.new_callee:
             return self._at_call(fault, root)
+        if self._is_member and last_name(node) != last_name(self.anchor or node):
+            return self._at_sibling(fault, node)
         match = self.at(source, root)
-        if match is None or not self._is_member:
-            others = find(self, source) if match and self.certain else []
-            return [match, *others] if match else []
-        if last_name(node) != last_name(self.anchor or node):
+        if match is None:
             return []
+        if isinstance(self.old, ast.Subscript):
+            check_use(self.fault, self.old, fault, root)
+        if not self._is_member:
+            return [match, *(find(self, source) if self.certain else [])]
         doubt = check_owner(self.fault, fault, last_name(self.new) if self._renames else "")
-        alike = [self.root_for(source, each) for each in _same_receivers(fault, node)]
+        alike = [self.root_for(source, each) for each in same_receivers(fault, node)]
         return [match.doubting(doubt), *find(self, source, filter(None, alike))]
+
+    def _at_sibling(self, fault: Fault, node: ast.AST) -> list[Match]:
+        """If `iteritems` became `items`, then the same class's `itervalues` became `values`."""
+        name = by_analogy(last_name(self.old), last_name(self.new), last_name(node))
+        if not (self._renames and name and fault.owner == self.fault.owner):
+            return []
+        places = [node, *same_receivers(fault, node)]
+        return [Match(fault.source, each, partial(rename_member, each, name)) for each in places]
 
     def _at_call(self, fault: Fault, call: ast.AST) -> list[Match]:
         source, change = fault.source, self._call
-        if not isinstance(call, ast.Call) or not change or not (match := self._match(source, call)):
+        if not isinstance(call, ast.Call) or not change:
             return []
         if fault.keyword and fault.keyword not in change.dropped:
             raise Unfit(f"the precedent says nothing about the keyword {fault.keyword}")
+        match = self._match(source, call) or self._in_caller(fault, call)
+        if match is None:
+            return []
         match = match.doubting(check_callee(self.fault, change.old, fault, call))
-        if not self._is_about_signature or not source.reference(call.func):
+        if match.node is not call or not (self._is_about_signature and source.reference(call.func)):
             return [match]
         calls = (node for node in source.nodes if isinstance(node, ast.Call))
         twins = (c for c in calls if source.reference(c.func) == source.reference(call.func))
         return [match, *find(replace(self, any_callee=True), source, twins)]
+
+    def _in_caller(self, fault: Fault, call: ast.Call) -> Match | None:
+        """The keyword may only pass through here, in the function's own `**kwargs`."""
+        function, caller = fault.source.function(call), fault.caller
+        rest = function.args.kwarg if function else None
+        passed = [last_name(each.value) for each in call.keywords if each.arg is None]
+        if not (fault.keyword and rest and rest.arg in passed and caller and caller.suspects):
+            return None
+        return self._match(caller.source, caller.suspects[0]) if not caller.suspects[1:] else None
 
 
 def _role(source: Source, node: ast.AST) -> str:
@@ -178,31 +218,3 @@ def _role(source: Source, node: ast.AST) -> str:
     if parent is None or is_head(node, parent):
         return "head"
     return next((role for role, part in parts(parent).items() if part is node), "")
-
-
-def _same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
-    """The other uses of a missing member whose object is plainly of the same class."""
-    source = fault.source
-    if not isinstance(failed, ast.Attribute):
-        return []
-
-    def makers(node: ast.AST) -> set[Hashable]:
-        values = definitions(source, node) or [node]
-        return {source.key(v.func) if isinstance(v, ast.Call) else v for v in values}
-
-    def region(node: ast.AST) -> ast.AST | None:
-        root = root_of(node)
-        if last_name(root) == "self":
-            return next((o for o in source.outward(node) if isinstance(o, ast.ClassDef)), None)
-        return source.home(last_name(root), root)
-
-    def is_alike(other: ast.AST) -> bool:
-        ours = failed.value
-        if source.key(other) == source.key(ours) and region(other) is region(ours):
-            return len(makers(other)) == 1
-        made = makers(other)
-        same_maker = made == makers(ours) and all(isinstance(each, str) for each in made)
-        return same_maker or kind(source, other) == fault.owner
-
-    named = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == failed.attr)
-    return [each for each in named if each is not failed and is_alike(each.value)]

@@ -10,8 +10,15 @@ from mendd.heal.replay.flow import definitions
 from mendd.heal.replay.operands import operands
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import is_literal, is_text, last_name, within
+from mendd.heal.replay.syntax import form, is_literal, is_text, last_name, within
 from mendd.heal.replay.template import Binder, Writer
+
+_ZERO_TESTS: dict[tuple[type, str], type[ast.cmpop]] = {
+    (ast.LtE, "0"): ast.Eq,
+    (ast.Lt, "1"): ast.Eq,
+    (ast.Gt, "0"): ast.NotEq,
+    (ast.GtE, "1"): ast.NotEq,
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Subjects:
     after: Source
     bound: dict[Hashable, ast.AST]
     needed: list[tuple[str, ast.AST]]  # what the guard reads, each with the precedent's name for it
-    limits: dict[ast.AST, str | None]  # numbers in the guard that follow from the index
+    limits: dict[ast.AST, ast.AST]  # tests in the guard, fitted to the new index or divisor
 
     def writer(self, patch: Patch, at: ast.AST) -> Writer:
         writer = Writer(patch, self.after, self.bound, at)
@@ -47,6 +54,8 @@ def bind_subjects(
         if target and not covered:
             needed[target] = last_name(each) or "value"
     limits = _limits(after, anchor, node, mentioned)
+    if form(node) == ("operator", "divide"):
+        limits |= _zero_tests(after, source, binder.bound, mentioned)
     return Subjects(after, binder.bound, [(name, n) for n, name in needed.items()], limits)
 
 
@@ -105,7 +114,7 @@ def _index(node: ast.AST) -> int | None:
 
 def _limits(
     after: Source, anchor: ast.AST, node: ast.AST, mentioned: list[ast.AST]
-) -> dict[ast.AST, str | None]:
+) -> dict[ast.AST, ast.AST]:
     """A check of the length must ask for as many items as the index needs."""
     ours, theirs = _index(anchor), _index(node)
     if ours is None or ours == theirs or any(isinstance(each, ast.Try) for each in mentioned):
@@ -118,5 +127,18 @@ def _limits(
             if isinstance(each, ast.Compare) and _argument_of(after, each.left, "len"):
                 limit = getattr(each.comparators[0], "value", None)
                 if limit in (was, was - 1) and not isinstance(each.ops[0], ast.Eq | ast.NotEq):
-                    return {each.comparators[0]: str(limit + now - was)}
+                    return {each.comparators[0]: ast.Constant(limit + now - was)}
     raise Unfit("the precedent's check would not cover this index")
+
+
+def _zero_tests(
+    after: Source, source: Source, bound: dict[Hashable, ast.AST], mentioned: list[ast.AST]
+) -> dict[ast.AST, ast.AST]:
+    """The precedent's divisor was never negative. This one may be, so `<= 0` becomes `== 0`."""
+    found: dict[ast.AST, ast.AST] = {}
+    for test in mentioned:
+        if isinstance(test, ast.Compare) and (subject := bound.get(after.key(test.left))):
+            exact = _ZERO_TESTS.get((type(test.ops[0]), ast.unparse(test.comparators[-1])))
+            if exact and not _argument_of(source, subject, "len"):
+                found[test] = ast.Compare(test.left, [exact()], [ast.Constant(0)])
+    return found

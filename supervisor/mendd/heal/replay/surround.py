@@ -37,7 +37,7 @@ class Surround:
         if statement not in self.change.inserted or after.holds(self.core, statement):
             return False
         # A log line speaks of the precedent's own service.
-        return not _is_chatter(statement) or len(after.block(statement)) == 1
+        return not is_chatter(statement) or len(after.block(statement)) == 1
 
     def write(self, writer: Writer, first: ast.stmt, last: ast.stmt) -> None:
         """Puts the new statements around those from `first` to `last`."""
@@ -46,7 +46,7 @@ class Surround:
             outer = self.change.after.holds(each, self.core)
             if isinstance(each, ast.stmt) and not outer and not self._is_kept(each):
                 writer.stand_ins[each] = None
-        writer.stand_ins[self.core] = _CORE
+        writer.stand_ins[self.core] = ast.Expr(ast.Name(_CORE, ast.Load()))
         lines = writer.lines(self.statements, indent_step(source))
         at = next(at for at, line in enumerate(lines) if line.endswith(_CORE))
         if deeper := lines[at].removesuffix(_CORE):
@@ -97,7 +97,7 @@ def surround(change: Comparison, anchor: ast.AST, guarded: ast.AST | None) -> Su
     block = after.block(top)
     for each in block[block.index(top) + 1 :]:
         follows = after.variables(each) & wanted or (top is not core and isinstance(each, Exit))
-        if each not in change.inserted or not follows or _is_chatter(each):
+        if each not in change.inserted or not follows or is_chatter(each):
             break
         chosen.append(each)
     return None if chosen == [core] else Surround(change, core, tuple(chosen))
@@ -125,7 +125,7 @@ def _concerns(source: Source, statement: ast.stmt, subjects: set[str]) -> bool:
         return bool(source.variables(statement.test) & subjects)
     if isinstance(statement, ast.Assign):
         return bool(source.variables(statement.targets[0]) & subjects)
-    is_call = isinstance(statement, ast.Expr) and not _is_chatter(statement)
+    is_call = isinstance(statement, ast.Expr) and not is_chatter(statement)
     return is_call and bool(source.variables(statement) & subjects)
 
 
@@ -134,7 +134,7 @@ def _assigned(statement: ast.AST) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
-def _is_chatter(statement: ast.stmt) -> bool:
+def is_chatter(statement: ast.stmt) -> bool:
     value = statement.value if isinstance(statement, ast.Expr) else None
     return isinstance(value, ast.Call) and last_name(value.func) in _CHATTER
 

@@ -101,7 +101,13 @@ def is_docstring(node: ast.AST) -> bool:
 
 def under(name: str, prefix: str) -> bool:
     """Whether a dotted name is `prefix` or lies inside it."""
-    return name == prefix or name.startswith(prefix + ".")
+    return bool(prefix) and (name == prefix or name.startswith(prefix + "."))
+
+
+def shared_start(a: str, b: str) -> int:
+    """How many characters two strings have in common at their start."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((at for at, (x, y) in pairs if x != y), min(len(a), len(b)))
 
 
 _ATOM = 10
@@ -151,4 +157,4 @@ def form(node: ast.AST) -> tuple[object, ...]:
     if isinstance(node, ast.BinOp | ast.AugAssign):
         divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
         return ("operator", "divide" if divides else type(node.op).__name__)
-    return (type(node).__name__,)
+    return ("loop",) if isinstance(node, ast.For | Comprehension) else (type(node).__name__,)

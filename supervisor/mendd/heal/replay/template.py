@@ -91,7 +91,7 @@ def keys_in(source: Source, nodes: Sequence[ast.AST]) -> Counter[Hashable]:
 
 
 def _deep(node: ast.AST) -> list[ast.AST]:
-    statements = [each for each in ast.walk(node) if isinstance(each, ast.stmt)]
+    statements: list[ast.AST] = [each for each in ast.walk(node) if isinstance(each, ast.stmt)]
     return [part for each in statements or [node] for part in within(each)]
 
 
@@ -106,14 +106,14 @@ class Writer:
         self.bound = bound
         self.at = at
         self.fresh: dict[str, str] = {}
-        self.stand_ins: dict[ast.AST, str | None] = {}  # nodes to write otherwise, or omit
+        self.stand_ins: dict[ast.AST, ast.AST | None] = {}  # nodes to write otherwise, or omit
         # Read now: the edits that follow would show through.
         self.texts = {node: _standalone(patch.text(node), node) for node in bound.values()}
         self._slots: list[str] = []
 
     def declare(self, nodes: Sequence[ast.AST]) -> None:
         """Gives the variables that new code brings in names that the target does not use."""
-        for node in (each for node in nodes for each in ast.walk(node)):
+        for node in (each for top in nodes for each in ast.walk(top)):
             name = node.arg if isinstance(node, ast.arg) else ""
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 name = "" if self.after.key(node) in self.bound else node.id
@@ -154,10 +154,8 @@ class Writer:
 
     def _build(self, node: ast.AST, parent: ast.AST | None) -> ast.AST | None:
         if node in self.stand_ins:
-            text = self.stand_ins[node]
-            if text is None:
-                return None
-            return ast.Expr(self._slot(text)) if isinstance(node, ast.stmt) else self._slot(text)
+            other = self.stand_ins[node]
+            return self._build(other, parent) if isinstance(other, ast.expr) else other
         if isinstance(node, ast.expr) and (text := self._expression(node, parent)):
             return self._slot(text)
         built = copy.copy(node)

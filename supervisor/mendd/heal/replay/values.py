@@ -1,10 +1,13 @@
 """Evidence against a value that a precedent made up, such as the 0.0 for an empty average."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import kind
+from mendd.heal.replay.moves import is_typo
+from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import Function, is_head, is_none, is_text, own_nodes, parts
 
@@ -14,27 +17,57 @@ def doubt_default(
 ) -> str:
     """A value other than nothing, zero or empty was chosen for the precedent's own data."""
     after, anchor = lesson
-    if after.variables(value) or is_none(value):
+    if after.variables(value):
         return ""
-    text = ast.unparse(value)
+    if twin := _likely_meant(source, node):
+        return f"{_subject(node)} may be a slip for {twin!r}, which a default would hide"
+    if is_none(value):
+        return ""
+    text, made = ast.unparse(value), getattr(builtins, kind(after, value), float)
+    parent = source.parent(node)
+    if isinstance(parent, ast.Attribute) and kind(after, value) and not hasattr(made, parent.attr):
+        raise Unfit(f"the precedent's {text} has no .{parent.attr}")
     if _subject(anchor) and _subject(anchor) == _subject(node):
         return ""
-    if isinstance(node, ast.Attribute) and not hasattr(getattr(value, "value", 0), node.attr):
-        return f"the precedent chose {text} for .{_subject(anchor)}, and this is .{node.attr}"
-    if (parts(value) and not (isinstance(value, ast.Call) and len(parts(value)) == 1)) or getattr(
-        value, "value", None
-    ):
+    if isinstance(anchor, ast.Attribute) and not hasattr(made, _subject(node)):
+        return f"the precedent chose {text} for .{anchor.attr}, and this is .{_subject(node)}"
+    if not _is_neutral(value):
         return f"the value {text} was chosen for the precedent's data, and may not suit this"
-    parent = source.parent(node)
     if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult) and _subject(node):
         return f"a missing {_subject(node)} would make the whole product {text}"
     return ""
+
+
+def _is_neutral(value: ast.AST) -> bool:
+    if isinstance(value, ast.Call):
+        return not value.args and not value.keywords
+    return not parts(value) and not getattr(value, "value", None)
+
+
+def _likely_meant(source: Source, node: ast.AST) -> str:
+    """A string elsewhere in the file that a key, used only here, is nearly the same as."""
+    key = getattr(node.slice, "value", None) if isinstance(node, ast.Subscript) else None
+    if not isinstance(key, str):
+        return ""
+    texts = [n.value for n in source.nodes if isinstance(n, ast.Constant)]
+    others = {text for text in texts if isinstance(text, str) and text != key}
+    alike = sorted(text for text in others if len(text) < 80 and is_typo(key, text))
+    return alike[0] if alike and texts.count(key) == 1 else ""
 
 
 def _subject(node: ast.AST) -> str:
     if isinstance(node, ast.Subscript) and is_text(node.slice):
         return ast.unparse(node.slice)
     return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def doubt_term(value: ast.AST, source: Source, node: ast.AST) -> str:
+    """A stand-in for a whole result may be wrong as one term of it: `1 - 0` is not 0."""
+    parent = source.parent(node)
+    adds = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add | ast.Sub)
+    if parent and adds and kind(source, parent) != "str":
+        return f"{ast.unparse(value)} stands for one term here, not for the whole result"
+    return ""
 
 
 def doubt_result(after: Source, value: ast.AST | None, fault: Fault, node: ast.AST) -> str:
@@ -48,7 +81,8 @@ def doubt_result(after: Source, value: ast.AST | None, fault: Fault, node: ast.A
     if declared and declared != "Any" and optional != is_none(value):
         return f"the fix gives {text}, but {function.name}() is declared to return {declared}"
     habits = [*_empty_results(source, function)]
-    if not is_none(value) and habits and all(map(is_none, habits)):
+    usual = value and any(kind(source, each) == kind(after, value) != "" for each in habits)
+    if not is_none(value) and not usual and any(map(is_none, habits)):
         return f"the fix gives {text} for no data, where the code around it gives None"
     if is_none(value) and len(habits) > 1 and all(kind(source, h) == "number" for h in habits):
         return "the fix gives None for no data, where the code around it gives a number"

@@ -1,0 +1,44 @@
+"""A member that an object lacks: its other uses in the file, and renaming it."""
+
+import ast
+from collections.abc import Hashable
+
+from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.flow import definitions, kind
+from mendd.heal.replay.imports import root_of
+from mendd.heal.replay.patch import Patch
+from mendd.heal.replay.syntax import last_name
+
+
+def rename_member(node: ast.AST, name: str, patch: Patch) -> None:
+    patch.check_place(node)
+    end = patch.source.end(node)
+    patch.splice(end - len(last_name(node)), end, name)
+
+
+def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
+    """The other uses of a missing member whose object is plainly of the same class."""
+    source = fault.source
+    if not isinstance(failed, ast.Attribute):
+        return []
+
+    def makers(node: ast.AST) -> set[Hashable]:
+        values: list[ast.AST] = [*definitions(source, node)] or [node]
+        return {source.key(v.func) if isinstance(v, ast.Call) else v for v in values}
+
+    def region(node: ast.AST) -> ast.AST | None:
+        root = root_of(node)
+        if last_name(root) == "self":
+            return next((o for o in source.outward(node) if isinstance(o, ast.ClassDef)), None)
+        return source.home(last_name(root), root)
+
+    def is_alike(other: ast.AST) -> bool:
+        ours = failed.value
+        if source.key(other) == source.key(ours) and region(other) is region(ours):
+            return len(makers(other)) == 1
+        made = makers(other)
+        same_maker = made == makers(ours) and all(isinstance(each, str) for each in made)
+        return same_maker or kind(source, other) == fault.owner
+
+    named = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == failed.attr)
+    return [each for each in named if each is not failed and is_alike(each.value)]
