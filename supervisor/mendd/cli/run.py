@@ -49,7 +49,7 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
         "heal": heal,
     }
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.config.write_text(tomli_w.dumps({"exit_when_idle": True, "services": {name: service}}))
+    home.config.write_text(tomli_w.dumps({"exit_when_done": True, "services": {name: service}}))
     say(f"mendd: from another terminal, use `mendd -c {home.config} status`.", err=True)
     run_in_foreground(home)
 

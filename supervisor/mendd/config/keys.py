@@ -88,7 +88,7 @@ SERVICE = _table(
         "Whether dependants wait for its success. Unset: true if it has a `schedule` or "
         '`restart = "never"`, and no check.',
     ),
-    essential=Key(v.BOOLEAN, "When it exits, stop everything and exit with its status."),
+    essential=Key(v.BOOLEAN, "When it exits and no fix is under way, mendd ends with its status."),
     ready=Key(CHECK, "It counts as started once this passes."),
     live=Key(CHECK, "It is restarted when this keeps failing."),
     start_timeout=Key(v.TIMEOUT, "How long `ready` may take to pass."),
@@ -104,8 +104,10 @@ SERVICE = _table(
     heal=Key(_choices(Service, "heal"), "Propose fixes, apply them, or draft none."),
     window=Key(v.DURATION, "How long it must stay up and healthy for a fix to be kept."),
     test=Key(v.COMMAND, "Must pass before a fix is tried.", per_replica=True),
-    exercise=Key(v.COMMAND, "Puts the patched service to work during a trial.", per_replica=True),
-    test_timeout=Key(v.TIMEOUT, "How long `test` may take."),
+    exercise=Key(
+        v.COMMAND, "Provokes the fault. Must pass at the end of a trial.", per_replica=True
+    ),
+    test_timeout=Key(v.TIMEOUT, "How long `test` or `exercise` may take."),
     give_up_after=Key(
         v.integer(1, 1_000_000), "Wait for a person after this many like crashes in a row."
     ),
@@ -161,6 +163,7 @@ SECTIONS = {
 TOP = {
     "version": Key(v.integer(VERSION, VERSION), "The file's format. A newer one is refused."),
     "include": Key(v.PATHS, "Files or globs that hold more `[services.NAME]` tables."),
+    "exit_when_done": Key(v.BOOLEAN, "End mendd once no service is going to run again."),
 }
 TOP_NAMES = (*TOP, "defaults", "services", *SECTIONS)
 

@@ -40,11 +40,13 @@ def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None
         for name, table in SECTIONS.items()
         if name in top
     }
+    flag = top.get("exit_when_done")
+    exit_when_done = bool(flag and read_value(TOP["exit_when_done"], flag, environ, problems))
     problems.raise_any()
 
     memory = sections.get("memory", Memory())
     sections["memory"] = replace(memory, project=memory.project or home.root.name or "root")
-    return Config(services=services, **sections)
+    return Config(services=services, exit_when_done=exit_when_done, **sections)
 
 
 def _read_top(text: str, path: Path, problems: Problems) -> dict[str, Written]:

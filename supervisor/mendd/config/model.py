@@ -128,3 +128,4 @@ class Config(Struct, frozen=True, kw_only=True):
     memory: Memory = Memory()
     notify: Notify = Notify()
     metrics: Metrics | None = None
+    exit_when_done: bool = False

@@ -60,7 +60,8 @@ class ServiceReader:
         given.pop("env", None)
         values = read_values(SERVICE, given, ChainMap(env, self._environ), self._problems)
         cwd = absolute(values["cwd"], given["cwd"].place) if "cwd" in values else None
-        values["cwd"] = os.path.realpath(cwd or table.place.file.parent)
+        # Links stay: a `current` release is followed anew at each start.
+        values["cwd"] = os.path.abspath(cwd or table.place.file.parent)
         if "log_file" in values:
             values["log_file"] = absolute(values["log_file"], given["log_file"].place)
         if "depends_on" in values and "depends_on" not in own:

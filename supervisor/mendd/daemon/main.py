@@ -27,7 +27,7 @@ from mendd.memory.journal import Journal
 from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store, StoreCorrupt, StoreError, set_aside
 from mendd.process.keeper_client import KeeperClient, Report
-from mendd.process.lifecycle import Exit, State
+from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
@@ -189,22 +189,31 @@ class Daemon:
 
     def _on_change(self, unit: Unit, old: State) -> None:
         self.healer.on_change(unit, old)
-        if (
-            unit.state.phase == "done" != old.phase
-            and unit.spec.essential
-            and not unit.spec.schedule
-        ):
-            self._tasks.start(("essential", unit), self._after_essential(unit))
+        if unit.state.phase == "done" != old.phase and self._ends_it_all(unit):
+            self._tasks.start(("ended", unit), self._after_success(unit))
 
-    async def _after_essential(self, unit: Unit) -> None:
+    async def _after_success(self, unit: Unit) -> None:
         async with self.desk.sole_use(os.path.realpath(unit.spec.cwd)):  # Let its trial end first.
-            self.feed.add("daemon", "an essential service has finished", unit.name)
-            self.shut_down(0)
+            self._end_with(unit)
 
-    def _on_unmended(self, unit: Unit, last: Exit) -> None:
-        if unit.spec.essential:
-            self.feed.add("daemon", "an essential service has failed", unit.name)
-            self.shut_down((last.status if last.status >= 0 else 128 - last.status) or 1)
+    def _on_unmended(self, unit: Unit) -> None:
+        if self._ends_it_all(unit):
+            self._end_with(unit)
+
+    def _ends_it_all(self, unit: Unit) -> bool:
+        if unit.spec.essential and not (unit.spec.schedule and unit.state.phase == "done"):
+            return True
+        units = self.supervisor.units.values()
+        return self.desk.config.exit_when_done and all(map(_has_finished, units))
+
+    def _end_with(self, unit: Unit) -> None:
+        """mendd's exit status is that of the essential service, or of the first that failed."""
+        self.feed.add("daemon", "it has ended, and so does mendd", unit.name)
+        units = [unit] if unit.spec.essential else self.supervisor.units.values()
+        exits = (each.state.last for each in units if each.state.last)
+        failed = [last.status or 1 for last in exits if last.ending in ("crashed", "unhealthy")]
+        status = failed[0] if failed else 0
+        self.shut_down(status if status >= 0 else 128 - status)
 
     def _note(self, unit: Unit, kind: str, text: str) -> None:
         self.feed.add(kind, text, unit.name)
@@ -291,3 +300,10 @@ class Daemon:
             yield
         except StoreError as error:
             self.feed.add("problem", f"healing is on hold: {error}")
+
+
+def _has_finished(unit: Unit) -> bool:
+    """One that waits for a fix or for its schedule has not."""
+    phase, spec = unit.state.phase, unit.spec
+    over = phase == "done" or (phase == "failed" and spec.runs_once)
+    return not unit.state.wanted or (over and not spec.schedule)

@@ -91,6 +91,7 @@ class Decisions:
                     self._desk.precedents.record(precedent, won=False)
             case.update(state="needs-human", reason=reason, window_ends_at=None)
         case.say("rejected", reason)
+        self._desk.counsel.changed()
         self._healer.settle(case.service)
         return "Rejected. That fix will not be offered again for this code."
 
@@ -141,8 +142,11 @@ class Decisions:
                 return "What was learned is withdrawn. The edit was a person's, so it stays."
             try:
                 restoring.restore(self._desk, kept)
-            finally:
-                self._healer.memory_changed()
+            except OSError as error:
+                raise MenddError(
+                    f"The fix is withdrawn, but its file cannot be written: {error.strerror}. "
+                    "mendd keeps trying to restore it."
+                ) from error
         for unit in case.units:
             if unit.state.phase in ("starting", "running") and not unit.spec.runs_once:
                 unit.send("restart")

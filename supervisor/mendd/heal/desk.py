@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mendd.config.model import Config, Notice, Service
 from mendd.heal import patching
+from mendd.heal.counsel import Counsel
 from mendd.heal.files import Tree
 from mendd.heal.notify import Message, Notifier
 from mendd.home import Home
@@ -38,6 +39,7 @@ class Desk:
     bank: Bank
     notifier: Notifier
     keeper_id: str
+    counsel: Counsel = field(default_factory=Counsel)
     on_learned: Callable[[], None] = lambda: None
     trials: dict[int, "Trial"] = field(default_factory=dict)  # by incident
     _taken: dict[str, asyncio.Event] = field(default_factory=dict)
@@ -122,16 +124,20 @@ class Case:
         """Hand it to a person."""
         incident, reason = self.incident, redact(reason, self.secrets)
         if (incident.state, incident.reason) != ("needs-human", reason):
-            self.update(state="needs-human", reason=reason, request=None, window_ends_at=None)
-            self.say("needs-human", reason)
+            self._hand_over(state="needs-human", reason=reason, window_ends_at=None)
+            said = self.incident.gate.reason == reason  # the feed's last line, on the read gate
+            self.say("needs-human", "left alone, and flagged for a person" if said else reason)
             self.tell("needs-human", reason, f"incidents {self.id}")
 
     def propose(self, attempt: Attempt) -> None:
         if self.incident.state != "proposed":
-            self.update(state="proposed", reason=attempt.reason, request=None)
+            self._hand_over(state="proposed", reason=attempt.reason)
             command = f"approve {self.id} --attempt {attempt.number}"
             self.say("proposed", f"a fix waits for approval: {attempt.reason}")
             self.tell("proposed", attempt.reason, command, about=str(attempt.number))
+
+    def _hand_over(self, **changes: Any) -> None:
+        self.update(request=None, escalated_at=self.incident.escalated_at or time.time(), **changes)
 
     def tell(self, notice: Notice, reason: str, command: str, about: str = "") -> None:
         """Once for an incident, however often it crashes; again only if it recurs a day later."""

@@ -172,6 +172,7 @@ class Drafts:
             secrets=case.secrets,
             hint=incident.request.why if incident.request else "",
             feedback=Feedback(last.diff, last.reason) if last else None,
+            guidance=case.desk.counsel.guidance(case.spec, lead.site),
             may_call=may_call,
             on_call=on_call,
         )
@@ -194,6 +195,8 @@ class Drafts:
             return None
         finding = await asyncio.to_thread(check, draft, lead.crash, has_test=bool(case.spec.test))
         outcome, reason = self._route(finding.verdict, finding.reason, draft)
+        if objection := await asyncio.to_thread(case.desk.counsel.objection, case.spec, draft):
+            outcome, reason = "refused", objection
         attempt = replace(attempt, outcome=outcome, reason=redact(reason, case.secrets))
         with journal.store.transaction():
             journal.keep_blob(lead.files[draft.file])

@@ -22,7 +22,7 @@ _WITNESS_FOR = 7 * DAY
 
 
 class Healer:
-    def __init__(self, desk: Desk, on_unmended: Callable[[Unit, Exit], None]) -> None:
+    def __init__(self, desk: Desk, on_unmended: Callable[[Unit], None]) -> None:
         """`on_unmended` hears of each failure once no fix for it is under way."""
         self.desk = desk
         self._on_unmended = on_unmended
@@ -30,7 +30,7 @@ class Healer:
         self._mending: dict[int, str] = {}  # incident -> service
         self._again: set[int] = set()
         self._streaks: dict[Unit, tuple[str, int]] = {}  # the same code crash, this many in a row
-        self._failures: dict[Unit, Exit] = {}
+        self._failures: set[Unit] = set()
         self._edits = edits.EditWatch(desk, self._on_edit)
         self._closed = False
         desk.on_learned = self.memory_changed
@@ -53,6 +53,8 @@ class Healer:
 
     def review(self) -> None:
         """Judge every open incident again: memory, the configuration or the daemon is new."""
+        if self._closed:
+            return
         for incident in self.desk.journal.incidents(*OPEN):
             if not (case := self.case(incident)):
                 self._tasks.start(("remove", incident.id), self._remove(incident.id))
@@ -63,6 +65,7 @@ class Healer:
             if case and (not incident.sources or case.spec.heal == "off"):
                 self._close_on_recovery(case)
         self._edits.refresh()
+        self.desk.counsel.changed()
 
     def memory_changed(self) -> None:
         self.desk.bank.poke()
@@ -95,7 +98,8 @@ class Healer:
 
     def settle(self, service: str) -> None:
         """With no fix under way, a service that keeps crashing the same way waits for a person."""
-        self._edits.refresh()
+        if not self._closed:
+            self._edits.refresh()
         if self._closed or any(
             s == service and id in self._tasks for id, s in self._mending.items()
         ):
@@ -107,8 +111,9 @@ class Healer:
                 unit.send("park")
                 text = f"not restarted: the same crash ended {repeats} runs in a row"
                 self.desk.feed.add("parked", text, unit.name)
-            if last := self._failures.pop(unit, None):
-                self._on_unmended(unit, last)
+            if unit in self._failures:
+                self._failures.remove(unit)
+                self._on_unmended(unit)
 
     def on_change(self, unit: Unit, old: State) -> None:
         """A stop by the operator ends a trial at once, even in the middle of its `test`."""
@@ -127,7 +132,7 @@ class Healer:
         fingerprint, repeats = self._streaks.get(unit, ("", 0))
         repeats = min(repeats + 1 if fingerprint == crash.fingerprint else 1, unit.state.failures)
         self._streaks[unit] = (crash.fingerprint, repeats if seen.mendable else 0)
-        self._failures[unit] = last
+        self._failures.add(unit)
         if ("file", unit) in self._tasks or not self._file(seen):
             self._tasks.start(("file", unit), self._file_later(seen))
 
@@ -163,7 +168,7 @@ class Healer:
             if case.incident.resolution in ("mended", "person"):
                 for unit in case.units:
                     self._streaks.pop(unit, None)
-                    self._failures.pop(unit, None)
+                    self._failures.discard(unit)
                 if not self._closed:
                     self._tasks.start(("follow", case.id), self._others_follow(case))
             if not (task := asyncio.current_task()) or not task.cancelling():

@@ -105,6 +105,7 @@ def _roll_back(trial: Trial, result: Result) -> str:
         )
     else:
         case.say("rolled-back", f"write gate failed: {result.reason}")
+        case.desk.counsel.changed()
         case.tell("rolled-back", said, f"incidents {case.id}")
     return said
 
@@ -125,7 +126,7 @@ def withdraw(
     witness.dismiss(case, attempt)
     forgotten = f"; withdrew {', '.join(attempt.learned)}" if attempt.learned else ""
     case.say(outcome, why + forgotten)
-    case.desk.bank.poke()
+    case.desk.on_learned()
     return attempt
 
 

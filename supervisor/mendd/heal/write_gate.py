@@ -102,7 +102,8 @@ async def _watch(trial: Trial) -> Result:
     state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
     if not over(state):
         left = spec.window - (0 if spec.ready else time.monotonic() - state.began)
-        goal = "finish its run" if to_its_end else f"stay up for {spec.window:g} s"
+        goals = ["succeed"] * spec.is_job + [f"stay up for {spec.window:g} s"] * (not to_its_end)
+        goal = " or ".join(goals) or "succeed"
         case.update(
             reason=f"it must {goal}", window_ends_at=None if to_its_end else time.time() + left
         )

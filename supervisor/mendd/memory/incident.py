@@ -119,6 +119,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     count: int = 1
     opened_at: float
     last_seen_at: float
+    escalated_at: float | None = None  # when it first needed a person
     ended_at: float | None = None
 
     crash: Crash
