@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,15 +12,17 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.project import free_port, wait_for
+
 SCRIPT = Path(__file__).parents[2] / "scripts" / "hindsight-server"
+STORING = "(write transaction)"  # logged for each record
 
 
 class Hindsight:
     key = "a-key-for-tests-0123"
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._folder = folder
         self._script = None
@@ -39,9 +40,12 @@ class Hindsight:
             assert self._script.poll() is None, log.read_text()[-4000:]
             time.sleep(0.2)
 
-    def kill(self):
-        """The server gets no chance to finish what it is doing."""
+    def kill_while_storing(self):
+        """SIGKILL it once it has stored part of another batch."""
         (server,) = psutil.Process(self._script.pid).children()
+        with (self._folder / "log").open() as log:
+            log.read()
+            wait_for(lambda: STORING in log.read(), "the server to start on a batch")
         server.kill()
         self._script.wait()
 
