@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from difflib import SequenceMatcher
 
+from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import is_docstring, is_literal, label, parts, within
 
@@ -17,6 +18,10 @@ class Comparison:
         self.pairs = self._pair()
         if renamed := self._renamed_variables():
             after.rename(renamed)
+        if inlined := _without_new_names(before, after):
+            self.after = after = inlined
+            after.rename(renamed)
+        if renamed or inlined:
             self.pairs = self._pair()
         kept = set(self.pairs.values())
         self.inserted = [each for each in _statements(after) if each not in kept]
@@ -101,12 +106,37 @@ class Comparison:
         return node.id if isinstance(node, ast.Name) and source.home(node.id, node) else ""
 
 
+def _without_new_names(before: Source, after: Source) -> Source | None:
+    """The fixed code without the names that it gave to constants and to parts of the old code."""
+    known = before.variables(before.tree) | after.renamed.keys()
+    fresh = [
+        (name, statement)
+        for names in [*after.bound.values()]
+        for name, (binding, *others) in names.items()
+        if name not in known and not others
+        if isinstance(statement := after.parent(binding), ast.Assign) and len(parts(statement)) == 2
+    ]
+    computed = ast.Call | ast.BinOp | ast.Subscript | ast.Attribute
+    olds = {before.key(node) for node in before.nodes if fresh and isinstance(node, computed)}
+    patch = Patch(after)
+    for name, statement in fresh[:20]:
+        value, target = statement.value, statement.targets[0]
+        if is_literal(value) or after.key(value) in olds:
+            names = (node for node in after.nodes if isinstance(node, ast.Name) and node.id == name)
+            reads = [n for n in names if n is not target and target in after.bindings(name, n)]
+            for read in reads:
+                patch.replace(read, f"({after.text_of(value)})")
+            if reads:
+                patch.replace(statement, "pass")
+    return Source(text) if (text := patch.result()) != after.text else None
+
+
 def _statements(source: Source) -> list[ast.stmt]:
     return [
         node
         for node in source.nodes
         if isinstance(node, ast.stmt)
-        and not isinstance(node, ast.Import | ast.ImportFrom)
+        and not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
         and not is_docstring(node)
     ]
 

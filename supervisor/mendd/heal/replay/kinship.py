@@ -27,6 +27,8 @@ def check_message(lesson: Fault, fault: Fault) -> str:
         return ""
     if lesson.sides and sorted(lesson.sides) == sorted(fault.sides):
         return ""
+    if lesson.said(r"expected (\d+)") != fault.said(r"expected (\d+)"):
+        raise Unfit("another number of values is expected here than in the precedent")
     ours, theirs = _words(lesson.message), _words(fault.message)
     if len(ours & theirs) < 0.4 * min(len(ours), len(theirs)):
         raise Unfit("the precedent's error says something else")
@@ -53,7 +55,17 @@ def _check_types(lesson: Fault, fault: Fault) -> str:
 
 
 def _is_lazy(name: str) -> bool:
-    return name.startswith("dict_") or hasattr(getattr(builtins, name, None), "__next__")
+    return name.startswith("dict_") or _is_iterator(name)
+
+
+def _is_iterator(name: str) -> bool:
+    named = name.endswith(("generator", "iterator", "reader"))
+    return named or hasattr(getattr(builtins, name, None), "__next__")
+
+
+def is_single_use(fault: Fault) -> bool:
+    """Whether the value at fault is spent by one use, as an iterator or a coroutine is."""
+    return any(_is_iterator(name) or name == "coroutine" for name in _types(fault.message))
 
 
 def check_owner(lesson: Fault, fault: Fault, member: str = "") -> str:
@@ -64,6 +76,9 @@ def check_owner(lesson: Fault, fault: Fault, member: str = "") -> str:
     said = f"the precedent is about {ours or 'a module'}, and this is {theirs or 'a module'}"
     if not ours or not theirs or "NoneType" in (ours, theirs):
         raise Unfit(said)
+    errors = all(name.endswith(("Error", "Exception")) for name in (ours, theirs))
+    if errors or (_is_iterator(ours) and _is_iterator(theirs)):
+        return ""
     if isinstance(plain := getattr(builtins, theirs, None), type):
         if member and hasattr(plain, member):
             return ""

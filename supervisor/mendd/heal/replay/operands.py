@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import definitions, kind, origins
-from mendd.heal.replay.kinship import check_callee, check_owner, check_use
+from mendd.heal.replay.kinship import check_callee, check_owner, check_use, is_single_use
 from mendd.heal.replay.literals import Literal
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.pattern import Match, Pattern
@@ -86,9 +86,12 @@ class Operand(Pattern):
             doubt = doubt_default((inner.change.after, inner.old), fallback, source, value)
         if fault.sides and kind(source, value) == "str" and _is_wording(value):
             raise Unfit("the text is wording, not a number")
-        made = definitions(source, value) if self.upstream else []
+        spent = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)
+        made = definitions(source, value) if self.upstream or spent else []
         if len(made) == 1 and not is_literal(made[0]) and isinstance(value, ast.Name):
             value = made[0]
+        elif spent:
+            doubt = f"this uses up {source.text_of(value)}, which other code may still need"
         match = inner.at(source, value)
         return [match.doubting(doubt)] if match else []
 

@@ -9,6 +9,7 @@ from itertools import islice
 
 from mendd.heal.replay.calls import CallChange
 from mendd.heal.replay.compare import Comparison
+from mendd.heal.replay.exits import obstacle
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import is_repeatable
 from mendd.heal.replay.kinship import check_callee, check_owner, check_use, same_callee
@@ -18,7 +19,7 @@ from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern, find
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.surround import Surround, bind_targets, check_reached
-from mendd.heal.replay.syntax import brief, is_head, label, last_name, parts, within
+from mendd.heal.replay.syntax import Exit, brief, is_none, label, last_name, parts, within
 from mendd.heal.replay.template import Binder, Writer, keys_in
 from mendd.heal.replay.values import doubt_default
 
@@ -92,12 +93,20 @@ class Reshape(Pattern):
         for key, part in binder.bound.items():
             if self._carried[key] > had[key] and not is_repeatable(source, part):
                 raise Unfit(f"the fix would run `{brief(part)}` twice")
-        if isinstance(self.old, ast.expr) and self._unwraps:
-            ours, theirs = _role(before, self.old), _role(source, node)
-            doubt = doubt or ("" if ours == theirs else "the result is used in another way here")
+        looped = _is_looped_over(before, self.old)
+        if self._unwraps and looped and not _is_looped_over(source, node):
+            doubt = doubt or "the precedent only looped over the result, and this does more"
         return Match(source, node, partial(self._write, binder, node), doubt).doubting(
-            self._doubt_lookup(source, node)
+            self._doubt_lookup(source, node), self._check_exits(source, node)
         )
+
+    def _check_exits(self, source: Source, node: ast.AST) -> str:
+        for way_out in (each for each in self._added if isinstance(each, Exit)):
+            if reason := obstacle(source, node, way_out):
+                raise Unfit(reason)
+            if not is_none(getattr(way_out, "value", None)):
+                return f"`{brief(way_out)}` was chosen for the precedent's function"
+        return ""
 
     def _doubt_lookup(self, source: Source, node: ast.AST) -> str:
         """For `d[k]` that became a call with a default."""
@@ -108,7 +117,11 @@ class Reshape(Pattern):
 
     @cached_property
     def _carried(self) -> Counter[Hashable]:
-        return keys_in(self.change.after, [self.new, *(self.around.added if self.around else ())])
+        return keys_in(self.change.after, [self.new, *self._added])
+
+    @property
+    def _added(self) -> list[ast.stmt]:
+        return self.around.added if self.around else []
 
     @property
     def _unwraps(self) -> bool:
@@ -131,7 +144,7 @@ class Reshape(Pattern):
         if not self.change.carries(self.old, self.new):
             bound.pop(self.change.before.key(self.old), None)
         writer = Writer(patch, self.change.after, bound, node)
-        writer.declare(self.around.added if self.around else [])
+        writer.declare(self._added)
         if self._call and isinstance(node, ast.Call):
             self._call.write(writer, node)
         elif self._renames:
@@ -213,8 +226,5 @@ class Reshape(Pattern):
         return self._match(caller.source, caller.suspects[0]) if not caller.suspects[1:] else None
 
 
-def _role(source: Source, node: ast.AST) -> str:
-    parent = source.parent(node)
-    if parent is None or is_head(node, parent):
-        return "head"
-    return next((role for role, part in parts(parent).items() if part is node), "")
+def _is_looped_over(source: Source, node: ast.AST) -> bool:
+    return getattr(source.parent(node), "iter", None) is node

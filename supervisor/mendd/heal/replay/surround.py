@@ -34,6 +34,8 @@ class Surround:
 
     def _is_kept(self, statement: ast.stmt) -> bool:
         after = self.change.after
+        if isinstance(statement, ast.Pass):
+            return len(after.block(statement)) == 1
         if statement not in self.change.inserted or after.holds(self.core, statement):
             return False
         # A log line speaks of the precedent's own service.
@@ -91,7 +93,7 @@ def surround(change: Comparison, anchor: ast.AST, guarded: ast.AST | None) -> Su
         top = core
     chosen = [top]
     for each in _earlier(change, top):
-        if _assigned(each) & wanted or _concerns(after, each, subjects):
+        if _assigned(each) & wanted or _concerns(after, each, subjects | wanted):
             chosen.insert(0, each)
             wanted |= after.variables(each) - known
     block = after.block(top)
