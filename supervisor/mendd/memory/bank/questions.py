@@ -107,13 +107,14 @@ def _record(document: Document) -> Record | None:
 
 
 def _search(store: Store, question: str) -> list[Record]:
-    """Local precedents by the question's words, a rare word counting for more."""
+    """Local precedents with all the question's words, or else some, the rarest counting most."""
     precedents = Precedents(store)
     words = dict.fromkeys(re.findall(r"\w{3,}", question.casefold()))
     telling = [word for word in words if not _SMALL_TALK.fullmatch(word)][:_MAX_WORDS]
     scores: dict[str, float] = {}
     found: dict[str, Precedent] = {}
-    for text in (" ".join(telling), *telling):
+    together = " ".join(telling)
+    for text in [together] if precedents.search(together, 1) else telling:
         matches = precedents.search(text, 200)
         for match in matches:
             found[match.id] = match
