@@ -230,7 +230,7 @@ def test_included_files_take_paths_from_their_own_folder(load, tmp_path):
     (tmp_path / "more/link").symlink_to(tmp_path / "real")
     (tmp_path / "more/a.toml").write_text(API + "cwd = 'link'\nlog_file = 'link/a.log'")
     api = load("include = ['**/*.toml', 'none/*']\n[defaults]\nwindow = 1").services["api"]
-    assert (api.cwd, api.log_file) == (f"{tmp_path}/real", f"{tmp_path}/more/link/a.log")
+    assert (api.cwd, api.log_file) == (f"{tmp_path}/more/link", f"{tmp_path}/more/link/a.log")
     assert api.window == 1
 
 
