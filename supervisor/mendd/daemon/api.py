@@ -13,6 +13,7 @@ from mendd.daemon import stories
 from mendd.daemon.commands import Commands
 from mendd.daemon.status import status
 from mendd.heal.decisions import Decisions
+from mendd.learn.report.figures import MOST_WEEKS, Report, report_from
 from mendd.memory.feed import Entry, history
 from mendd.process import log_reader
 from mendd.process.launch import log_path
@@ -53,6 +54,7 @@ def handlers(daemon: "Daemon") -> dict[str, Handler]:
         "incident": queries.incident,
         "diff": queries.diff,
         "precedents": queries.precedents,
+        "report": queries.report,
         "memory-changed": daemon.healer.memory_changed,
         "approve": decisions.approve,
         "reject": decisions.reject,
@@ -122,6 +124,9 @@ class Queries:
 
     def diff(self, id: Id, attempt: Id | None = None) -> bytes:
         return stories.patch(self._desk, self._desk.journal.incident(id), attempt)
+
+    async def report(self, weeks: Annotated[int, Meta(ge=1, le=MOST_WEEKS)] = 8) -> Report:
+        return await asyncio.to_thread(report_from, self._daemon.store.path, weeks)
 
     def precedents(self, search: str = "", limit: Count = 200) -> list[dict[str, Any]]:
         store = self._desk.precedents
