@@ -1,0 +1,9 @@
+import asyncio
+
+
+async def handle(request):
+    task = asyncio.current_task()
+    return f"{request} on {task.get_name()}"
+
+
+print(asyncio.run(handle("ping")))
