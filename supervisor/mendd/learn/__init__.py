@@ -1,0 +1,1 @@
+"""From curing to preventing: rules, corrections, review, and keeping memory in order."""

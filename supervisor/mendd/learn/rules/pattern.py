@@ -1,0 +1,187 @@
+"""Syntax-tree patterns: Python, with `$NAME` for any expression and `...` for any others."""
+
+import ast
+import builtins
+import re
+import sys
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from mendd.config.problems import Invalid
+from mendd.heal.replay import Source
+from mendd.heal.replay.syntax import last_name, parse, under
+
+MAX_PATTERN = 2000  # characters
+HOLE = "__hole_"
+_DOLLAR = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')|\$(?=[A-Za-z_])""")
+_IGNORED = ("ctx", "kind", "type_comment")
+
+Bound = dict[str, ast.AST]
+
+
+class Code(Source):
+    """A parsed file, indexed so that many patterns can be tried on it."""
+
+    @cached_property
+    def by_type(self) -> dict[type, list[ast.AST]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            found[type(node)].append(node)
+        return found
+
+    @cached_property
+    def aliases(self) -> set[str]:
+        return {each.alias for each in self.imports.values() if each.alias}
+
+
+@lru_cache(maxsize=4096)
+def parse_pattern(text: str) -> ast.AST:
+    if len(text) > MAX_PATTERN:
+        raise Invalid(f"longer than the limit of {MAX_PATTERN:,} characters. Shorten it.")
+    try:
+        code = _DOLLAR.sub(lambda found: found[1] or HOLE, textwrap.dedent(text).strip())
+        body = parse(code).body
+        ast.dump(ast.Module(body, []))  # too deep for this is too deep to match
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise Invalid(
+            f"not Python ({getattr(error, 'msg', 'nested too deeply')}). Write code, with $NAME "
+            "for any expression. A regular expression goes under `regex`."
+        ) from error
+    if len(body) != 1:
+        raise Invalid("give one expression or statement. Several go in a list.")
+    node = body[0].value if isinstance(body[0], ast.Expr) else body[0]
+    if hole_name(node) or _is_rest(node):
+        raise Invalid("this would match everything. Say more of the code around it.")
+    return node
+
+
+def pattern_text(node: ast.AST) -> str:
+    return ast.unparse(ast.fix_missing_locations(node)).replace(HOLE, "$")
+
+
+def hole_name(node: ast.AST) -> str:
+    is_hole = isinstance(node, ast.Name) and node.id.startswith(HOLE)
+    return last_name(node).removeprefix(HOLE) if is_hole else ""
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c`, if that is all that the node is."""
+    if isinstance(node, ast.Attribute):
+        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) and not hole_name(node) else ""
+
+
+@lru_cache(maxsize=4096)
+def words_of(text: str) -> frozenset[str]:
+    """What a file must hold for the pattern to match. Most files need not be parsed at all."""
+    words = (last_name(node) for node in ast.walk(parse_pattern(text)))
+    return frozenset(w for w in words if w and w != "builtins" and not w.startswith(HOLE))
+
+
+def matches(text: str, code: Code) -> Iterator[tuple[ast.AST, Bound]]:
+    pattern = parse_pattern(text)
+    if name := dotted(pattern):
+        yield from ((node, {}) for node in _uses(name, code))
+        return
+    for node in code.by_type.get(type(pattern), ()):
+        bound: Bound = {}
+        if _same(pattern, node, code, bound) and _is_read(code, node):
+            yield node, bound
+
+
+def matches_at(text: str, code: Code, node: ast.AST) -> bool:
+    return _same(parse_pattern(text), node, code, {})
+
+
+def _uses(name: str, code: Code) -> Iterator[ast.AST]:
+    """An import of the name fails first, and stands for all the uses that come through it."""
+    imports = [alias for alias, each in code.imports.items() if under(each.loads, name)]
+    yield from imports
+    if name.startswith("builtins.") and any(each.name == "*" for each in code.imports.values()):
+        return
+    for node in (*code.by_type[ast.Attribute], *code.by_type[ast.Name]):
+        if _means(name, node, code) and _is_read(code, node):
+            head = next(each for each in ast.walk(node) if isinstance(each, ast.Name))
+            if not any(binding in imports for binding in code.bindings(head.id, head)):
+                yield node
+
+
+def _is_read(code: Code, node: ast.AST) -> bool:
+    stores = isinstance(getattr(node, "ctx", None), ast.Store)
+    return not stores or isinstance(code.parent(node), ast.AugAssign)
+
+
+def _means(name: str, node: ast.AST, code: Code) -> bool:
+    """However it was imported. A variable's name counts too, unless it hides a standard one."""
+    spelt = last_name(node)
+    if not spelt or not (name.endswith(spelt) or spelt in code.aliases):
+        return False
+    meanings, head = code.meanings(node), name.partition(".")[0]
+    if name in meanings or f"builtins.{name}" in meanings:
+        return True
+    return dotted(node) == name and not (head in sys.stdlib_module_names or hasattr(builtins, head))
+
+
+def _same(pattern: Any, node: Any, code: Code, bound: Bound) -> bool:
+    if isinstance(pattern, list):
+        return _same_items(pattern, node, code, bound)
+    if not isinstance(pattern, ast.AST) or not isinstance(node, ast.AST):
+        return type(pattern) is type(node) and bool(pattern == node)
+    if name := hole_name(pattern):
+        if not isinstance(node, ast.expr) or isinstance(node, ast.Starred):
+            return False
+        first = node if name == "_" else bound.setdefault(name, node)
+        return first is node or code.key(first) == code.key(node)
+    if name := dotted(pattern):
+        return _means(name, node, code)
+    if type(pattern) is not type(node):
+        return False
+    if isinstance(pattern, ast.Call):
+        return _same_call(pattern, node, code, bound)
+    fields = (field for field in pattern._fields if field not in _IGNORED)
+    return all(_same(getattr(pattern, f), getattr(node, f), code, bound) for f in fields)
+
+
+def _same_call(pattern: ast.Call, call: Any, code: Code, bound: Bound) -> bool:
+    """Keywords go in any order, and `...` allows more of those too."""
+    if not _same(pattern.func, call.func, code, bound):
+        return False
+    given = {each.arg: each.value for each in call.keywords}
+    return (
+        (len(given) == len(pattern.keywords) or any(map(_is_rest, pattern.args)))
+        and _same_items(pattern.args, call.args, code, bound)
+        and all(_same(each.value, given.get(each.arg), code, bound) for each in pattern.keywords)
+    )
+
+
+def _same_items(patterns: Sequence[Any], nodes: Sequence[Any], code: Code, bound: Bound) -> bool:
+    """Each run between two `...` takes the first place that fits, so nothing is tried twice."""
+    runs: list[list[Any]] = [[]]
+    for pattern in patterns:
+        runs.append([]) if _is_rest(pattern) else runs[-1].append(pattern)
+
+    def fits(run: list[Any], at: int) -> bool:
+        tried = dict(bound)
+        if found := all(_same(p, nodes[at + n], code, tried) for n, p in enumerate(run)):
+            bound.update(tried)
+        return found
+
+    if len(runs) == 1:
+        return len(patterns) == len(nodes) and fits(runs[0], 0)
+    start, end = len(runs[0]), len(nodes) - len(runs[-1])
+    if start > end or not (fits(runs[0], 0) and fits(runs[-1], end)):
+        return False
+    for run in runs[1:-1]:
+        at = next((at for at in range(start, end - len(run) + 1) if fits(run, at)), None)
+        if at is None:
+            return False
+        start = at + len(run)
+    return True
+
+
+def _is_rest(node: object) -> bool:
+    value = node.value if isinstance(node, ast.Expr) else node
+    return isinstance(value, ast.Constant) and value.value is ...

@@ -1,0 +1,195 @@
+"""From the files in rules/ to rules. A broken file costs only itself."""
+
+import contextlib
+import os
+import re
+from datetime import UTC, date, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from mendd.config.document import MAX_FILE_SIZE, parse_toml
+from mendd.config.lines import Keys, key_lines
+from mendd.config.load import load_config
+from mendd.config.problems import Invalid, nearest
+from mendd.errors import BadInput
+from mendd.home import Home
+from mendd.learn.rules.pattern import parse_pattern
+from mendd.learn.rules.regexes import compile_regex
+from mendd.learn.rules.rule import VERSION, Example, Receipt, Rule, Written
+from mendd.text import one_line, read_text
+
+MAX_RULES = 2000
+MAX_RULE_SIZE = 256 * 1024
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_LISTS = (
+    "pattern",
+    "unless",
+    "services",
+    "paths",
+    "exclude",
+    "suffixes",
+    "incidents",
+    "precedents",
+)
+_WORDS = {"str": "text in quotes", "int": "a whole number", "array": "a list", "object": "a table"}
+
+
+class Shelf(NamedTuple):
+    rules: list[Rule]
+    broken: dict[str, str]  # by id: the file, the line and the remedy
+
+
+class _Wrong(Exception):
+    def __init__(self, keys: Keys, message: str) -> None:
+        self.keys, self.message = keys, message
+
+
+def load_rules(home: Home) -> list[Rule]:
+    """Those that can be read. `read_rules` also tells of the others."""
+    return read_rules(home).rules
+
+
+def read_rules(home: Home) -> Shelf:
+    shelf = Shelf([], {})
+    for number, path in enumerate(rule_files(home)):
+        if number == MAX_RULES:
+            shelf.broken[path.stem] = f"{path}: past the limit of {MAX_RULES:,} rules. Retire some."
+            break
+        try:
+            shelf.rules.append(parse_rule(text_of(path), path))
+        except BadInput as error:
+            shelf.broken[path.stem] = str(error)
+    if not any(rule.services for rule in shelf.rules):
+        return shelf
+    folders = service_folders(home)
+    placed = (
+        replace(rule, folders=tuple(folders[name] for name in rule.services if name in folders))
+        for rule in shelf.rules
+    )
+    return Shelf(list(placed), shelf.broken)
+
+
+def rule_files(home: Home) -> list[Path]:
+    paths = sorted(home.rules.iterdir()) if home.rules.is_dir() else []
+    return [path for path in paths if path.suffix.lower() == ".toml" and path.name[0] != "."]
+
+
+def text_of(path: Path) -> str:
+    if not path.is_file():  # reading a pipe would wait for ever
+        raise BadInput(f"{path}: not a file. Remove it from rules/.")
+    return read_text(path, MAX_RULE_SIZE)
+
+
+def service_folders(home: Home) -> dict[str, str]:
+    """Even from a configuration that cannot be loaded, as in CI, where its variables are unset."""
+    folders: dict[str, str] = {}
+    try:
+        folders = {name: spec.cwd for name, spec in load_config(home.config).services.items()}
+    except BadInput:
+        with contextlib.suppress(BadInput, AttributeError):
+            tables = parse_toml(read_text(home.config, MAX_FILE_SIZE), home.config)
+            default = tables.get("defaults", {}).get("cwd", ".")
+            folders = {n: str(t.get("cwd", default)) for n, t in tables.get("services", {}).items()}
+    return {name: os.path.realpath(home.root / cwd) for name, cwd in folders.items()}
+
+
+@lru_cache(maxsize=MAX_RULES)
+def parse_rule(text: str, path: Path) -> Rule:
+    if not _ID.fullmatch(path.stem):
+        raise BadInput(f"{path}: rename it, with up to 100 letters, digits, `.`, `_` and `-`.")
+    try:
+        written = _convert(parse_toml(text, path))
+        _validate(written)
+    except _Wrong as wrong:
+        lines = {tuple(map(_spelt, keys)): line for keys, line in key_lines(text).items()}
+        line = lines.get(wrong.keys) or lines.get(wrong.keys[:1], 1)
+        key = f" {one_line('.'.join(wrong.keys))}:" if wrong.keys else ""
+        raise BadInput(f"{path}, line {line}:{key} {wrong.message}") from None
+    return Rule(**asdict(written), id=path.stem, root=str(path.parent.parent))
+
+
+def _spelt(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _known(table: Any, shape: type[msgspec.Struct], *keys: str) -> Any:
+    if not isinstance(table, dict):
+        return table
+    found = {}
+    for key, value in ((_spelt(key), value) for key, value in table.items()):
+        if key not in shape.__struct_fields__:
+            hint = nearest(key, shape.__struct_fields__)
+            if keys and key in Written.__struct_fields__:
+                hint = " Move it above the first [table]."
+            known = f" The keys are {', '.join(shape.__struct_fields__)}."
+            raise _Wrong((*keys, key), f"no such key.{hint or known}")
+        if key in found:
+            raise _Wrong((*keys, key), "given twice. Remove one.")
+        found[key] = value
+    return found
+
+
+def _convert(document: dict[str, Any]) -> Written:
+    spelling = next((key for key in document if _spelt(key) == "version"), "version")
+    if str(document.pop(spelling, VERSION)).strip() not in (f"{VERSION}", f"{VERSION}.0"):
+        raise _Wrong(("version",), f"this mendd reads only version {VERSION}. Upgrade mendd.")
+    table = _known(document, Written)
+    for key in _LISTS:
+        if not isinstance(table.get(key, []), list):
+            table[key] = [table[key]]
+    examples = table.get("examples", [])
+    examples = examples if isinstance(examples, list) else [examples]
+    table["examples"] = [_known(each, Example, "examples") for each in examples]
+    table["receipt"] = receipt = _known(table.get("receipt"), Receipt, "receipt")
+    if isinstance(receipt, dict) and type(receipt.get("at")) is date:
+        receipt["at"] = datetime.fromisoformat(receipt["at"].isoformat()).replace(tzinfo=UTC)
+    if isinstance(table.get("applies_to"), str):
+        table["applies_to"] = _spelt(table["applies_to"])
+    try:
+        written = msgspec.convert(table, Written, strict=False)
+    except msgspec.ValidationError as error:
+        raise _explain(str(error)) from None
+    suffixes = tuple("." + each.strip().lstrip("*.").lower() for each in written.suffixes)
+    services = tuple(name.strip() for name in written.services)
+    return replace(written, suffixes=suffixes, services=services, raises=written.raises.strip())
+
+
+def _explain(error: str) -> _Wrong:
+    message, _, place = error.partition(" - at ")
+    keys = tuple(re.findall(r"\.(\w+)", place))
+    if missing := re.search(r"missing required field `(\w+)`", message):
+        return _Wrong(keys, f"`{missing[1]}` is missing. Add it.")
+    if keys == ("applies_to",):
+        return _Wrong(keys, 'write "code" or "drafts".')
+    wanted = re.match(r"Expected `(\w+)[^`]*`,", message)
+    return _Wrong(keys, f"give {_WORDS.get(wanted[1], wanted[1])}." if wanted else f"{message}.")
+
+
+def _validate(rule: Written) -> None:
+    checks = [key for key in ("pattern", "regex", "leave_alone") if getattr(rule, key)]
+    if len(checks) != 1:
+        raise _Wrong(tuple(checks[1:2]), "give exactly one of `pattern`, `regex` or `leave_alone`.")
+    if not rule.what.strip():
+        raise _Wrong(("what",), "say in a sentence what the rule forbids.")
+    for key in ("unless", "raises"):
+        if getattr(rule, key) and not rule.pattern:
+            raise _Wrong((key,), "this goes with `pattern` only. Remove it.")
+    if rule.raises and not rule.raises.isidentifier():
+        raise _Wrong(("raises",), 'give the name of one error, such as "KeyError".')
+    if "\0" in "".join((rule.leave_alone, *(rule.receipt.sources if rule.receipt else ()))):
+        raise _Wrong((), "a path holds a NUL. Remove it.")
+    for key in ("pattern", "unless", "regex"):
+        try:
+            if key == "regex" and rule.regex:
+                compile_regex(rule.regex)
+            for text in () if key == "regex" else getattr(rule, key):
+                parse_pattern(text)
+        except Invalid as error:
+            raise _Wrong((key,), str(error)) from None
+    for hole in re.findall(r"\$[A-Za-z_]\w*", rule.replace or ""):
+        if not all(re.search(rf"\{hole}\b", text) for text in rule.pattern):
+            raise _Wrong(("replace",), f"{hole} is not in every pattern, so nothing stands for it.")
