@@ -1,0 +1,108 @@
+"""The cases: real packages that crash, and how to install and run one."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+HERE = Path(__file__).resolve().parent
+LESSONS = HERE / "lessons"
+SETS = {"development": "cases.json", "held-out": "held-out.json"}
+SNIPPET = "service.py"
+_RUN_LIMIT = 60  # seconds; a snippet takes about one
+
+
+class Unmeasured(Exception):
+    """The benchmark could not do its part, which says nothing of the mending."""
+
+
+class Case(msgspec.Struct, frozen=True):
+    id: str
+    kind: str  # of its first crash, and the name of the lesson for that
+    requirement: str
+    deps: list[str]
+    snippet: str
+    expected_stdout: str
+    exception: str
+    set: str = ""
+
+
+def load() -> list[Case]:
+    return [
+        msgspec.structs.replace(case, set=name)
+        for name, file in SETS.items()
+        for case in msgspec.json.decode((HERE / file).read_bytes(), type=list[Case])
+    ]
+
+
+def installed(requirement: str, cache: Path) -> Path:
+    """The folder that holds this release alone. It appears only once it is complete."""
+    folder = cache / requirement
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            target = Path(scratch, "target")
+            pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile"]
+            done = subprocess.run(
+                [*pip, "--target", str(target), requirement], capture_output=True, text=True
+            )
+            if done.returncode:
+                raise Unmeasured(f"pip could not install {requirement}: {last_line(done.stderr)}")
+            target.rename(folder)
+    return folder
+
+
+@dataclass(frozen=True)
+class Service:
+    """A copy of a case's package, with its snippet. The dependencies lie outside it."""
+
+    case: Case
+    folder: Path
+    env: dict[str, str]
+    command = (sys.executable, "-S", "-W", "ignore", SNIPPET)
+
+    def sources(self) -> dict[str, bytes]:
+        files = self.folder.rglob("*.py")
+        return {str(file.relative_to(self.folder)): file.read_bytes() for file in files}
+
+    def fault(self) -> str:
+        """Run it without mendd, and say what is wrong with it; nothing, if it is right."""
+        for compiled in list(self.folder.rglob("__pycache__")):
+            shutil.rmtree(compiled)
+        try:
+            done = subprocess.run(
+                self.command,
+                cwd=self.folder,
+                env=os.environ | self.env,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_RUN_LIMIT,
+            )
+        except subprocess.TimeoutExpired:
+            return f"still running after {_RUN_LIMIT} s"
+        if done.returncode:
+            return last_line(done.stderr) or f"exit status {done.returncode}"
+        if done.stdout != self.case.expected_stdout:
+            return f"prints {done.stdout!r}, not {self.case.expected_stdout!r}"
+        return ""
+
+
+def lay_out(case: Case, folder: Path, cache: Path) -> Service:
+    """Install a case, and make sure that it crashes as it is said to."""
+    shutil.copytree(installed(case.requirement, cache), folder)
+    (folder / SNIPPET).write_text(case.snippet)
+    path = os.pathsep.join(str(installed(dep, cache)) for dep in case.deps)
+    service = Service(case, folder, {"PYTHONPATH": path})
+    if not (fault := service.fault()).startswith(case.exception):
+        raise Unmeasured(f"it should crash with {case.exception}, but: {fault or 'it works'}")
+    return service
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

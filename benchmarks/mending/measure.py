@@ -1,0 +1,135 @@
+"""One case in one arm: let the daemon do what it will, then judge what is on disk."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from cases import Case, Service, lay_out
+from project import Json, Lessons, Project
+
+# In the order of the report: the worst comes first.
+Outcome = Literal[
+    "kept wrong", "mended right", "proposed", "rolled back", "declined", "gate closed"
+]
+Approval = Literal["right", "wrong", "not kept"]
+
+_PATIENCE = 180  # seconds for a case, besides the model's time
+_MOST_APPROVALS = 5  # a chain has no more steps
+_TRIED = ("rolled-back", "extended", "inconclusive", "withdrawn")
+
+
+class Arm(Struct, frozen=True):
+    name: str
+    model: Json | None = None  # the [model] table; with it, the model drafts alone
+
+    @property
+    def tables(self) -> Json:
+        if self.model:
+            return {"heal": {"drafters": ["model"]}, "model": self.model}
+        return {"heal": {"drafters": ["replay"]}}
+
+    @property
+    def patience(self) -> float:
+        model = self.model or {}
+        return float(_PATIENCE + model.get("timeout", 0) * model.get("attempts_per_incident", 0))
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """A line of the results file."""
+
+    version: Literal[1] = 1
+    arm: Arm
+    case: str
+    set: str
+    outcome: Outcome
+    detail: str
+    if_approved: Approval | None = None
+    opened_by: list[str]  # the lessons that opened the gate for the first crash
+    attempts: list[Json]  # those made before any approval, each with its diff
+    seconds: float
+
+
+def measure(case: Case, arm: Arm, lessons: Lessons | None, cache: Path) -> Result:
+    """Without `lessons`, memory holds the starter pack."""
+    with tempfile.TemporaryDirectory(prefix="mending-") as scratch:
+        root = Path(scratch).resolve()
+        service = lay_out(case, root / "app", cache)
+        project = Project(root, arm.tables | {"services": {"app": _table(service)}})
+        if lessons:
+            left_out = case.kind if arm.name == "leave-one-out" else None
+            files = [file for kind, file in lessons.files.items() if kind != left_out]
+            project.mendd("precedents", "import", *files)
+        else:
+            project.mendd("precedents", "seed")
+
+        before, started = service.sources(), time.monotonic()
+        with project.running():
+            incidents = project.settled(arm.patience)
+            seconds = time.monotonic() - started
+            outcome, detail = _judge(incidents, service, before)
+            if_approved = None
+            if outcome == "proposed":
+                if_approved, then = _approve(project, arm, incidents, service, before)
+                detail += f"; {then}" if then else ""
+
+    kinds = lessons.kinds if lessons else {}
+    return Result(
+        arm=arm,
+        case=case.id,
+        set=case.set,
+        outcome=outcome,
+        detail=detail,
+        if_approved=if_approved,
+        opened_by=[kinds.get(id, id) for id in incidents[0]["gate"]["precedents"]],
+        attempts=_attempts(incidents),
+        seconds=round(seconds, 1),
+    )
+
+
+def _table(service: Service) -> Json:
+    where = {"cwd": str(service.folder), "env": service.env}
+    return {"command": list(service.command), "heal": "auto"} | where
+
+
+def _attempts(incidents: list[Json]) -> list[Json]:
+    return [attempt for incident in incidents for attempt in incident["attempts"]]
+
+
+def _judge(
+    incidents: list[Json], service: Service, before: dict[str, bytes]
+) -> tuple[Outcome, str]:
+    """Whatever mendd says of it, a file that is left changed counts as a kept fix."""
+    after = service.sources()
+    changed = sorted(file for file in before | after if before.get(file) != after.get(file))
+    states = {incident["state"]: incident["reason"] for incident in incidents}
+    if changed or "healed" in states:
+        fault = service.fault()
+        return ("kept wrong", fault) if fault else ("mended right", ", ".join(changed))
+    if "proposed" in states:
+        return "proposed", states["proposed"]
+    attempts, reason = _attempts(incidents), incidents[0]["reason"]
+    if any(attempt["outcome"] in _TRIED for attempt in attempts):
+        return "rolled back", reason
+    if attempts:
+        return "declined", f"the checks refused the draft: {attempts[-1]['reason']}"
+    return ("declined" if incidents[0]["gate"]["open"] else "gate closed"), reason
+
+
+def _approve(
+    project: Project, arm: Arm, incidents: list[Json], service: Service, before: dict[str, bytes]
+) -> tuple[Approval, str]:
+    """Say yes to the proposal and to any that follow it, and see how that ends."""
+    for _ in range(_MOST_APPROVALS):
+        waiting = next((each for each in incidents if each["state"] == "proposed"), None)
+        if waiting is None:
+            break
+        number = max(a["number"] for a in waiting["attempts"] if a["outcome"] == "proposed")
+        project.mendd("approve", waiting["id"], "--attempt", number)
+        incidents = project.settled(arm.patience)
+    outcome, detail = _judge(incidents, service, before)
+    if outcome == "mended right":
+        return "right", ""
+    return ("wrong" if outcome == "kept wrong" else "not kept"), detail
