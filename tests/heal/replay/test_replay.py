@@ -92,3 +92,7 @@ def test_a_guard_is_not_certain_to_be_needed(bench):
     source = Source("def f(a):\n    return 1 / len(a)\n\ndef g(a):\n    return a / 2\n")
     assert not pattern.certain
     assert [match.node.lineno for match in find(pattern, source)] == [2]
+
+
+def test_a_fault_in_too_many_places_is_declined(bench):
+    assert "200 places" in attempt(bench, CLOCK, "import time\n" + "time.clock()\n" * 201).reason

@@ -8,6 +8,7 @@ from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import is_docstring, is_literal, label, parts, within
 
+_EXACT_LIMIT = 1000  # past this many statements, very common ones do not guide the pairing
 _GAP_LIMIT = 2500  # pairs of statements to weigh against each other in one changed stretch
 
 
@@ -85,7 +86,8 @@ class Comparison:
         olds, news = _statements(self.before), _statements(self.after)
         keys = [self.before.key(each) for each in olds], [self.after.key(each) for each in news]
         pairs: dict[ast.stmt, ast.stmt] = {}
-        for tag, a, b, c, d in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+        matcher = SequenceMatcher(None, *keys, autojunk=len(news) > _EXACT_LIMIT)
+        for tag, a, b, c, d in matcher.get_opcodes():
             if tag == "equal" or (b - a, d - c) == (1, 1):
                 pairs.update(zip(olds[a:b], news[c:d], strict=True))
             elif (b - a) * (d - c) <= _GAP_LIMIT:

@@ -7,7 +7,7 @@ from functools import partial
 
 from mendd.crash.model import Frame
 from mendd.heal.replay.compare import Comparison
-from mendd.heal.replay.fault import Fault, faults
+from mendd.heal.replay.fault import Fault, faults, shows
 from mendd.heal.replay.flow import definitions, origins
 from mendd.heal.replay.guards import InlineGuard, StatementGuard
 from mendd.heal.replay.headers import Receiver, Undecorate, overfed
@@ -68,7 +68,7 @@ def _loose_end(change: Comparison, fault: Fault) -> str:
 def _locate(precedent: Precedent, before: Source, frame: Frame) -> tuple[Source, int] | None:
     """An excerpt has its own line numbers, so frames are found by their text."""
     crash = precedent.crash
-    lines = [at for at, text in enumerate(before.lines, 1) if text.strip() == frame.source != ""]
+    lines = [at for at, text in enumerate(before.lines, 1) if frame.source and shows(frame, text)]
     if frame == crash.culprit and crash.line and crash.line <= len(before.lines):
         return before, crash.line
     near = frame.line or 0

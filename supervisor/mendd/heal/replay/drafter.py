@@ -7,18 +7,17 @@ from functools import cache
 from mendd.crash.model import Frame
 from mendd.heal.draft import Declined, Draft, Site
 from mendd.heal.replay.derive import derive
-from mendd.heal.replay.fault import Fault, faults
+from mendd.heal.replay.fault import Fault, faults, shows
 from mendd.heal.replay.imports import drop_orphans
 from mendd.heal.replay.kinship import check_message
 from mendd.heal.replay.missing import mend_missing
 from mendd.heal.replay.patch import Patch, Unfit
-from mendd.heal.replay.pattern import Match, Pattern
+from mendd.heal.replay.pattern import Match, Pattern, check_count
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import check
 from mendd.memory.precedent import Precedent
 
 SIZE_LIMIT = 1_000_000  # characters in one file
-MATCH_LIMIT = 200  # places that one draft changes
 _BOM = "\ufeff"
 
 
@@ -51,7 +50,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
         if frame.file not in site.sources or not frame.line:
             return None
         line = read(frame.file).lines[frame.line - 1 : frame.line]
-        agrees = line and frame.source in ("", line[0].strip())
+        agrees = line and (not frame.source or shows(frame, line[0]))
         return (read(frame.file), frame.line) if agrees else None
 
     reasons: list[tuple[bool, int, str]] = []
@@ -118,8 +117,7 @@ def rewrite(source: Source, matches: Sequence[Match], broken: Collection[str] = 
     `broken` holds the dotted names that can no longer be imported.
     """
     unique = {match.node: match for match in reversed(matches)}.values()
-    if len(unique) > MATCH_LIMIT:
-        raise Unfit(f"the fault is in more than {MATCH_LIMIT} places")
+    check_count(unique)
     patch = Patch(source)
     patch.broken = set(broken)
     # Inner code first, so that outer code is rewritten with the mended text inside it.

@@ -105,6 +105,8 @@ def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
 def _suspects(raised: Raised, at: int, depth: int, source: Source, line: int) -> list[ast.AST]:
     message, nodes = raised.message[:MESSAGE_LIMIT], _on_line(source, line)
     deeper = raised.frames[at + 1 :]
+    if not depth and (fields := _fields_named_in(message, source, nodes)):
+        return fields
     able = [] if depth else _able_to_raise(raised.type or "", message, source, nodes)
     if deeper:
         calls = [node for node in nodes if isinstance(node, ast.Call)]
@@ -123,11 +125,24 @@ def _keyword(message: str) -> str:
     return unexpected or _said(r"'(\w+)' is an invalid keyword", message)
 
 
+def _looped(node: ast.AST) -> ast.AST:
+    """What a loop runs over, which is where newer Pythons report it. Otherwise the node."""
+    if isinstance(node, Comprehension):
+        return node.generators[0].iter
+    return node.iter if isinstance(node, ast.For) else node
+
+
+def shows(frame: Frame, line: str) -> bool:
+    """Whether a frame printed this line. Some Pythons break it at any Unicode line end."""
+    printed, actual = (text.strip().splitlines()[:1] for text in (frame.source, line))
+    return [text.rstrip() for text in printed] == [text.rstrip() for text in actual]
+
+
 def _on_line(source: Source, line: int) -> list[ast.AST]:
     def is_there(node: Any) -> bool:
         if isinstance(node, ast.alias):
             node = source.parent(node)
-        if getattr(node, "lineno", None) == line:
+        if line in (getattr(node, "lineno", None), getattr(_looped(node), "lineno", None)):
             return True
         # A step in a chain of methods is reported on the line of its name.
         member = node.func if isinstance(node, ast.Call) else node
@@ -181,10 +196,23 @@ def _underlined(source: Source, line: int, frame: Frame, nodes: list[ast.AST]) -
     margin = source.offset(line) + len(text) - len(text.lstrip())
     start, end = (margin + column for column in frame.span)
     starting = [node for node in nodes if source.start(node) == start]
-    exact = [node for node in starting if source.end(node) == end]
+    exact = [
+        node
+        for node in nodes
+        if any((source.start(n), source.end(n)) == (start, end) for n in (node, _looped(node)))
+    ]
     running_on = [node for node in starting if source.end(node) > source.offset(line + 1)]
     ending = [node for node in nodes if source.end(node) == end]
     return exact or running_on or ending or nodes
+
+
+def _fields_named_in(message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
+    """A class that cannot be built fails at its head, and the message says over which field."""
+    classes = {c for node in nodes for c in (node, source.parent(node))}
+    heads = (c for c in classes if isinstance(c, ast.ClassDef) and not set(c.body) & set(nodes))
+    name = _said(r"field '?(\w+)", message)
+    fields = (each for head in heads for each in head.body if isinstance(each, ast.AnnAssign))
+    return [field for field in fields if last_name(field.target) == name]
 
 
 def _named_in(message: str, nodes: list[ast.AST]) -> list[ast.AST]:

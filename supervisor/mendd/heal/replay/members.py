@@ -2,11 +2,13 @@
 
 import ast
 from collections.abc import Hashable
+from itertools import islice
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import definitions, kind
 from mendd.heal.replay.imports import root_of
 from mendd.heal.replay.patch import Patch
+from mendd.heal.replay.pattern import MATCH_LIMIT
 from mendd.heal.replay.syntax import last_name
 
 
@@ -41,4 +43,6 @@ def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
         return same_maker or kind(source, other) == fault.owner
 
     named = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == failed.attr)
-    return [each for each in named if each is not failed and is_alike(each.value)]
+    return [
+        each for each in islice(named, MATCH_LIMIT) if each is not failed and is_alike(each.value)
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.moves import Move, exists, is_typo, references
 from mendd.heal.replay.patch import Unfit
-from mendd.heal.replay.pattern import Match, Pattern, find
+from mendd.heal.replay.pattern import Match, Pattern, check_count, find
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import under
@@ -17,10 +17,15 @@ def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> li
     source, missing = fault.source, fault.missing(node)
     aliases = [alias for alias, each in source.imports.items() if under(each.loads, missing)]
     places = [node, *aliases, *references(source, missing)]
+    check_count(set(places) - set(aliases))
     moves = [pattern for pattern in patterns if isinstance(pattern, Move)]
     names = {*source.meanings(node), *(_name(source, place) for place in places)}
     siblings, doubt = _siblings(moves, sorted(names), fault, missing)
-    usable = [p for p in (*patterns, *siblings) if p.certain]
+    if len({move.new for move in moves if move.old == missing}) > 1:
+        doubt = f"the precedent replaced {missing} in more than one way"
+    # A pattern that looks at the whole call knows more than one that only looks at the name.
+    certain = (pattern for pattern in (*patterns, *siblings) if pattern.certain)
+    usable = sorted(certain, key=lambda pattern: isinstance(pattern, Move))
     # Where an import fails, even uses that expect trouble must change, for the import is to go.
     forced = [p for p in places if p is node or (node in source.imports and p not in aliases)]
     matches = [_first_match(usable, source, place, place in forced) for place in places]

@@ -11,7 +11,7 @@ from mendd.heal.replay.imports import remove_aliases, spell, uses
 from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.source import Import, Source
-from mendd.heal.replay.syntax import shared_start, under
+from mendd.heal.replay.syntax import last_name, shared_start, under
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ class Move(Pattern):
         if its_owner != owner or owner == "builtins" or self.old == self.new:
             return None
         renamed = member if old == new else by_analogy(old, new, member)
+        if not renamed and old in new and exists(f"{home}.{new.replace(old, member)}"):
+            renamed = new.replace(old, member)
         if not renamed or exists(f"{home}.{renamed}") is False:
             return None
         how = Import(home, renamed) if self.how and self.how.loads == self.new else self.how
@@ -141,9 +143,7 @@ def references(source: Source, missing: str) -> list[ast.AST]:
                 parent = source.parent(name)
                 whole_module = each.name is None and isinstance(parent, ast.Attribute)
                 found.append(parent if parent and whole_module else name)
-    member = missing.rpartition(".")[2]
-    for node in source.nodes:
-        spelt = getattr(node, "attr", None) or getattr(node, "id", None)
-        if spelt == member and missing in source.meanings(node):
-            found += [] if node in found or source.parent(node) in found else [node]
-    return found
+    member, seen = missing.rpartition(".")[2], set(found)
+    named = (node for node in source.nodes if last_name(node) == member)
+    new = (node for node in named if node not in seen and source.parent(node) not in seen)
+    return found + [node for node in new if missing in source.meanings(node)]

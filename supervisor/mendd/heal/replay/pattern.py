@@ -2,12 +2,14 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass, field
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.source import Source
+
+MATCH_LIMIT = 200  # places that one draft changes
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ def find(pattern: Pattern, source: Source, among: Iterable[ast.AST] | None = Non
         except Unfit:
             continue
     return found
+
+
+def check_count(places: Sized) -> None:
+    if len(places) > MATCH_LIMIT:
+        raise Unfit(f"the fault is in more than {MATCH_LIMIT} places")
 
 
 def is_fallback(source: Source, node: ast.AST) -> bool:
