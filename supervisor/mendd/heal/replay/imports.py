@@ -139,10 +139,9 @@ def drop_orphans(before: Source, after: Source, broken: set[str]) -> str:
 
 def _used(source: Source) -> set[tuple[Import, int]]:
     """Each import that is read, with its place. `a.b.c` reads `import a.b`, not `import a`."""
-    locals_ = {each.local for each in source.imports.values()}
     found = set()
     for node in source.nodes:
-        if isinstance(node, ast.Name) and node.id in locals_:
+        if isinstance(node, ast.Name) and node.id in source.imported_names:
             aliases = aliases_behind(source, node)
             parent = source.parent(node)
             path = f"{node.id}.{parent.attr}" if isinstance(parent, ast.Attribute) else "."

@@ -58,6 +58,7 @@ class Source:
         self._declared: dict[tuple[ast.AST, str], ast.AST] = {}
         self._keys: dict[ast.AST, Hashable] = {}
         self._index(self.tree, self.tree)
+        self.imported_names = {each.local for each in self.imports.values()}
 
     def _index(self, node: ast.AST, scope: ast.AST) -> None:
         self.nodes.append(node)
@@ -166,6 +167,8 @@ class Source:
         bindings = self.bindings(node.id, node)
         if not bindings:
             return [f"builtins.{node.id}"]
+        if node.id not in self.imported_names:
+            return []
         # `x = None` beside an import is the usual mark of an optional dependency.
         others = [self.parent(each) for each in bindings if each not in self.imports]
         if not all(isinstance(o, ast.Assign) and isinstance(o.value, ast.Constant) for o in others):
