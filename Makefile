@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo install test lint test-servers lock
+.PHONY: demo install test lint test-servers test-faults lock
 
 demo: $(READY)
 	$(BIN)/mendd demo
@@ -22,6 +22,9 @@ lint: $(READY)
 # Against a real Hindsight server, which the first run installs.
 test-servers: $(READY)
 	$(BIN)/pytest -q -m servers tests/servers
+
+test-faults: $(READY)
+	$(BIN)/pytest -q -n 3 -m exhaustive tests/e2e/healing/test_faults.py
 
 # Needs uv. Keeps the versions already pinned, where they still fit.
 lock:

@@ -96,11 +96,12 @@ class Drafts:
                 yield draft
 
     async def _from_replay(self, lead: Lead, found: Sequence[Precedent]) -> AsyncIterator[Draft]:
-        from mendd.heal.replay import replay
+        from mendd.heal.tuned import replay_tuned
 
         doubtful = []
         for rank, precedent in enumerate(found):
-            result = await asyncio.to_thread(replay, lead.site, precedent)
+            tuning = self._case.desk.precedents.tuning(precedent.id)
+            result = await asyncio.to_thread(replay_tuned, lead.site, precedent, tuning)
             if isinstance(result, Declined):
                 self._case.say(
                     "declined", why := f"replay of {precedent.id} declined: {result.reason}"

@@ -31,6 +31,7 @@ class Healer:
         self._again: set[int] = set()
         self._streaks: dict[Unit, tuple[str, int]] = {}  # the same code crash, this many in a row
         self._failures: set[Unit] = set()
+        self._unfiled: dict[Unit, Sighting] = {}  # while the store is locked or full
         self._edits = edits.EditWatch(desk, self._on_edit)
         self._closed = False
         desk.on_learned = self.memory_changed
@@ -133,8 +134,10 @@ class Healer:
         repeats = min(repeats + 1 if fingerprint == crash.fingerprint else 1, unit.state.failures)
         self._streaks[unit] = (crash.fingerprint, repeats if seen.mendable else 0)
         self._failures.add(unit)
-        if ("file", unit) in self._tasks or not self._file(seen):
-            self._tasks.start(("file", unit), self._file_later(seen))
+        if self._unfiled or not self._file(seen):
+            self._unfiled[unit] = seen
+            if "file" not in self._tasks:
+                self._tasks.start("file", self._file_later())
 
     def on_printed(self, unit: Unit, text: str) -> None:
         if not (named := witness.named_in(text)):
@@ -252,11 +255,13 @@ class Healer:
             return False
         return True
 
-    async def _file_later(self, seen: Sighting) -> None:
-        while seen.unit.name in self.desk.supervisor.units:
+    async def _file_later(self) -> None:
+        while self._unfiled:
             await asyncio.sleep(_STORE_RETRY)
-            if self._file(seen):
-                return
+            for unit, seen in list(self._unfiled.items()):
+                if unit.name in self.desk.supervisor.units and not self._file(seen):
+                    break
+                del self._unfiled[unit]
 
     async def _restore_later(self) -> None:
         while not restoring.restore_leftovers(self.desk):

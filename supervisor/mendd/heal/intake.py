@@ -80,13 +80,19 @@ def _facts(desk: Desk, seen: Sighting) -> dict[str, Any]:
 
 
 def _repeated(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | None:
-    incident = desk.journal.latest(seen.unit.spec.name, seen.crash.fingerprint)
+    service, outdated = seen.unit.spec.name, facts["off_limits"] == _OUTDATED
+    incident = desk.journal.latest(service, seen.crash.fingerprint)
+    if incident is None and outdated:
+        # Its fingerprint is off: a traceback quotes the file as it is now, not as it ran.
+        alike = desk.journal.incidents(service=service)
+        fault = seen.crash.headline, seen.crash.file
+        incident = next((i for i in alike[::-1] if (i.crash.headline, i.crash.file) == fault), None)
     if incident is None or incident.state in OPEN or incident.resolution == "dismissed":
         return incident
     if incident.resolution in ("recovered", "removed"):
         return desk.journal.update(incident.id, state="healing", resolution="", ended_at=None)
     # Mended. Either this run began before the fix, or a deployment has overwritten the fix.
-    return incident if facts["off_limits"] == _OUTDATED else None
+    return incident if outdated else None
 
 
 def _refresh(case: Case, facts: dict[str, Any]) -> bool:

@@ -60,11 +60,11 @@ class Trial:
         if not self.run_since_edit():
             others = [unit for unit in case.units if unit is not self.unit]
             self.holds.enter_context(holding(others, f"a fix is on trial in {self.unit.name}"))
-            if (
-                self.unit.state.alive and self.unit.state.failures
-            ):  # it could load the patch untested
-                self.unit.send("restart")
-                await self.unit.until(lambda state: not state.alive)
+            retrying = [unit for unit in case.units if _is_retrying(unit)]
+            for unit in retrying:  # Still starting up, it could load the patch untested.
+                unit.send("restart")
+            for unit in retrying:
+                await unit.until(lambda state: not state.alive)
         if not self.by_person:
             self._originals = {f: case.journal.blob(d) for f, (d, _) in self.attempt.files.items()}
             backups.back_up(desk.home.backups, case.service, self.attempt, self._originals)
@@ -100,6 +100,11 @@ class Trial:
             elif self.attempt.outcome == "trial":
                 self.revise(outcome="interrupted")
                 self.case.update(state="healing", window_ends_at=None)
+
+
+def _is_retrying(unit: Unit) -> bool:
+    young = time.monotonic() - unit.state.began < unit.spec.window
+    return unit.state.phase in ("starting", "running") and unit.state.failures > 0 and young
 
 
 def may_run(unit: Unit) -> bool:
