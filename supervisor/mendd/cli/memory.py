@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
+from mendd.cli.consolidate import consolidate
 from mendd.config.load import load_config
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
@@ -20,6 +21,9 @@ from mendd.memory.store import Store
 @click.group("memory")
 def memory_command() -> None:
     """Ask memory a question, or sync it with the fleet."""
+
+
+memory_command.add_command(consolidate)
 
 
 @memory_command.command("ask")

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from mendd import __version__
 from mendd.control.server import Handler
-from mendd.daemon import stories
+from mendd.daemon import housekeeping, stories
 from mendd.daemon.commands import Commands
 from mendd.daemon.status import status
 from mendd.heal.decisions import Decisions
@@ -36,6 +36,9 @@ def handlers(daemon: "Daemon") -> dict[str, Handler]:
         daemon.supervisor.intent.clear()
         daemon.shut_down()
 
+    async def consolidate(dry_run: bool = False) -> dict[str, Any]:
+        return await housekeeping.consolidate(daemon.desk, dry_run)
+
     return {
         "ping": lambda: {"pid": os.getpid(), "version": __version__},
         "status": queries.status,
@@ -55,6 +58,7 @@ def handlers(daemon: "Daemon") -> dict[str, Handler]:
         "diff": queries.diff,
         "precedents": queries.precedents,
         "report": queries.report,
+        "consolidate": consolidate,
         "memory-changed": daemon.healer.memory_changed,
         "approve": decisions.approve,
         "reject": decisions.reject,

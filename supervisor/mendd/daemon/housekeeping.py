@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import time
+from typing import Any
+
+import msgspec
 
 from mendd.errors import MenddError
 from mendd.heal import backups
@@ -10,8 +13,10 @@ from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
 from mendd.memory.incident import OPEN
 from mendd.memory.journal import DAY
+from mendd.worker import call_worker
 
 _NIGHT = 3 * 3600  # local time
+_CONSOLIDATION_TIME = 3600  # seconds; what is left waits for the next night
 
 
 async def nightly(desk: Desk) -> None:
@@ -20,6 +25,29 @@ async def nightly(desk: Desk) -> None:
             prune_backups(desk)
         now = time.localtime()
         await asyncio.sleep((_NIGHT - now.tm_hour * 3600 - now.tm_min * 60) % DAY or DAY)
+        try:
+            await consolidate(desk)
+        except MenddError as error:
+            desk.feed.add("problem", f"memory was not consolidated: {error}")
+
+
+async def consolidate(desk: Desk, dry_run: bool = False) -> dict[str, Any]:
+    """In a worker, since scoring variants can keep a core busy for minutes."""
+    if not (database := desk.journal.store.path):
+        raise MenddError("The database is not in use. `mendd status` says why.")
+    config = msgspec.to_builtins(desk.config)
+    request = {"database": str(database), "config": config, "dry_run": dry_run}
+    changes: dict[str, Any] = await call_worker(
+        "mendd.learn.consolidation.run", request, _CONSOLIDATION_TIME
+    )
+    if "problem" in changes:
+        raise MenddError(changes["problem"])
+    if changes["summary"] and not dry_run:
+        desk.feed.add("consolidated", changes["summary"])
+        for each in changes["proposals"]:
+            text = f"a fix has worked in several services; `{each['command']}` widens its scope"
+            desk.feed.add("consolidated", text)
+    return changes
 
 
 def prune_backups(desk: Desk) -> None:

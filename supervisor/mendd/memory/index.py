@@ -4,12 +4,9 @@ A shelf holds the precedents of one kind that apply in one place. Every query he
 handful of rows from one end of an index, or from either side of one point in it.
 """
 
-import functools
 import hashlib
 import zlib
-from pathlib import Path
 
-from mendd import __version__
 from mendd.crash import kinds
 from mendd.crash.model import Crash
 from mendd.memory.precedent import Precedent
@@ -17,11 +14,9 @@ from mendd.memory.ranking import CAP, failing_line, fix_of, shape_of
 from mendd.memory.store import Store
 
 
-@functools.cache
 def keys_version() -> str:
-    """Changes with each release and each edit to the kinds, so nobody has to remember to."""
-    code = b"".join(map(Path.read_bytes, sorted(Path(kinds.__file__).parent.glob("*.py"))))
-    return f"{__version__}-{zlib.crc32(code):x}"
+    """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
+    return "1"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:

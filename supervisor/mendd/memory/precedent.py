@@ -34,3 +34,11 @@ class Tombstone(Struct, frozen=True, kw_only=True):
     why: str = ""
     by: str = ""
     at: float = 0
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    """How widely this host replays one precedent. Consolidation chooses it."""
+
+    by_shape: bool = False  # where replay declines, propose the fix for code of the same shape
+    not_shapes: tuple[str, ...] = ()  # no replay where the failing line has one of these shapes
+    not_lines: tuple[str, ...] = ()  # or is one of these

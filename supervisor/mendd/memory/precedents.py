@@ -10,12 +10,13 @@ from mendd.config.model import Scope
 from mendd.crash.model import Crash
 from mendd.errors import MenddError
 from mendd.memory import index
-from mendd.memory.precedent import Precedent, Tombstone
+from mendd.memory.precedent import Precedent, Tombstone, Tuning
 from mendd.memory.ranking import rank
 from mendd.memory.store import Store
 from mendd.text import one_line, plain
 
-_LIVE = "id NOT IN (SELECT id FROM tombstones)"
+_KEPT = "id NOT IN (SELECT id FROM tombstones)"
+_LIVE = f"{_KEPT} AND id NOT IN (SELECT id FROM merged)"
 _SEARCH_WORDS = 32
 _decode = msgspec.json.Decoder(Precedent).decode
 
@@ -52,8 +53,12 @@ class Precedents:
         return found[0]
 
     def all(self, limit: int | None = None) -> list[Precedent]:
-        """Those not retracted, newest first."""
+        """Those not retracted or merged into another, newest first."""
         return self._select(f"{_LIVE} ORDER BY n DESC LIMIT ?", -1 if limit is None else limit)
+
+    def with_duplicates(self) -> list[Precedent]:
+        """Those not retracted, merged or not, oldest first: every fix that has been kept."""
+        return self._select(f"{_KEPT} ORDER BY n")
 
     def count(self) -> int:
         return int(self._store.value(f"SELECT count(*) FROM precedents WHERE {_LIVE}"))
@@ -72,8 +77,36 @@ class Precedents:
     def record(self, id: str, *, won: bool) -> None:
         """Count a trial of a draft that was made from it."""
         with self._store.transaction():
-            if old := self.get(id):
-                self._save(replace(old, wins=old.wins + won, losses=old.losses + (not won)))
+            for each in {id, self.survivor(id)}:
+                self._credit(each, won, not won)
+
+    def merge(self, id: str, into: str) -> bool:
+        """Let `into` stand for a duplicate, and carry its record. No other host hears of it."""
+        with self._store.transaction():
+            pair = self._select(f"id IN (?, ?) AND {_LIVE}", id, into)
+            if len(pair) != 2 or self.duplicates(id):
+                return False
+            duplicate = next(each for each in pair if each.id == id)
+            self._store.run("INSERT INTO merged VALUES (?, ?)", id, into)
+            self._save(duplicate)
+            self._credit(into, duplicate.wins, duplicate.losses)
+            return True
+
+    def survivor(self, id: str) -> str:
+        """The precedent that stands for this one: itself, unless it was merged."""
+        return str(self._store.value("SELECT into_id FROM merged WHERE id = ?", id) or id)
+
+    def duplicates(self, id: str) -> list[str]:
+        """Those that were merged into it."""
+        return [each for (each,) in self._store.rows("SELECT id FROM merged WHERE into_id = ?", id)]
+
+    def tuning(self, id: str) -> Tuning:
+        doc = self._store.value("SELECT doc FROM tunings WHERE precedent = ?", id)
+        return msgspec.json.decode(doc, type=Tuning) if doc else Tuning()
+
+    def tune(self, id: str, tuning: Tuning) -> None:
+        doc = msgspec.json.encode(tuning)
+        self._store.run("INSERT OR REPLACE INTO tunings VALUES (?, ?)", id, doc)
 
     def set_scope(
         self,
@@ -88,6 +121,8 @@ class Precedents:
         with self._store.transaction():
             if old := self.get(id):
                 project, service = project or old.project, service or old.service
+                if (scope, service) != (old.scope, old.service):
+                    self._unmerge(id)
                 self._save(replace(old, scope=scope, project=project, service=service))
                 self._post(id, share)
 
@@ -99,7 +134,7 @@ class Precedents:
         with self._store.transaction():
             self._store.run("DELETE FROM precedents_home")
             self._store.run("INSERT INTO precedents_home VALUES (?)", project)
-            for old in self.all() if was else ():
+            for old in self.with_duplicates() if was else ():
                 if old.project == was and old.scope != "fleet":
                     self.set_scope(old.id, old.scope, project=project)
 
@@ -111,6 +146,9 @@ class Precedents:
         with self._store.transaction():
             if not self._store.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?, ?)", *stone):
                 return False
+            # Its duplicates were proven elsewhere, so they stand on their own again.
+            for each in (id, *self.duplicates(id)):
+                self._unmerge(each)
             if old := self.get(id):
                 self._save(old)
             self._post(id, share)
@@ -125,6 +163,17 @@ class Precedents:
     def _tombstones(self, clause: str, *values: str) -> list[Tombstone]:
         rows = self._store.rows(f"SELECT id, why, who, at FROM tombstones {clause}", *values)
         return [Tombstone(id=id, why=why, by=who, at=at) for id, why, who, at in rows]
+
+    def _credit(self, id: str, wins: int, losses: int) -> None:
+        if old := self.get(id):
+            self._save(replace(old, wins=old.wins + wins, losses=old.losses + losses))
+
+    def _unmerge(self, id: str) -> None:
+        survivor = self.survivor(id)
+        if survivor != id and (duplicate := self.get(id)):
+            self._store.run("DELETE FROM merged WHERE id = ?", id)
+            self._save(duplicate)
+            self._credit(survivor, -duplicate.wins, -duplicate.losses)
 
     def _select(self, where: str, *values: Any) -> list[Precedent]:
         rows = self._store.rows(f"SELECT body FROM precedents WHERE {where}", *values)
@@ -141,7 +190,7 @@ class Precedents:
         )
         n = self._store.value("SELECT n FROM precedents WHERE id = ?", precedent.id)
         index.unshelve(self._store, n)
-        if not self.tombstone(precedent.id):
+        if not self.tombstone(precedent.id) and self.survivor(precedent.id) == precedent.id:
             index.shelve(self._store, n, precedent)
 
     def _post(self, id: str, share: bool) -> None:

@@ -1,0 +1,133 @@
+"""Letting go of detail that has served its purpose, while the daemon goes on writing."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from mendd.memory.incident import BARRED, OPEN, Attempt, Incident
+from mendd.memory.journal import DAY, Journal
+from mendd.memory.store import Store
+
+PAUSE = 0.01  # seconds after a transaction, for a writer that waits
+_BATCH = 200  # rows in one transaction
+_FINISHED = (*BARRED, "stale", "superseded", "failed")
+_Row = TypeVar("_Row")
+
+
+class Expired(Struct, frozen=True, kw_only=True):
+    incidents: int
+    feed_entries: int
+    model_calls: int
+    blobs: int
+
+
+def expire(store: Store, before: float) -> Expired:
+    journal = Journal(store)
+    settled = {each.id for each in _incidents(journal) if _is_settled(journal, each, before)}
+    return Expired(
+        incidents=_archive(journal, settled, before),
+        feed_entries=_expire_feed(store, settled, before),
+        model_calls=_sum_up_model_calls(store, settled, before),
+        blobs=_expire_blobs(journal, settled),
+    )
+
+
+def _incidents(journal: Journal) -> Iterator[Incident]:
+    return map(journal.incident, journal.ids())  # one at a time: each may hold 16 KB of output
+
+
+def _is_settled(journal: Journal, incident: Incident, before: float) -> bool:
+    """Resolved long enough ago, with no fix that waits for proof or for its file's restoring."""
+    if incident.state in OPEN or (incident.ended_at or incident.last_seen_at) >= before:
+        return False
+    attempts = journal.attempts(incident.id)
+    return not any(a.exposed or (a.outcome == "kept" and not incident.proven) for a in attempts)
+
+
+def _archive(journal: Journal, settled: set[int], before: float) -> int:
+    """The record stays. `undo` reopens an incident, so one with a kept fix keeps its sources."""
+
+    def changes(id: int) -> dict[str, object]:
+        incident = journal.incident(id)
+        sources = incident.sources if journal.attempts(id, "kept") else {}
+        is_bare = (incident.output, incident.sources) == ("", sources)
+        is_due = not is_bare and _is_settled(journal, incident, before)
+        return {"output": "", "sources": sources} if is_due else {}
+
+    count = 0
+    for batch in _batches([id for id in sorted(settled) if changes(id)], 20):
+        with journal.store.transaction(durable=False):
+            for id in batch:
+                if due := changes(id):  # asked again, since it may have reopened
+                    journal.update(id, **due)
+                    count += 1
+    return count
+
+
+def _expire_feed(store: Store, settled: set[int], before: float) -> int:
+    rows = store.rows("SELECT id, incident FROM feed WHERE at < ?", before)
+    old = [(id,) for id, incident in rows if not incident or incident in settled]
+    for batch in _batches(old, 10 * _BATCH):
+        with store.transaction(durable=False):
+            store.run_many("DELETE FROM feed WHERE id = ?", batch)
+    return len(old)
+
+
+def _sum_up_model_calls(store: Store, settled: set[int], before: float) -> int:
+    """To one row for each service and day, which is all that the report needs."""
+    before = min(before, time.time() - DAY)  # `calls_per_day` counts the last day's rows
+    query = "SELECT id, incident FROM model_calls WHERE at < ? AND incident >= 0"
+    old = [id for id, incident in store.rows(query, before) if not incident or incident in settled]
+    for batch in _batches(old, _BATCH):
+        these = f"FROM model_calls WHERE id IN ({', '.join('?' * len(batch))}) AND incident >= 0"
+        with store.transaction(durable=False):
+            store.run(
+                "INSERT INTO model_calls (at, service, incident, tokens, cost)"  # -1 marks a sum
+                f" SELECT min(at), service, -1, sum(tokens), sum(cost) {these}"
+                f" GROUP BY service, CAST(at / {DAY} AS INTEGER)",
+                *batch,
+            )
+            store.run(f"DELETE {these}", *batch)
+    return len(old)
+
+
+def _expire_blobs(journal: Journal, settled: set[int]) -> int:
+    store = journal.store
+    newest = store.value("SELECT max(rowid) FROM attempts") or 0
+    unused = {digest for (digest,) in store.rows("SELECT digest FROM blobs")}
+    unused -= _in_use(journal, _incidents(journal), settled)
+    count = 0
+    for batch in _batches(sorted(unused), _BATCH):
+        with store.transaction(durable=False):
+            # Equal contents share a blob, so the daemon may have taken one of these up again.
+            # Each write of an attempt gives it a new rowid.
+            written = store.rows("SELECT DISTINCT incident FROM attempts WHERE rowid >= ?", newest)
+            busy = {*journal.ids(*OPEN), *(id for (id,) in written)}
+            recent = [journal.incident(id) for id in busy]
+            still_settled = {each.id for each in recent if each.state not in OPEN} & settled
+            for digest in set(batch) - _in_use(journal, recent, still_settled):
+                count += store.run("DELETE FROM blobs WHERE digest = ?", digest)
+    return count
+
+
+def _in_use(journal: Journal, incidents: Iterable[Incident], settled: set[int]) -> set[str]:
+    digests: set[str] = set()
+    for incident in incidents:
+        digests.update(incident.sources.values())
+        for attempt in journal.attempts(incident.id):
+            if incident.id not in settled or _may_be_needed(attempt):
+                digests.update(each for step in attempt.steps for each in (step.before, step.after))
+    return digests
+
+
+def _may_be_needed(attempt: Attempt) -> bool:
+    """To undo or withdraw it, or to try it or build on it if its incident reopens."""
+    return attempt.outcome not in _FINISHED or attempt.uncovered is not None
+
+
+def _batches(rows: Sequence[_Row], size: int) -> Iterator[Sequence[_Row]]:
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size]
+        time.sleep(PAUSE)

@@ -1,0 +1,76 @@
+"""One consolidation, start to end. Each step commits in small pieces, and is safe to repeat."""
+
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from mendd.config.model import Config
+from mendd.errors import MenddError
+from mendd.learn.consolidation.duplicates import Merge, Proposal, merge_duplicates, wider_scopes
+from mendd.learn.consolidation.expiry import Expired, expire
+from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
+from mendd.learn.variants import Contest
+from mendd.memory.bank import secrets_of
+from mendd.memory.store import Store
+from mendd.worker import serve
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    dry_run: bool
+    summary: str  # empty if nothing changed
+    merged: list[Merge]
+    proposals: list[Proposal]
+    expired: Expired
+    variants: list[Contest]
+
+
+def consolidate(database: Path, config: Config, *, dry_run: bool = False) -> Changes:
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(contextlib.closing(Store(database)))
+        if dry_run:  # The same work on a copy, so that it cannot differ from the real thing.
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=database.parent)), "db")
+            store.run("VACUUM INTO ?", str(copy))
+            store = stack.enter_context(contextlib.closing(Store(copy)))
+        keep_refusals(store, secrets_of(config))  # before their files expire
+        expired = expire(store, time.time() - config.memory.keep_output)
+        merged = merge_duplicates(store)
+        variants = tune_replay(store, config.memory.project)
+        proposals = wider_scopes(store)
+    return Changes(
+        dry_run=dry_run,
+        summary=_summary(merged, expired, variants),
+        merged=merged,
+        proposals=proposals,
+        expired=expired,
+        variants=variants,
+    )
+
+
+def _summary(merged: list[Merge], expired: Expired, variants: list[Contest]) -> str:
+    counts = {
+        "duplicates merged": len(merged),
+        "variants promoted": sum(bool(contest.promoted) for contest in variants),
+        "incidents archived": expired.incidents,
+        "feed entries expired": expired.feed_entries,
+        "model calls summed up": expired.model_calls,
+        "file copies expired": expired.blobs,
+    }
+    return ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count)
+
+
+def _for_the_daemon(request: dict[str, Any]) -> Any:
+    config = msgspec.convert(request["config"], Config)
+    try:
+        changes = consolidate(Path(request["database"]), config, dry_run=request["dry_run"])
+    except (MenddError, OSError) as error:
+        return {"problem": str(error)}
+    return msgspec.to_builtins(changes)
+
+
+if __name__ == "__main__":
+    serve(_for_the_daemon)

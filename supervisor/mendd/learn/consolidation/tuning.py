@@ -1,0 +1,84 @@
+"""Gathering what happened to drafts, and promoting the variants of replay that do better on it."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from mendd.crash.kinds import kinds_of
+from mendd.errors import MenddError
+from mendd.heal import patching
+from mendd.learn.variants import Contest, Example, hold_contest
+from mendd.memory.incident import BARRED, Attempt
+from mendd.memory.journal import Journal
+from mendd.memory.lesson import make_precedent
+from mendd.memory.precedent import Precedent
+from mendd.memory.precedents import Precedents
+from mendd.memory.store import Store
+
+
+def keep_refusals(store: Store, secrets: Sequence[str]) -> None:
+    """An excerpt of each change that failed. They are never precedents, and open no gate."""
+    journal, done = Journal(store), set(store.rows("SELECT incident, attempt FROM refusals"))
+    for attempt in journal.with_outcome(*BARRED):
+        # One that uncovered another crash did mend its own.
+        if (key := (attempt.incident, attempt.number)) not in done and not attempt.uncovered:
+            doc = None
+            with contextlib.suppress(MenddError, ValueError):
+                doc = msgspec.json.encode(_excerpt(journal, attempt, secrets))
+            store.run("INSERT OR IGNORE INTO refusals VALUES (?, ?, ?)", *key, doc)
+
+
+def _excerpt(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> Precedent:
+    step = attempt.steps[-1]
+    return make_precedent(
+        step.crash,
+        patching.decode(journal.blob(step.before)),
+        patching.decode(journal.blob(step.after)),
+        focus=step.drafter == "person",
+        author=step.drafter,
+        origin="healed",
+        evidence=attempt.outcome,
+        scope="service",
+        project="",
+        service=journal.incident(attempt.incident).service,
+        secrets=secrets,
+    )
+
+
+def tune_replay(store: Store, project: str) -> list[Contest]:
+    """A contest for each precedent that has missed or misfired, if a variant would differ there."""
+    precedents = Precedents(store)
+    docs = store.rows("SELECT doc FROM refusals WHERE doc IS NOT NULL ORDER BY incident, attempt")
+    refused = [Example(msgspec.json.decode(doc, type=Precedent), False) for (doc,) in docs]
+    troubles: defaultdict[Precedent, list[Example]] = defaultdict(list)
+    for example in (*refused, *_misses(store, precedents)):
+        crash, service = example.change.crash, example.change.service
+        for recalled in precedents.recall(crash, project=project, service=service):
+            troubles[recalled].append(example)
+
+    by_kind: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in (*(Example(fix, True) for fix in precedents.with_duplicates()), *refused):
+        for kind in kinds_of(example.change.crash):
+            by_kind[kind.key].append(example)
+
+    contests = []
+    for precedent, own in troubles.items():
+        current = precedents.tuning(precedent.id)
+        if not hold_contest(precedent, current, own).promoted:
+            continue  # No variant helps even there, so the whole history need not be replayed.
+        # The read gate would not let it near a crash of any other kind.
+        examples = {each: None for kind in kinds_of(precedent.crash) for each in by_kind[kind.key]}
+        contests.append(contest := hold_contest(precedent, current, list(examples)))
+        if contest.promoted:
+            precedents.tune(precedent.id, contest.promoted.tuning)
+    return contests
+
+
+def _misses(store: Store, precedents: Precedents) -> Iterator[Example]:
+    """Proven fixes that a person or the model had to make."""
+    for attempt in Journal(store).with_outcome("kept"):
+        for fix in filter(None, map(precedents.get, attempt.learned)):
+            if fix.author != "replay" and not precedents.tombstone(fix.id):
+                yield Example(fix, True)
