@@ -42,6 +42,8 @@ SECTIONS = {
         "explain": "explain",
         "precedents": "precedents",
         "memory": "memory",
+        "review": "review",
+        "report": "report",
     },
     "Set up": {
         "demo": "demo",

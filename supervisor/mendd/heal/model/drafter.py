@@ -49,6 +49,26 @@ async def draft_with_model(
         feedback=feedback,
         guidance=guidance,
     )
+    reply = await ask_in_turn(settings, messages, secrets, may_call=may_call, on_call=on_call)
+    if isinstance(reply, Unavailable):
+        return reply
+    name, answer = reply
+    examples = [precedent.after for precedent in shown]
+    after = await asyncio.to_thread(read_answer, answer, region, examples)
+    if isinstance(after, Declined):
+        return Declined(f"{name}: {after.reason}")
+    return _draft(site, region, after, name, shown or precedents, len(shown))
+
+
+async def ask_in_turn(
+    settings: Model,
+    messages: list[dict[str, str]],
+    secrets: Sequence[str],
+    *,
+    may_call: Callable[[], bool],
+    on_call: Callable[[Call], None],
+) -> tuple[str, str] | Unavailable:
+    """The name and the answer of the first model that gives one."""
     problems = []
     for name in settings.models:
         if not may_call():
@@ -57,11 +77,7 @@ async def draft_with_model(
         call, answer = await ask(settings, name, messages, secrets)
         on_call(call)
         if not call.problem:
-            examples = [precedent.after for precedent in shown]
-            after = await asyncio.to_thread(read_answer, answer, region, examples)
-            if isinstance(after, Declined):
-                return Declined(f"{name}: {after.reason}")
-            return _draft(site, region, after, name, shown or precedents, len(shown))
+            return name, answer
         problems.append(f"{name}: {call.problem}")
     return Unavailable("; ".join(problems) or "no model is configured")
 

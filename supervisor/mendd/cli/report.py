@@ -1,0 +1,61 @@
+"""`mendd report`."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from mendd.cli.common import current_home, json_option, print_json, say
+from mendd.cli.precedents_common import counted, open_memory
+from mendd.control.display import duration, one_line
+from mendd.learn.report.figures import MOST_WEEKS, Report, Week, report
+
+_HEADERS = ("WEEK", "CRASHES", "REPEATS", "MENDED", "ROLLBACKS", "ESCALATED", "RECOVERY", "COST")
+_BAR = 8  # characters for a service's worst week
+
+
+@click.command()
+@click.option(
+    "--weeks", type=click.IntRange(1, MOST_WEEKS), default=8, metavar="N", show_default=True
+)
+@click.option(
+    "--markdown",
+    "folder",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Also write a page for each kind of fault.",
+)
+@json_option
+def report_command(weeks: int, folder: Path | None, as_json: bool) -> None:
+    """Crashes, fixes and their cost, for each service and week."""
+    with open_memory() as memory:
+        figures = report(memory.store, weeks)
+        if as_json:
+            print_json(msgspec.to_builtins(figures))
+        else:
+            _print(figures)
+        if folder:
+            from mendd.learn.report.pages import write_pages
+            from mendd.learn.rules import load_rules
+
+            count = write_pages(memory.store, load_rules(current_home()), folder)
+            say(f"Wrote {counted(count, 'page')} to {folder}.", err=as_json)
+
+
+def _print(figures: Report) -> None:
+    from mendd.cli.render import print_table
+
+    if not figures.services:
+        say("No service has had an incident.")
+    for number, service in enumerate(figures.services):
+        say("\n" * bool(number) + one_line(service.name))
+        worst = max(week.crashes for week in service.weeks) or 1
+        print_table((*_HEADERS, "TREND"), (_row(week, worst) for week in service.weeks))
+
+
+def _row(week: Week, worst: int) -> list[str]:
+    counts = (week.crashes, week.repeats, week.mended, week.rolled_back, week.escalated)
+    recovery = "-" if week.recovery_seconds is None else duration(week.recovery_seconds)
+    cost = f"${week.model_cost:.{2 if week.model_cost >= 0.1 else 4}f}" if week.model_cost else "-"
+    bar = "█" * -(-_BAR * week.crashes // worst)
+    return [week.week, *(f"{count:,}" for count in counts), recovery, cost, bar]

@@ -1,0 +1,1 @@
+"""Reviewing a file: what memory knows of it first, and then what a model thinks of it."""

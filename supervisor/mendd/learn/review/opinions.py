@@ -1,0 +1,90 @@
+"""A model's review: asking for it, and keeping it. No gate ever reads an opinion."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from mendd.config.model import Model
+from mendd.errors import MenddError
+from mendd.heal.model import Call, Unavailable, ask_in_turn
+from mendd.learn.review.answer import Assessment
+from mendd.learn.review.recall import Record
+from mendd.memory.bank import share
+from mendd.memory.journal import DAY
+from mendd.memory.store import Store
+
+
+class Opinion(Struct, frozen=True, kw_only=True):
+    """These are stored: add fields, never change one."""
+
+    id: str  # of the file and the rubric, so that a new review replaces the last
+    file: str
+    content: str  # the digest of the text that was reviewed
+    rubric: str
+    model: str
+    at: float
+    assessment: Assessment
+
+    @property
+    def headline(self) -> str:
+        day = time.strftime("%Y-%m-%d", time.localtime(self.at))
+        verdict = self.assessment.verdict or "no verdict"
+        return f"{self.model}'s opinion of {self.file} on {day} ({self.rubric}): {verdict}"
+
+
+def ask_models(
+    store: Store,
+    settings: Model,
+    messages: list[dict[str, str]],
+    secrets: Sequence[str],
+    service: str,
+) -> tuple[str, str]:
+    """The name and answer of the first that answers. It shares `calls_per_day` with healing."""
+    calls: list[tuple[int]] = []
+
+    def may_call() -> bool:
+        calls[:] = store.rows(
+            "INSERT INTO model_calls (at, service, incident) SELECT ?1, ?2, 0"
+            f" WHERE (SELECT count(*) FROM model_calls WHERE at > ?1 - {DAY}) < ?3 RETURNING id",
+            *(time.time(), service, settings.calls_per_day),
+        )
+        return bool(calls)
+
+    def on_call(call: Call) -> None:
+        store.run(
+            "UPDATE model_calls SET model = ?, problem = ?, tokens = ?, cost = ? WHERE id = ?",
+            *(call.model, call.problem, call.prompt_tokens + call.completion_tokens, call.cost),
+            *calls[0],
+        )
+
+    reply = asyncio.run(
+        ask_in_turn(settings, messages, secrets, may_call=may_call, on_call=on_call)
+    )
+    if isinstance(reply, Unavailable):
+        raise MenddError(reply.reason)
+    return reply
+
+
+def save(store: Store, path: Path, opinion: Opinion) -> None:
+    remarks = (remark.text for remark in opinion.assessment.findings)
+    row = (opinion.id, os.fsencode(path), msgspec.json.encode(opinion))
+    with store.transaction():
+        store.run("INSERT OR REPLACE INTO opinions VALUES (?, ?, ?)", *row)
+        share(store, "opinion", opinion.id, "\n".join((opinion.headline, *remarks)))
+
+
+def earlier_opinions(store: Store, path: Path, content: str) -> list[Record]:
+    rows = store.rows("SELECT doc FROM opinions WHERE file = ?", os.fsencode(path))
+    return [
+        Record(
+            id=each.id,
+            kind="opinion",
+            title=each.headline + "; the file has changed since" * (each.content != content),
+        )
+        for each in (msgspec.json.decode(doc, type=Opinion) for (doc,) in rows)
+    ]

@@ -1,0 +1,92 @@
+"""What the store holds about a file. Nothing else may be cited in a review."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from mendd.heal.replay import Source, Unfit, derive, find
+from mendd.memory.bank.labels import audience, audiences
+from mendd.memory.journal import Journal
+from mendd.memory.precedent import Precedent
+from mendd.memory.precedents import Precedents
+from mendd.memory.ranking import CAP, failing_line, shape_of
+from mendd.memory.store import Store
+from mendd.text import one_line
+
+_UNREADABLE = (Unfit, SyntaxError, ValueError, RecursionError, MemoryError)
+_MOST_TRIED = 500  # precedents whose patterns are looked for, the newest first
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Literal["solved", "incident", "opinion"]
+    title: str
+    lines: tuple[int, ...] = ()
+
+
+def similar_cases(
+    store: Store, text: str, project: str, services: Sequence[str], *, python: bool
+) -> list[Record]:
+    """Precedents whose code, as it was before the fix, has its like in the file."""
+    places = {each for service in ("", *services) for each in audiences(project, service)}
+    known = [
+        p for p in Precedents(store).all() if audience(p.scope, p.project, p.service) in places
+    ]
+    lines = [line.strip() for line in text.split("\n")]
+    numbers: defaultdict[str, list[int]] = defaultdict(list)
+    for number, line in enumerate(lines, 1):
+        numbers[line].append(number)
+    source = None
+    with contextlib.suppress(*_UNREADABLE):
+        source = Source(text) if python else None
+
+    found: dict[tuple[str, tuple[int, ...]], Record] = {}
+    for rank, precedent in enumerate(known):
+        at = _same_line(precedent, numbers)
+        if source and precedent.crash.runtime == "python" and rank < _MOST_TRIED:
+            at = set(_same_shape(precedent, source)) or at
+        if at:
+            title, where = one_line(precedent.title), tuple(sorted(at))
+            record = Record(id=precedent.id, kind="solved", title=title, lines=where)
+            found.setdefault((precedent.crash.headline, where), record)
+    return sorted(list(found.values())[: 3 * CAP], key=lambda record: record.lines)
+
+
+def _same_line(precedent: Precedent, numbers: dict[str, list[int]]) -> set[int]:
+    """For what patterns cannot read: the very line that crashed, and that the fix replaced."""
+    line = failing_line(precedent.crash)
+    is_gone = line in numbers and line not in map(str.strip, precedent.after.split("\n"))
+    return set(numbers[line]) if line and is_gone else set()
+
+
+def _same_shape(precedent: Precedent, source: Source) -> Iterator[int]:
+    with contextlib.suppress(*_UNREADABLE):
+        for pattern in derive(precedent):
+            for match in find(pattern, source):
+                number = getattr(match.node, "lineno", 1)
+                # Where the values decide whether it fails, `a + b` alone says too little.
+                shape = shape_of(source.lines[number - 1].strip()[:300])
+                if pattern.certain or shape == shape_of(failing_line(precedent.crash)):
+                    yield number
+
+
+def past_incidents(store: Store, path: Path) -> list[Record]:
+    """The latest that crashed in this file. Their lines may have moved since."""
+    rows = store.rows(
+        "SELECT id, json_extract(doc, '$.root'), json_extract(doc, '$.crash.file') AS file"
+        " FROM incidents WHERE file IS NOT NULL ORDER BY id"
+    )
+    ids = [id for id, root, file in rows if os.path.normpath(Path(root, file)) == str(path)]
+    return [
+        Record(
+            id=str(each.id),
+            kind="incident",
+            title=one_line(f"{each.service}, {each.state}: {each.crash.headline}"),
+        )
+        for each in map(Journal(store).incident, ids[-CAP:])
+    ]

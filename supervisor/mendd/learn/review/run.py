@@ -1,0 +1,90 @@
+"""One review, in its two halves: what is known, and then what a model makes of it."""
+
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from mendd.config.model import Config, Model
+from mendd.errors import BadInput, MenddError
+from mendd.home import Home
+from mendd.learn.review import opinions
+from mendd.learn.review.answer import read_assessment, write_prompt
+from mendd.learn.review.opinions import Opinion
+from mendd.learn.review.recall import Record, past_incidents, similar_cases
+from mendd.learn.review.rubric import Rubric
+from mendd.learn.rules import Finding, findings_in
+from mendd.learn.rules.reading import read_rules
+from mendd.memory.bank import secrets_of
+from mendd.memory.incident import digest
+from mendd.memory.store import Store
+from mendd.redact import redact
+from mendd.text import plain, read_text
+
+MAX_FILE = 1_000_000  # bytes
+MAX_FOR_MODEL = 60_000  # characters
+_MOST_RULES = 12
+
+
+class Known(Struct, frozen=True):
+    recalled: list[Record]  # precedents and incidents
+    opinions: list[Record]  # earlier reviews, which no model is shown
+    findings: list[Finding]
+    warnings: list[str]  # of rules that could not be read, and so were not checked
+
+
+class Review:
+    """It reads the file once, and never writes it."""
+
+    def __init__(self, home: Home, config: Config, store: Store, file: Path) -> None:
+        self._home, self._config, self._store = home, config, store
+        self._path = Path(os.path.realpath(file))
+        if file.exists() and not file.is_file():
+            raise BadInput(f"{file}: not a file. Name one; `mendd rules check` takes folders.")
+        self._text = read_text(file, MAX_FILE)
+        if "\0" in self._text:
+            raise BadInput(f"{file}: not text. Name a source file or a document.")
+        self._content = digest(self._text.encode())
+        inside = self._path.is_relative_to(home.root)
+        self.name = plain(str(self._path.relative_to(home.root) if inside else self._path))
+        folders = {name: os.path.realpath(spec.cwd) for name, spec in config.services.items()}
+        holders = (name for name in folders if self._path.is_relative_to(folders[name]))
+        self._services = sorted(holders, key=lambda name: -len(folders[name]))
+
+    def recall(self) -> Known:
+        python = self._path.suffix.lower() in ("", ".py", ".pyw", ".wsgi")
+        project = self._config.memory.project
+        cases = similar_cases(self._store, self._text, project, self._services, python=python)
+        shelf = read_rules(self._home)
+        return Known(
+            recalled=cases + past_incidents(self._store, self._path),
+            opinions=opinions.earlier_opinions(self._store, self._path, self._content),
+            findings=findings_in(shelf.rules, self._path, self._text),
+            warnings=list(shelf.broken.values()),
+        )
+
+    def ask(self, settings: Model, rubric: Rubric, known: Known) -> Opinion:
+        """Saves the opinion too."""
+        if len(self._text) > MAX_FOR_MODEL:
+            raise MenddError(f"the file is longer than the limit of {MAX_FOR_MODEL:,} characters")
+        secrets = (*secrets_of(self._config), settings.api_key or "")
+        text = redact(self._text, secrets)
+        rules = [f"line {each.line}: {each.what}" for each in known.findings[:_MOST_RULES]]
+        messages = [
+            message | {"content": redact(message["content"], secrets)}
+            for message in write_prompt(self.name, text, rubric, known.recalled, rules)
+        ]
+        payer = next(iter(self._services), "")
+        model, answer = opinions.ask_models(self._store, settings, messages, secrets, payer)
+        opinion = Opinion(
+            id="review-" + digest(ascii((self.name, rubric.name)).encode())[:12],
+            file=self.name,
+            content=self._content,
+            rubric=plain(rubric.name),
+            model=model,
+            at=time.time(),
+            assessment=read_assessment(answer, self.name, text, rubric, known.recalled, secrets),
+        )
+        opinions.save(self._store, self._path, opinion)
+        return opinion
