@@ -46,7 +46,7 @@ def start_detached(home: Home) -> bool:
     """False if it was running already."""
     if keeper_pid(home.lock) is not None:
         with contextlib.suppress(NoDaemon):
-            call(home.socket, "ping")
+            _check_it_is_ours(home)
             return False
     _prepare(home)
     command = keeper.command(str(home.config), foreground=False)
@@ -55,8 +55,8 @@ def start_detached(home: Home) -> bool:
     deadline, status = time.monotonic() + _START_PATIENCE, None
     while time.monotonic() < deadline:
         with contextlib.suppress(NoDaemon):
-            call(home.socket, "ping")
-            return keeper_pid(home.lock) == pid
+            if keeper_pid(home.lock) is not None and call(home.socket, "ping"):
+                return keeper_pid(home.lock) == pid
         if status is None and (ended := os.waitpid(pid, os.WNOHANG))[0]:
             status = os.waitstatus_to_exitcode(ended[1])
         if status is not None and keeper_pid(home.lock) is None:
@@ -65,6 +65,17 @@ def start_detached(home: Home) -> bool:
     raise MenddError(
         f"The daemon did not come up. {home.daemon_log} ends:\n{_end_of(home.daemon_log)}"
     )
+
+
+def _check_it_is_ours(home: Home) -> None:
+    daemon = call(home.socket, "status")["daemon"]
+    if daemon.get("closing"):
+        raise MenddError("mendd is shutting down. `mendd down` waits until it has.")
+    if Path(daemon["config"]).name != home.config.name:
+        raise MenddError(
+            f"mendd already runs {daemon['config']}, and a folder holds the state of only one. "
+            f"Run `mendd down`, or give {home.config.name} a folder of its own."
+        )
 
 
 def _prepare(home: Home) -> None:
@@ -116,7 +127,8 @@ def _clear_up(home: Home) -> bool:
     from mendd.process.keeper.main import take_lock
     from mendd.process.keeper.strays import project_mark, sweep
 
-    return home.lock.exists() and take_lock(home) and sweep(project_mark(str(home.root))) > 0
+    unclaimed = not home.lock.exists() or take_lock(home)  # Someone may have deleted the state.
+    return unclaimed and sweep(project_mark(str(home.root))) > 0
 
 
 @click.command()

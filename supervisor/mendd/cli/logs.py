@@ -1,13 +1,16 @@
 """`logs`. It reads the files itself, so it works without a daemon and cannot slow one."""
 
+import codecs
+import contextlib
+import itertools
 import time
 from pathlib import Path
 
 import click
 
-from mendd.cli.common import complete_service, current_home
+from mendd.cli.common import complete_service, current_home, say
 from mendd.control.client import call
-from mendd.errors import NoDaemon
+from mendd.errors import BadInput, NoDaemon
 from mendd.home import Home
 from mendd.process.log_reader import Follower, tail
 from mendd.text import plain
@@ -30,43 +33,74 @@ _LOOK_AGAIN = 0.1  # seconds
 def logs_command(names: tuple[str, ...], follow: bool, lines: int) -> None:
     """Print the end of services' logs; of all, if none is named."""
     files = _log_files(current_home(), list(names or ["all"]))
-    width = max(map(len, files), default=0)
-    prefixes = {
-        name: click.style(f"{name:{width}} | ", _COLOURS[n % len(_COLOURS)])
-        if len(files) > 1
-        else ""
-        for n, name in enumerate(files)
-    }
-    followers = {name: Follower(path) for name, path in files.items()} if follow else {}
+    printer, followers = _Printer(list(files)), {}
     for name, path in files.items():
-        _show(tail(path, lines, end=followers[name].start if follow else None), prefixes[name])
-    try:
+        try:
+            if follow:
+                followers[name] = Follower(path)
+            printer.show(name, tail(path, lines, end=followers[name].start if follow else None))
+        except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            if len(files) == 1:
+                raise
+            say(f"mendd: {path}: {error.strerror}", err=True)
+    with contextlib.suppress(KeyboardInterrupt):
         while follow:
-            shown = [_show(follower.read(), prefixes[name]) for name, follower in followers.items()]
-            if not any(shown):
+            if not sum(printer.show(name, each.read()) for name, each in followers.items()):
                 time.sleep(_LOOK_AGAIN)
-    except KeyboardInterrupt:
-        pass
+    printer.end_line()
 
 
-def _show(data: bytes, prefix: str) -> bool:
-    if data:
-        text = plain(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
-        click.echo(prefix + text.removesuffix("\n").replace("\n", "\n" + prefix))
-    return bool(data)
+class _Printer:
+    """Several logs on one screen. A line or a character may arrive in pieces."""
+
+    def __init__(self, names: list[str]) -> None:
+        width = max(map(len, names), default=0)
+        self._prefixes = {
+            name: click.style(f"{name:{width}} | ", colour) if len(names) > 1 else ""
+            for name, colour in zip(names, itertools.cycle(_COLOURS))
+        }
+        self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in names}
+        self._unfinished: str | None = None  # whose line the cursor is on
+
+    def show(self, name: str, data: bytes) -> int:
+        text = plain(self._decoders[name].decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+        if text:
+            prefix = self._prefixes[name]
+            if self._unfinished != name:
+                self.end_line()
+                click.echo(prefix, nl=False)
+            whole = text.endswith("\n")
+            click.echo(text.removesuffix("\n").replace("\n", "\n" + prefix), nl=whole)
+            self._unfinished = None if whole else name
+        return len(data)
+
+    def end_line(self) -> None:
+        if self._unfinished:
+            click.echo()
+        self._unfinished = None
 
 
 def _log_files(home: Home, names: list[str]) -> dict[str, Path]:
     try:
-        return {
-            name: Path(path) for name, path in call(home.socket, "log-files", names=names).items()
-        }
+        known = call(home.socket, "log-files", names=names)
     except NoDaemon:
         found = {
-            path.stem: path
-            for path in sorted(home.logs.glob("*.log"))
-            if {path.stem, path.stem.partition(":")[0], "all"}.intersection(names)
+            name: path
+            for name, path in _left_on_disk(home).items()
+            if {name, name.partition(":")[0], "all"}.intersection(names) and path.exists()
         }
         if not found:
             raise
         return found
+    return {name: Path(path) for name, path in known.items()}
+
+
+def _left_on_disk(home: Home) -> dict[str, Path]:
+    from mendd.config.load import load_config
+    from mendd.process.launch import log_path, unit_names
+
+    found = {path.stem: path for path in sorted(home.logs.glob("*.log"))}
+    with contextlib.suppress(BadInput):
+        for spec in load_config(home.config).services.values():
+            found |= {name: log_path(spec, n, home) for n, name in enumerate(unit_names(spec))}
+    return found

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 from pathlib import Path
 
 import click
@@ -10,8 +11,9 @@ import click
 from mendd.cli.common import say
 from mendd.cli.daemon import run_in_foreground
 from mendd.control.client import keeper_pid
-from mendd.errors import MenddError
+from mendd.errors import BadInput, MenddError
 from mendd.home import CONFIG_NAME, Home
+from mendd.process.intent import Intent
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -40,8 +42,9 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
     program = Path((line or "").split()[0] if line and line.strip() else command[0]).name
     name = name or re.sub(r"[^A-Za-z0-9_]+", "-", program).strip("-")[:40] or "app"
     home = _home_for(command)
+    status = f"mendd -c {shlex.quote(str(home.root))} status"
     if keeper_pid(home.lock) is not None:
-        raise MenddError(f"That is running here already. See `mendd -c {home.config} status`.")
+        raise MenddError(f"That is running here already. See `{status}`.")
     service = {
         "command": line or [word.replace("${", "$${") for word in command],
         "cwd": os.getcwd().replace("${", "$${"),
@@ -49,8 +52,13 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
         "heal": heal,
     }
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.config.write_text(tomli_w.dumps({"exit_when_done": True, "services": {name: service}}))
-    say(f"mendd: from another terminal, use `mendd -c {home.config} status`.", err=True)
+    try:
+        document = tomli_w.dumps({"exit_when_done": True, "services": {name: service}}).encode()
+    except UnicodeEncodeError:
+        raise BadInput("The command or this folder's path is not UTF-8. Rename it.") from None
+    home.config.write_bytes(document)
+    Intent(home).clear()  # An earlier `stop` must not outrank this command.
+    say(f"To control it from another terminal:\n  {status}", err=True)
     run_in_foreground(home)
 
 

@@ -1,11 +1,15 @@
 """`start`, `stop`, `restart` and `signal`."""
 
+import contextlib
 import sys
 from typing import Any
 
 import click
 
 from mendd.cli.common import ask, complete_service, say
+from mendd.errors import MenddError
+
+_LAST_LINES = 5
 
 _names = click.argument(
     "names", nargs=-1, required=True, metavar="NAME...", shell_complete=complete_service
@@ -54,5 +58,13 @@ def _report(outcomes: list[dict[str, Any]]) -> None:
         pid = f" (pid {outcome['pid']})" if outcome["pid"] else ""
         what = outcome["problem"] or outcome["state"] + pid
         say(f"{outcome['name']}: {what}", err=bool(outcome["problem"]))
+        if outcome["problem"].startswith("failed to start"):
+            _show_last_words(outcome["name"])
     if any(outcome["problem"] for outcome in outcomes):
         sys.exit(1)
+
+
+def _show_last_words(name: str) -> None:
+    with contextlib.suppress(MenddError):
+        for line in ask("logs", name=name, lines=_LAST_LINES)["lines"]:
+            say(f"  | {line}", err=True)

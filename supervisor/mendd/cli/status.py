@@ -1,5 +1,9 @@
 """`status`."""
 
+import re
+import shutil
+import sys
+import textwrap
 import time
 from typing import Any
 
@@ -24,8 +28,9 @@ def status_command(names: tuple[str, ...], as_json: bool) -> None:
         print_json(status)
         return
     _print_services(status["services"])
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     for note in _notes(status):
-        say(note)
+        say(textwrap.fill(note, width, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def _print_services(services: list[dict[str, Any]]) -> None:
@@ -46,7 +51,7 @@ def _print_services(services: list[dict[str, Any]]) -> None:
             str(row["restarts"]),
             "-" if row["cpu"] is None else f"{row['cpu']:.0f}%",
             "-" if row["memory"] is None else size(row["memory"]),
-            "; ".join(filter(None, (_last_exit(row["last_exit"]), row["detail"]))) or "-",
+            _last_exit(row["last_exit"]),
         )
         for row in services
     ]
@@ -55,13 +60,20 @@ def _print_services(services: list[dict[str, Any]]) -> None:
 
 def _last_exit(last: dict[str, Any] | None) -> str:
     if not last:
-        return ""
-    how = "stopped" if last["ending"] == "asked" else last["reason"] or last["text"]
-    return f"{how}, {duration(time.time() - last['at'])} ago"
+        return "-"
+    how = "stop" if last["ending"] == "asked" else last["text"]
+    age = re.sub(r"(?<=[a-z]).*", "", duration(time.time() - last["at"]))  # its largest unit
+    return f"{how} {age} ago"
+
+
+def _remark(row: dict[str, Any]) -> str:
+    reason = row["last_exit"] and row["last_exit"]["reason"]
+    return "; ".join(filter(None, (row["detail"], reason and f"last ended by mendd, {reason}")))
 
 
 def _notes(status: dict[str, Any]) -> list[str]:
-    notes = [f"Warning: {problem}" for problem in status["daemon"]["problems"]]
+    notes = [f"{row['name']}: {said}" for row in status["services"] if (said := _remark(row))]
+    notes += [f"Warning: {problem}" for problem in status["daemon"]["problems"]]
     bank = status["bank"]
     if bank["state"] != "off":
         waiting = f", {bank['pending']} records wait to be sent" if bank["pending"] else ""

@@ -30,7 +30,8 @@ def call(path: Path, op: str, /, **arguments: Any) -> Any:
 def stream(path: Path, op: str, /, **arguments: Any) -> Iterator[Any]:
     """One request and its answers, until the daemon hangs up."""
     with connect(path) as connection, contextlib.suppress(ConnectionError):
-        connection.sendall(encode(op, arguments))
+        with contextlib.suppress(ConnectionError):  # It may have refused, and said why.
+            connection.sendall(encode(op, arguments))
         with connection.makefile("rb") as lines:
             yield from (decode(line) for line in lines if line.endswith(b"\n"))
 

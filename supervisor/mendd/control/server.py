@@ -101,6 +101,7 @@ class ControlServer:
             context = {"message": "a request failed", "exception": error}
             asyncio.get_running_loop().call_exception_handler(context)
             answer = _refusal(MenddError(f"The daemon failed: {error}. Its log has more."))
+        await asyncio.sleep(0)  # What the request set going reaches the keeper before we say so.
         await _send(writer, answer)
 
     def _call(self, line: bytes) -> Any:

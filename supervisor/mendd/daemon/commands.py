@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from mendd.daemon.status import STATES, detail
 from mendd.errors import BadInput, MenddError
 from mendd.process.lifecycle import State
-from mendd.process.narration import exit_words
+from mendd.process.narration import LEFT_BEHIND, exit_words
 from mendd.process.unit import Unit
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon
 
 _SETTLE = 1  # seconds that a service must last for its start to count as done
+_MOST_NEEDS = 20  # nearest dependencies whose failure ends the wait early
 
 Outcomes = list[dict[str, Any]]
 
@@ -36,11 +37,7 @@ class Commands:
         return [_outcome(unit, "") for unit in units]
 
     def signal(self, names: list[str], signal: str) -> Outcomes:
-        try:
-            name = "SIG" + signal.upper().removeprefix("SIG")
-            number = signals.Signals(int(signal)) if signal.isdecimal() else signals.Signals[name]
-        except (KeyError, ValueError):
-            raise BadInput(f"There is no signal {signal!r}. Try HUP, USR1 or a number.") from None
+        number = _signal_number(signal[:40])
         if not (units := [unit for unit in self._supervisor.select(names) if unit.state.pid]):
             raise MenddError(f"{', '.join(names)} is not running, so there is nothing to signal.")
         for unit in units:
@@ -61,11 +58,45 @@ class Commands:
             for u in starting
             if restart or u.state.phase not in ("starting", "running")
         }
-        self._supervisor.start(starting, restart=restart)
+        needs = {
+            unit: self._supervisor.needed_by([unit])[:_MOST_NEEDS] for unit in starting if wait
+        }
+        if restart:
+            await self._supervisor.restart(starting)
+        else:
+            self._supervisor.start(starting)
         watched = [u for u in starting if wait and (u in fresh or u.state.phase == "starting")]
-        found = await asyncio.gather(*(_came_up(u, fresh.get(u, u.state.run)) for u in watched))
+        found = await asyncio.gather(
+            *(_verdict(unit, fresh.get(unit, unit.state.run), needs[unit]) for unit in watched)
+        )
         problems = dict(zip(watched, found, strict=True))
         return [_outcome(unit, problems.get(unit, "")) for unit in units]
+
+
+def _signal_number(text: str) -> int:
+    named = signals.Signals.__members__.get("SIG" + text.upper().removeprefix("SIG"), 0)
+    number = int(text) if text.isdecimal() else named
+    if number not in signals.valid_signals():
+        raise BadInput(f"There is no signal {text!r}. Try HUP, USR1 or a number.")
+    return number
+
+
+async def _verdict(unit: Unit, run: int, needs: list[Unit]) -> str:
+    """Nobody should sit out `start_timeout` for a service whose dependency has failed."""
+
+    async def blocked_by(need: Unit) -> str:
+        while True:
+            await need.until(lambda state: state.phase in ("backoff", "failed"))
+            await unit.until(lambda state: state.phase == "waiting")
+            if need.state.phase in ("backoff", "failed"):
+                return f"waits for {need.name}, which has failed. See `mendd logs {need.name}`"
+
+    tasks = list(map(asyncio.create_task, (_came_up(unit, run), *map(blocked_by, needs))))
+    try:
+        return await next(iter(asyncio.as_completed(tasks)))
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 async def _came_up(unit: Unit, run: int) -> str:
@@ -85,9 +116,13 @@ async def _came_up(unit: Unit, run: int) -> str:
             state = state if over(state) else await unit.until(over)
     if not state.wanted:
         return "was stopped meanwhile"
+    if unit.problem == LEFT_BEHIND and not spec.is_job:
+        return LEFT_BEHIND
     if not state.last or state.last.run < run or state.last.ending in ("succeeded", "asked"):
         return ""
-    why = state.last.reason or unit.problem or exit_words(state.last.status)
+    if unit.problem.startswith("could not be started"):
+        return unit.problem
+    why = state.last.reason or exit_words(state.last.status)
     return f"failed to start ({why}). See `mendd logs {unit.name}`"
 
 

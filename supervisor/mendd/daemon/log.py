@@ -1,6 +1,7 @@
 """The daemon's own log: readable on a terminal, JSON otherwise. The keeper carries it off."""
 
 import asyncio
+import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +20,12 @@ class DaemonLog:
     def entry(self, entry: Entry) -> None:
         about = {"service": entry.service, "incident": entry.incident}
         write = self._log.warning if entry.kind in _WARNINGS else self._log.info
-        write(entry.text, kind=entry.kind, **{key: v for key, v in about.items() if v is not None})
+        with contextlib.suppress(BrokenPipeError):  # the keeper has died
+            write(entry.text, kind=entry.kind, **{k: v for k, v in about.items() if v is not None})
 
     def failure(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        self._log.error(context["message"], exc_info=context.get("exception"))
+        with contextlib.suppress(BrokenPipeError):
+            self._log.error(context["message"], exc_info=context.get("exception"))
 
 
 def _logger(readable: bool) -> "FilteringBoundLogger":
@@ -35,17 +38,14 @@ def _logger(readable: bool) -> "FilteringBoundLogger":
 
     steps = structlog.processors
     stamp = steps.TimeStamper("%H:%M:%S", utc=False) if readable else steps.TimeStamper("iso")
-    ending: list[Any] = [steps.format_exc_info, steps.JSONRenderer()]
-    if readable:
-        ending = [_service_first, structlog.dev.ConsoleRenderer(colors=True, pad_level=False)]
+    render: Any = _for_a_person if readable else steps.JSONRenderer()
     logger: FilteringBoundLogger = structlog.wrap_logger(
-        structlog.WriteLogger(sys.stderr), [steps.add_log_level, stamp, *ending]
+        structlog.WriteLogger(sys.stderr),
+        [steps.add_log_level, stamp, steps.format_exc_info, render],
     ).bind()
     return logger
 
 
-def _service_first(_: object, __: str, event: dict[str, Any]) -> dict[str, Any]:
-    event.pop("kind", None)
-    if service := event.pop("service", None):
-        event["event"] = f"{service}: {event['event']}"
-    return event
+def _for_a_person(_: object, __: str, event: dict[str, Any]) -> str:
+    about = f"{event['service']}: " if "service" in event else ""
+    return f"{event['timestamp']} {about}{event['event']}\n{event.get('exception', '')}".rstrip()

@@ -11,11 +11,13 @@ from prometheus_client.registry import Collector
 
 from mendd.config.model import Metrics
 from mendd.daemon.status import STATES, status
+from mendd.memory.store import StoreError
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon
 
 _PATIENCE = 10  # seconds for one scrape
+_MOST_SCRAPES = 32  # at once: anyone who can reach the port could use up our descriptors
 
 
 class _Snapshot(Collector):
@@ -42,10 +44,14 @@ class _Snapshot(Collector):
 
 
 async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
+    room = asyncio.Semaphore(_MOST_SCRAPES)
+
     async def scrape(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         failures = (OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)
         with contextlib.closing(writer), contextlib.suppress(*failures):
-            async with asyncio.timeout(_PATIENCE):
+            if room.locked():
+                return
+            async with room, asyncio.timeout(_PATIENCE):
                 request = await reader.readuntil(b"\r\n\r\n")
                 found = request.startswith((b"GET /metrics ", b"GET /metrics?", b"GET / "))
                 body = await _exposition(daemon) if found else b""
@@ -61,7 +67,9 @@ async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
 
 
 async def _exposition(daemon: "Daemon") -> bytes:
-    outcomes = daemon.store.rows("SELECT service, state, count(*) FROM incidents GROUP BY 1, 2")
+    outcomes = []
+    with contextlib.suppress(StoreError):
+        outcomes = daemon.store.rows("SELECT service, state, count(*) FROM incidents GROUP BY 1, 2")
     registry = CollectorRegistry()
     registry.register(_Snapshot((await status(daemon))["services"], outcomes))
     return generate_latest(registry)

@@ -46,6 +46,7 @@ async def status(daemon: "Daemon") -> dict[str, Any]:
             "version": __version__,
             "config": str(daemon.home.config),
             "started_at": daemon.began,
+            "closing": daemon.closing,
             "problems": list(daemon.problems.values()),
         },
         "bank": daemon.desk.bank.status(),
@@ -93,7 +94,7 @@ def detail(unit: Unit, next_run: float | None = None) -> str:
     if state.phase == "waiting":
         notes += unit.holds.values()
     elif state.phase == "starting" and unit.spec.ready:
-        notes.append("not ready yet")
+        notes.append(f"not ready yet: {unit.unhealthy}".removesuffix(": "))
     elif state.phase == "backoff" and state.deadline:
         notes.append(f"next start in {max(state.deadline - time.monotonic(), 0):.1f} s")
     elif state.phase == "stopping":
@@ -101,5 +102,6 @@ def detail(unit: Unit, next_run: float | None = None) -> str:
     elif state.phase == "running" and unit.unhealthy:
         notes.append(f"unhealthy: {unit.unhealthy}")
     if next_run and not state.alive:
-        notes.append(time.strftime("next run %a %d %b %H:%M", time.localtime(next_run)))
+        when = time.strftime("%a %d %b %H:%M:%S", time.localtime(next_run))
+        notes.append(f"next run {when.removesuffix(':00')}")
     return "; ".join(filter(None, (*notes, unit.problem)))

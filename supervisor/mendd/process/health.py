@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from mendd.config.model import Check
 from mendd.process.launch import command_launch, fill
 from mendd.process.lifecycle import Unhealthy
+from mendd.process.narration import exit_words
 from mendd.process.unit import Unit
 
 _READY_INTERVAL = 0.2
@@ -18,10 +19,12 @@ _LIVE_INTERVAL = 10
 async def monitor(unit: Unit) -> None:
     """Check one run for as long as it lasts. The caller cancels this when the run ends."""
     if unit.state.phase == "starting" and (ready := unit.spec.ready):
-        if ready.log:
-            await unit.until(lambda _: fill(ready.log or "", unit.replica) in unit.printed)
-        while not ready.log and await probe(unit, ready):
+        if ready.log:  # The supervisor hears of that line.
+            await unit.until(lambda state: state.phase != "starting")
+        while not ready.log and (problem := await probe(unit, ready)):
+            unit.unhealthy = problem
             await asyncio.sleep(ready.interval or _READY_INTERVAL)
+        unit.unhealthy = ""
         unit.send("ready")
     failures = 0
     while live := unit.spec.live:
@@ -43,7 +46,8 @@ async def probe(unit: Unit, check: Check) -> str:
         launch = command_launch(unit.spec, unit.replica, check.command)
         if not (report := await unit.keeper.run(launch, check.timeout)):
             return f"its check gave no answer within {check.timeout:g} s"
-        return f"its check failed: {report.error or report.status}" if report.status else ""
+        how = report.error or exit_words(report.status)
+        return f"its check failed: {how}" if report.status else ""
     address = fill(check.http or f"tcp://{check.tcp}", unit.replica)
     where = urlsplit(address).netloc.rpartition("@")[2]
     try:

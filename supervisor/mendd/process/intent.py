@@ -3,14 +3,15 @@
 import contextlib
 import json
 import os
-from pathlib import Path
+
+from mendd.home import Home
 
 VERSION = 1
 
 
 class Intent:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, home: Home) -> None:
+        self._path = path = home.state / "intent.json"
         self.wanted: dict[str, bool] = {}
         self.problem = ""
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
@@ -23,6 +24,10 @@ class Intent:
     def record(self, wanted: dict[str, bool]) -> None:
         self._save(self.wanted | wanted)
 
+    def forget(self, name: str) -> None:
+        if name in self.wanted:
+            self._save({other: said for other, said in self.wanted.items() if other != name})
+
     def clear(self) -> None:
         self._save({})
 
@@ -32,6 +37,9 @@ class Intent:
         self.wanted = wanted
         draft = self._path.with_suffix(".new")
         with contextlib.suppress(OSError):  # A full disk must not stop a person stopping things.
+            if not wanted:
+                self._path.unlink()
+                return
             with draft.open("w") as file:
                 json.dump({"version": VERSION, "wanted": wanted}, file)
                 file.flush()

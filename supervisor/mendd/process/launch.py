@@ -8,6 +8,7 @@ from typing import Any
 from mendd.config.model import REPLICA, Command, Service
 from mendd.home import Home
 from mendd.process.keeper.stream import is_stream
+from mendd.process.lifecycle import stable_after
 
 # One program with its arguments: no operators, and no leading assignment, keyword or builtin.
 _SIMPLE = re.compile(r"""(?:[^;&|()`'"\\\n]|'[^']*'|"(?:[^"\\`]|\\.)*"|\\.|[<>]&)+""")
@@ -71,11 +72,12 @@ def service_launch(spec: Service, replica: int, home: Home, *, foreground: bool)
     return command_launch(spec, replica, spec.command) | {
         "stop_signal": signal.Signals[spec.stop_signal],
         "stop_timeout": spec.stop_timeout,
-        "stable_after": spec.window,
+        "stable_after": stable_after(spec),
         "final_codes": [] if spec.restart == "always" else spec.success_codes,
         "expect": [fill(spec.ready.log, replica)] if spec.ready and spec.ready.log else [],
         "log": {
-            "path": str(home.logs / f"{name}.log"),
+            "path": str(home.logs.relative_to(home.state) / f"{name}.log"),
+            "user": spec.user,  # so that a change of user opens the log afresh
             "target": spec.log_file and fill(spec.log_file, replica),
             "max_size": spec.log_max_size,
             "backups": spec.log_backups,

@@ -114,7 +114,8 @@ def _request(spec: Service, state: State, request: Request, now: float) -> Resul
 
 def _exited(spec: Service, state: State, event: Exited, now: float) -> Result:
     last = _how_it_ended(spec, state, event, now)
-    failures = 0 if last.lasted >= spec.window or last.ending == "asked" else state.failures + 1
+    stable = last.lasted >= stable_after(spec)
+    failures = 0 if stable or last.ending == "asked" else state.failures + 1
     ended = replace(state, pid=None, deadline=None, last=last, failures=failures)
     if event.respawned:
         if state.phase == "stopping":  # Our stop crossed its restart, and will end the new run.
@@ -128,7 +129,7 @@ def _exited(spec: Service, state: State, event: Exited, now: float) -> Result:
     if last.ending == "succeeded" and (spec.restart != "always" or spec.runs_once):
         return replace(ended, phase="done", failures=0), ()
     if spec.runs_once:
-        return replace(ended, phase="failed"), ()
+        return replace(ended, phase="stopped" if last.ending == "asked" else "failed"), ()
     if failures == 0:
         return _spawn(spec, replace(ended, restarts=state.restarts + 1), now)
     return replace(ended, phase="backoff", deadline=now + delay(spec, failures, event.jitter)), ()
@@ -149,6 +150,11 @@ def _how_it_ended(spec: Service, state: State, event: Exited, now: float) -> Exi
         ending=ending,
         reason=state.reason,
     )
+
+
+def stable_after(spec: Service) -> float:
+    """A run this long is restarted at once. Never 0, or an instant crash would spin."""
+    return max(spec.window, min(spec.backoff_min, 1))
 
 
 def delay(spec: Service, failures: int, jitter: float) -> float:

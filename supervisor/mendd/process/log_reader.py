@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,7 +14,7 @@ def tail(path: Path, lines: int, *, end: int | None = None, most: int = _MOST_BY
     """Its last lines up to the offset `end`, reaching back into rotated files."""
     blocks: list[bytes] = []
     found = taken = 0
-    for file in (path, *_rotated(path)):
+    for file, _ in _generations(path):
         with contextlib.suppress(FileNotFoundError), file.open("rb") as log:
             position = end if file is path and end is not None else log.seek(0, os.SEEK_END)
             while position and found <= lines and taken < most:
@@ -48,23 +49,24 @@ class Follower:
                 cut = data.rfind(b"\n") + 1 if len(data) == _BLOCK else 0
                 file.seek((cut or len(data)) - len(data), os.SEEK_CUR)
                 return data[: cut or len(data)]
-            if not successor or not (following := _open(successor)):
+            if not successor or not (following := _open(successor[0])):
                 break
-            if self._successor(file) != successor:  # rotated again, under our hands
-                following.close()
+            if os.fstat(following.fileno()).st_ino != successor[1] or (
+                self._successor(file) != successor
+            ):
+                following.close()  # rotated again, under our hands
                 continue
             file.close()
             self._file = following
         return b""
 
-    def _successor(self, file: BinaryIO) -> Path | None:
-        ours, newer = os.fstat(file.fileno()), None
-        if _is(self._path, ours):
-            return None
-        for name in (self._path, *_rotated(self._path)):
-            if _is(name, ours):
+    def _successor(self, file: BinaryIO) -> tuple[Path, int] | None:
+        """The name and inode of the file that was written after this one."""
+        ours, newer = os.fstat(file.fileno()).st_ino, None
+        for name, status in _generations(self._path):
+            if status.st_ino == ours:
                 break
-            newer = name
+            newer = name, status.st_ino
         return newer
 
 
@@ -78,33 +80,29 @@ def read_from(
         return b"", (0, 0), False
     known = cursor is not None and cursor[0] == now.st_ino and cursor[1] <= now.st_size
     most = min(now.st_size - cursor[1], _BLOCK) if cursor and known else _BLOCK
-    if cursor and not known:  # rotated: the rest of the old file, and all of the new
-        rest = next(
-            (
-                p.stat().st_size - cursor[1]
-                for p in _rotated(path)[:1]
-                if p.stat().st_ino == cursor[0]
-            ),
-            0,
-        )
-        most = min(now.st_size + rest, _BLOCK)
+    if cursor and not known:  # rotated: the rest of the old file, and all that are newer
+        most = -cursor[1]
+        for _, status in _generations(path):
+            most += status.st_size
+            if status.st_ino == cursor[0]:
+                break
+        else:
+            most = now.st_size
+        most = min(max(most, now.st_size), _BLOCK)
     data = tail(path, lines, end=now.st_size, most=most)
     skipped = cursor is not None and (most == _BLOCK or len(data) < most)
     return data, (now.st_ino, now.st_size), skipped
 
 
-def _rotated(path: Path) -> list[Path]:
-    found: list[Path] = []
-    while (name := path.with_name(f"{path.name}.{len(found) + 1}")).exists():
-        found.append(name)
-    return found
-
-
-def _is(path: Path, status: os.stat_result) -> bool:
-    try:
-        return os.path.samestat(path.stat(), status)
-    except OSError:
-        return False
+def _generations(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """The log and its backups, newest first. In the middle of a rotation, one name is missing."""
+    number = missing = 0
+    while missing < 3:
+        name = path.with_name(f"{path.name}.{number}") if number else path
+        number, missing = number + 1, missing + 1
+        with contextlib.suppress(FileNotFoundError):
+            yield name, name.stat()
+            missing = 0
 
 
 def _open(path: Path) -> BinaryIO | None:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 _LOOK_AT_CLOCK = 60  # seconds: the wall clock can be set, and a sleep would not notice
+_CORRECTION = 3 * 3600  # A clock set back further than this was wrong, and is believed at once.
 
 
 def next_slot(expression: str, after: float) -> float | None:
@@ -21,14 +22,23 @@ def next_slot(expression: str, after: float) -> float | None:
 async def keep_schedule(
     expression: str, due: float | None, fire: Callable[[], None], plan: Callable[[float], None]
 ) -> None:
-    """Call `fire` once a slot. A clock set back repeats none; one set ahead fires only once."""
+    """Call `fire` once a slot. If the clock is set ahead, once for all that it skipped."""
     due = due or next_slot(expression, time.time())
     while due is not None:
         plan(due)
-        while (left := due - time.time()) > 0:
-            await asyncio.sleep(min(left, _LOOK_AT_CLOCK))
-        fire()
-        due = next_slot(expression, max(due, time.time()))
+        before = time.time()
+        await asyncio.sleep(min(max(due - before, 0), _LOOK_AT_CLOCK))
+        now = time.time()
+        if now >= due:
+            fire()
+        if now >= due or _starts_over(expression, set_back=before - now):
+            due = next_slot(expression, now)
+
+
+def _starts_over(expression: str, set_back: float) -> bool:
+    """As in cron: a job for every hour keeps its pace, and one at a set hour is not repeated."""
+    every_hour = expression.split()[-4].startswith("*")
+    return set_back > (0 if every_hour else _CORRECTION)
 
 
 def _local_zone() -> tzinfo | None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import difflib
+import graphlib
 import random
 import signal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import msgspec
 
@@ -14,11 +15,11 @@ from mendd.home import Home
 from mendd.process import health, narration
 from mendd.process.intent import Intent
 from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
-from mendd.process.launch import unit_names
+from mendd.process.launch import fill, unit_names
 from mendd.process.lifecycle import Exited, Started, State
 from mendd.process.tasks import Tasks
 from mendd.process.triggers import Triggers
-from mendd.process.unit import Unit
+from mendd.process.unit import Unit, holding
 
 
 class Supervisor:
@@ -28,11 +29,12 @@ class Supervisor:
         self.units: dict[str, Unit] = {}
         self.services: dict[str, list[Unit]] = {}
         self.keeper = keeper
-        self.intent = Intent(home.state / "intent.json")
+        self.intent = Intent(home)
         self.triggers = Triggers(home, self.units, note)
         self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
         self._home, self._note = home, note
         self._dependants: dict[str, list[str]] = {}
+        self._rank: dict[str, int] = {}
         self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
         self._monitors = Tasks()
 
@@ -73,9 +75,9 @@ class Supervisor:
         self._hold_for_dependencies(specs)
         for unit in added + changed:
             self.triggers.attach(unit)
-        for unit in stale:
+        for unit in self._in_order(stale):
             unit.send("start")
-        self._autostart(added)
+        self._autostart(added + changed)
         return {
             "added": [name for name in specs if name not in old],
             "changed": [name for name in specs if name in old and specs[name] != old[name]],
@@ -85,12 +87,13 @@ class Supervisor:
     def select(self, names: Iterable[str]) -> list[Unit]:
         """The units that a person means: a service, one replica, or `all`."""
         chosen: dict[Unit, None] = {}
-        for name in names:
+        for name in dict.fromkeys(names):
             if name in self.services or name in self.units:
                 chosen |= dict.fromkeys(self.services.get(name) or [self.units[name]])
             elif name == "all":
                 chosen |= dict.fromkeys(self.units.values())
             else:
+                name = name[:200]
                 near = difflib.get_close_matches(name, self.services, 1)
                 hint = f"Did you mean {near[0]!r}?" if near else "`mendd status` lists them."
                 raise BadInput(f"There is no service {name!r}. {hint}")
@@ -98,26 +101,47 @@ class Supervisor:
 
     def start(self, units: list[Unit], *, restart: bool = False) -> None:
         """Start them, and the stopped services that they depend on."""
-        needed = [unit for unit in self._needed_by(units) if not unit.state.wanted]
-        for unit in needed:
+        needed = [unit for unit in self.needed_by(units) if not unit.state.wanted]
+        for unit in self._in_order(needed):
+            self.intent.forget(unit.name)
             unit.send("enable" if unit.spec.schedule else "start")
-        for unit in units:
+        for unit in self._in_order(units):
             unit.send("restart" if restart else "start")
 
     async def stop(self, units: list[Unit]) -> None:
         """Stop each only once those among them that depend on it have gone."""
-        gone = {unit: asyncio.Event() for unit in units}
 
         async def stop_one(unit: Unit) -> None:
-            for name in self._dependants.get(unit.spec.name, ()):
-                for other in self.services.get(name, ()):
-                    if other in gone:
-                        await gone[other].wait()
             unit.send("stop")
             await unit.until(lambda state: not state.alive or state.wanted)
-            gone[unit].set()
 
-        await asyncio.gather(*map(stop_one, units))
+        await self._dependants_first(units, stop_one)
+
+    async def restart(self, units: list[Unit]) -> None:
+        """Like `start(restart=True)`, but no unit ends before those among them that need it."""
+
+        async def end_run(unit: Unit) -> None:
+            if unit.state.alive and self.intent.wanted.get(unit.name, True):
+                unit.send("restart")
+                await unit.until(lambda state: not state.alive)
+
+        names = {unit.spec.name for unit in units}
+        linked = any(names.intersection(unit.spec.depends_on) for unit in units)
+        with holding(units if linked else (), "waiting for the others to stop"):
+            if linked:
+                await self._dependants_first(units, end_run)
+            still = [unit for unit in units if self.units.get(unit.name) is unit]
+            self.start([u for u in still if self.intent.wanted.get(u.name, True)], restart=True)
+
+    def needed_by(self, units: list[Unit]) -> list[Unit]:
+        """Their dependencies, direct or not."""
+        found = list(dict.fromkeys(unit.spec.name for unit in units))
+        seen, asked = set(found), len(found)
+        for name in found:
+            more = [need for need in self.services[name][0].spec.depends_on if need not in seen]
+            seen.update(more)
+            found.extend(more)
+        return [unit for name in found[asked:] for unit in self.services[name]]
 
     def freeze(self) -> None:
         """The end is near: start nothing more."""
@@ -143,6 +167,9 @@ class Supervisor:
                 self._exited(unit, report)
             case "printed":
                 unit.printed.add(report.text)
+                ready = unit.spec.ready
+                if ready and ready.log and fill(ready.log, unit.replica) == report.text:
+                    unit.send("ready")
                 unit.wake_waiters()
             case "problem":
                 unit.problem = report.text
@@ -160,21 +187,23 @@ class Supervisor:
                 self._note(unit, "problem", unit.problem)
         if unit is self._leaving.get(unit.name) and not unit.state.alive:
             del self._leaving[unit.name]
-            if successor := self.units.get(unit.name):
-                successor.hold("predecessor", None)
-            else:
+            if unit.name not in self.units:
                 self.keeper.send("forget", slot=unit.name)
+            for successor in self.services.get(unit.spec.name, ()):
+                successor.hold(unit, None)
 
     def _add(self, spec: Service, replica: int, state: State) -> Unit:
         unit = Unit(spec, replica, state, self._home, self.keeper, self._changed)
         self.units[unit.name] = unit
-        if unit.name in self._leaving:
-            unit.hold("predecessor", "waiting for its old process to stop")
+        for name in (spec.name, f"{spec.name}:{replica}"):  # `web` and `web:0` are one replica
+            if (old := self._leaving.get(name)) and old.replica == replica:
+                unit.hold(old, "waiting for its old process to stop")
         return unit
 
     def _remove(self, unit: Unit) -> None:
         del self.units[unit.name]
         self.triggers.detach(unit)
+        self.intent.forget(unit.name)
         unit.send("stop")
         if unit.state.alive:
             self._leaving[unit.name] = unit
@@ -198,6 +227,8 @@ class Supervisor:
         self.services = {
             name: [self.units[unit] for unit in unit_names(spec)] for name, spec in specs.items()
         }
+        order = graphlib.TopologicalSorter({name: s.depends_on for name, s in specs.items()})
+        self._rank = {name: rank for rank, name in enumerate(order.static_order())}
         self._dependants = {}
         for spec in specs.values():
             for needed in spec.depends_on:
@@ -206,19 +237,29 @@ class Supervisor:
     def _autostart(self, units: list[Unit]) -> None:
         said = self.intent.wanted
         chosen = [unit for unit in units if said.get(unit.name, unit.spec.autostart)]
-        needed = [unit for unit in self._needed_by(chosen) if said.get(unit.name, True)]
-        for unit in needed + chosen:
+        needed = [unit for unit in self.needed_by(chosen) if said.get(unit.name, True)]
+        for unit in self._in_order(needed + chosen):
             if not unit.state.wanted:
                 unit.send("enable" if unit.spec.schedule else "start")
 
-    def _needed_by(self, units: list[Unit]) -> list[Unit]:
-        found = list(dict.fromkeys(unit.spec.name for unit in units))
-        seen, asked = set(found), len(found)
-        for name in found:
-            more = [need for need in self.services[name][0].spec.depends_on if need not in seen]
-            seen.update(more)
-            found.extend(more)
-        return [unit for name in found[asked:] for unit in self.services[name]]
+    def _in_order(self, units: list[Unit]) -> list[Unit]:
+        """Dependencies first: a job that is run again must hold back those that wait for it."""
+        return sorted(units, key=lambda unit: self._rank[unit.spec.name])
+
+    async def _dependants_first(
+        self, units: list[Unit], end: Callable[[Unit], Awaitable[None]]
+    ) -> None:
+        gone = {unit: asyncio.Event() for unit in units}
+
+        async def end_one(unit: Unit) -> None:
+            for name in self._dependants.get(unit.spec.name, ()):
+                for other in self.services.get(name, ()):
+                    if other in gone:
+                        await gone[other].wait()
+            await end(unit)
+            gone[unit].set()
+
+        await asyncio.gather(*map(end_one, units))
 
     def _hold_for_dependencies(self, names: Iterable[str]) -> None:
         for name in names:
@@ -235,8 +276,11 @@ class Supervisor:
             self._hold_for_dependencies(self._dependants.get(unit.spec.name, ()))
         if unit.state.pid != old.pid or unit.state.phase == "stopping":
             self._monitor(unit)
-        if unit.state.pid and not old.pid and unit.problem.startswith("could not be started"):
+        if unit.state.pid and not old.pid and not unit.problem.startswith(_OUTLAST_A_RUN):
             unit.problem = ""
+        ran = unit.state.phase == "done" or (unit.spec.runs_once and unit.state.phase != "waiting")
+        if ran and unit.state.wanted and not unit.spec.schedule:
+            self.intent.forget(unit.name)  # A reboot must not repeat a job that was run by hand.
         if unit.spec.ready and (old.phase, unit.state.phase) == ("starting", "running"):
             self._note(unit, "ready", "ready")
         self.on_change(unit, old)
@@ -249,6 +293,7 @@ class Supervisor:
             self._monitors.cancel(unit)
 
 
+_OUTLAST_A_RUN = ("output is being lost", "its log cannot", "cannot watch")
 _NEED_A_RESTART = (
     *("command", "cwd", "env", "user", "umask", "schedule", "ready"),
     *("log_file", "log_max_size", "log_backups", "log_timestamps"),
@@ -258,5 +303,6 @@ _NEED_A_RESTART = (
 def _satisfies(spec: Service, state: State) -> bool:
     """Whether those that depend on this unit may start."""
     if spec.is_job:
-        return state.last is not None and state.last.ending == "succeeded" and not state.alive
+        idle = not state.alive and state.phase != "waiting"
+        return idle and state.last is not None and state.last.ending == "succeeded"
     return state.phase in ("running", "done")

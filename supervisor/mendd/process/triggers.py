@@ -2,17 +2,20 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
-from mendd.config.model import REPLICA
 from mendd.home import Home
-from mendd.process.lifecycle import Unhealthy
+from mendd.process.launch import fill
+from mendd.process.lifecycle import State, Unhealthy
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
 
 _MEMORY_INTERVAL = 1
+_ROTATED = re.compile(r"\.\d+$")
 
 
 class Triggers:
@@ -24,10 +27,13 @@ class Triggers:
         self.due: dict[str, float] = {}
         self.tasks = Tasks()
         self._home, self._units, self._note = home, units, note
+        self._logs: set[str] = set()
         self._own_writes: dict[str, tuple[int, int, int] | None] = {}
 
     def attach(self, unit: Unit, *, resume: bool = False) -> None:
         self.detach(unit)
+        if unit.spec.log_file:
+            self._logs.add(os.path.realpath(fill(unit.spec.log_file, unit.replica)))
         if unit.spec.schedule:
             memo = unit.keeper.hello.memos.get(f"/due/{unit.name}") if resume else None
             due = msgspec.json.decode(memo) if memo else None
@@ -59,10 +65,11 @@ class Triggers:
             self.due[unit.name] = due
             unit.keeper.remember(f"/due/{unit.name}", due)
 
+        await unit.keeper.sync()  # The last run may have ended while there was no daemon.
         await keep_schedule(expression, due, fire, plan)
 
     async def _watch(self, unit: Unit) -> None:
-        from mendd.process.watch import watch
+        from mendd.process.watch import watching
 
         def changed(paths: list[str]) -> None:
             theirs = [
@@ -70,18 +77,29 @@ class Triggers:
             ]
             if theirs and unit.state.wanted and not unit.spec.schedule:
                 more = f" and {len(theirs) - 1} more" if len(theirs) > 1 else ""
-                first = os.path.relpath(theirs[0], unit.spec.cwd)
+                first = os.path.relpath(theirs[0], folder)
                 self._note(unit, "changed", f"restarting: {first}{more} changed")
                 unit.send("restart")
 
-        own = [f"{folder}/" for folder in (self._home.state, self._home.backups, self._home.rules)]
-        logs = {other.spec.log_file for other in self._units.values()}
-        own += [log.partition(REPLICA)[0] for log in logs if log]
+        def moved(_: State) -> bool:  # `cwd` may be a link to the current release.
+            return os.path.realpath(unit.spec.cwd) != folder
+
         try:
-            await watch(unit.spec, own, changed)
+            while True:
+                folder = os.path.realpath(unit.spec.cwd)
+                with watching(replace(unit.spec, cwd=folder), self._is_ours, changed):
+                    await unit.until(moved)
         except OSError as error:
             unit.problem = f"cannot watch its files: {error.strerror or error}"
             self._note(unit, "problem", unit.problem)
+
+    def _is_ours(self, path: str) -> bool:
+        """Whether mendd writes this file as it runs. Called in the watcher's thread."""
+        folders = (self._home.state, self._home.backups, self._home.rules)
+        unrotated = _ROTATED.sub("", path)
+        return path.startswith(tuple(f"{f}/" for f in folders)) or not self._logs.isdisjoint(
+            (path, unrotated)
+        )
 
     async def _limit_memory(self) -> None:
         from mendd.process.usage import exceeds

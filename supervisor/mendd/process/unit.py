@@ -34,7 +34,7 @@ class Unit:
         self.extra_env: dict[str, str] = {}
         self.extra_expect: list[str] = []
         self.printed: set[str] = set()  # awaited texts that this run has printed
-        self.unhealthy = ""  # what its last liveness check found
+        self.unhealthy = ""  # what its last check found
         self.problem = ""  # with its log or its watch
         self._home, self._on_change = home, on_change
         self._inbox: collections.deque[tuple[Event, float]] = collections.deque()

@@ -12,6 +12,8 @@ import psutil
 from mendd.process import linux
 
 _FRESH = 0.5  # seconds for which a measurement is reused
+_STALE = 120  # seconds after which an average says little about now
+_GLANCE = 0.25  # seconds over which CPU is then measured instead
 
 
 class Usage(NamedTuple):
@@ -28,7 +30,7 @@ class Meter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._processes: dict[int, psutil.Process] = {}
-        self._last: dict[Tree, tuple[float, float, Usage]] = {}  # when, CPU seconds, result
+        self._last: dict[Tree, tuple[float, float, Usage | None]] = {}  # when, CPU time, result
 
     def measure(self, trees: Mapping[str, Tree]) -> dict[str, Usage]:
         """Blocks, so call it in a thread. Trees that are not named are forgotten."""
@@ -38,8 +40,13 @@ class Meter:
             for pid in (pid for pids in members.values() for pid in pids):
                 with contextlib.suppress(psutil.Error):
                     self._processes[pid] = known.get(pid) or psutil.Process(pid)
+            since = {tree: self._last.get(tree, (tree.began,))[0] for tree in trees.values()}
+            if stale := [tree for tree in since if time.monotonic() - since[tree] > _STALE]:
+                for tree in stale:
+                    self._last[tree] = *self._sample(tree, members[tree.pid])[:2], None
+                time.sleep(_GLANCE)
             self._last = {tree: self._sample(tree, members[tree.pid]) for tree in trees.values()}
-            return {name: self._last[tree][2] for name, tree in trees.items()}
+            return {name: usage for name, tree in trees.items() if (usage := self._last[tree][2])}
 
     def _sample(self, tree: Tree, pids: list[int]) -> tuple[float, float, Usage]:
         now = time.monotonic()
@@ -51,7 +58,7 @@ class Meter:
             with contextlib.suppress(psutil.Error, KeyError):
                 spent += sum(self._processes[pid].cpu_times()[:4])  # with its reaped children
                 memory += self._processes[pid].memory_info().rss
-        cpu = max(spent - spent_then, 0) / max(now - then, _FRESH)
+        cpu = max(spent - spent_then, 0) / max(now - then, _GLANCE)
         return now, spent, Usage(round(100 * cpu, 1), memory)
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from mendd.process import linux
 
+_MOST_LINKS = 40  # as the kernel
+
 
 class User(NamedTuple):
     name: str
@@ -53,11 +55,14 @@ def acting_as(user: User | None) -> Iterator[None]:
 
 def can_redirect(user: User, path: str) -> bool:
     """Whether `user` could make `path` lead elsewhere, by replacing one of its parts."""
-    for way in {path, os.path.realpath(path)}:
+    ways = [path]
+    for way in ways:  # and each link's target, as it is found
         while way != (folder := os.path.dirname(way)):
             with contextlib.suppress(FileNotFoundError):
-                if _can_replace(user, os.stat(folder), way):
+                if len(ways) > _MOST_LINKS or _can_replace(user, os.stat(folder), way):
                     return True
+                if os.path.islink(way):
+                    ways.append(os.path.join(os.path.realpath(folder), os.readlink(way)))
             way = folder
     return False
 
@@ -68,5 +73,6 @@ def _can_replace(user: User, folder: os.stat_result, entry: str) -> bool:
     by_group = folder.st_gid in user.groups and folder.st_mode & stat.S_IWGRP
     if not (by_group or folder.st_mode & stat.S_IWOTH):
         return False
-    protected = folder.st_mode & stat.S_ISVTX and os.path.lexists(entry)
+    # A sticky folder protects only folders: a file may be a hard link, or be rotated away.
+    protected = folder.st_mode & stat.S_ISVTX and os.path.isdir(entry)
     return not protected or os.lstat(entry).st_uid == user.uid

@@ -1,9 +1,9 @@
 """`watch`: which changes restart a service."""
 
-import asyncio
+import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 
 from mendd.config.model import Service
@@ -36,15 +36,17 @@ def triggers(spec: Service, path: str) -> bool:
     return False
 
 
-async def watch(spec: Service, own: Iterable[str], changed: Callable[[list[str]], None]) -> None:
-    """Report changes until cancelled. `own` are the starts of paths that mendd writes to."""
-    prefixes = tuple(own)
-    changes = Changes(lambda p: not p.startswith(prefixes) and triggers(spec, p), changed, _QUIET)
+@contextlib.contextmanager
+def watching(
+    spec: Service, is_ours: Callable[[str], bool], changed: Callable[[list[str]], None]
+) -> Iterator[None]:
+    """Within the block, report changes to any watched file but mendd's own."""
+    changes = Changes(lambda path: not is_ours(path) and triggers(spec, path), changed, _QUIET)
     try:
         for base, _ in _targets(spec):
             is_folder = os.path.isdir(base)
             changes.watch(base if is_folder else os.path.dirname(base), recursive=is_folder)
-        await asyncio.Future()
+        yield
     finally:
         changes.close()
 

@@ -1,6 +1,7 @@
 """A log file that rotates between lines, and outlasts a full disk."""
 
 import contextlib
+import errno
 import os
 import time
 from collections.abc import Callable
@@ -23,7 +24,12 @@ class LogFile:
         self._size = self._lost = 0
         self._left = 0  # of the data in hand
         self._checked = 0.0
-        self._open()
+        self._stuck = False  # it could not be rotated
+        try:
+            self._open()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # A full disk stops no start.
+                raise
 
     def write(self, data: bytes) -> None:
         self._left = len(data)
@@ -53,8 +59,9 @@ class LogFile:
             if not cut:  # Only a line that no file could hold is split.
                 cut = start if self._size else start + room
             self._put(memoryview(data)[start:cut])
-            self._rotate()
             start = cut
+            if not self._try_to_rotate():
+                break
         self._put(memoryview(data)[start:])
 
     def _put(self, data: memoryview) -> None:
@@ -64,19 +71,33 @@ class LogFile:
             self._left -= written
             data = data[written:]
 
+    def _try_to_rotate(self) -> bool:
+        """A file that outgrows its limit is better than lost output."""
+        try:
+            self._rotate()
+        except OSError as error:
+            if not self._stuck:
+                self._report(f"its log cannot be rotated: {self._path}: {error.strerror}")
+            self._stuck = True
+        else:
+            self._stuck = False
+        return not self._stuck
+
     def _rotate(self) -> None:
-        names = [self._path]
+        names, mode = [self._path], os.fstat(self._fd).st_mode & 0o666
         with acting_as(self._writer):
             while len(names) <= self._backups and os.path.lexists(names[-1]):
                 names.append(f"{self._path}.{len(names)}")
             for index in reversed(range(1, len(names))):
                 os.replace(names[index - 1], names[index])
-            if not self._backups:
+            if not self._backups and os.path.lexists(self._path):
                 os.unlink(self._path)
-        self._open()
+        self._open(mode)
 
     def _follow_path(self) -> None:
         """Notice, within a second, that someone has deleted, moved or emptied the file."""
+        if self._fd < 0:
+            self._open()
         if time.monotonic() - self._checked < 1:
             return
         self._checked = time.monotonic()
@@ -86,10 +107,10 @@ class LogFile:
                 return
         self._open()
 
-    def _open(self) -> None:
+    def _open(self, mode: int = 0o600) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         with acting_as(self._writer):
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
-            fd = os.open(self._path, flags, 0o600)
+            os.makedirs(os.path.dirname(self._path) or ".", exist_ok=True)
+            fd = os.open(self._path, flags, mode)
         self.close()
         self._fd, self._size, self._checked = fd, os.fstat(fd).st_size, time.monotonic()

@@ -19,6 +19,8 @@ from mendd.process.keeper.slots import Slots
 from mendd.process.keeper.spawn import spawn
 from mendd.process.keeper.stream import flush_streams
 
+_DAEMON_GRACE = 10  # seconds that the daemon has to follow, once the keeper is ending
+
 
 class Keeper:
     def __init__(self, home: Home, *, foreground: bool) -> None:
@@ -28,7 +30,8 @@ class Keeper:
         self._link = Link(self._loop, self._apply)
         self._slots = Slots(self._loop, self._mark, self._link.emit)
         self._memos: dict[str, str] = {}
-        self._log = Log(_daemon_log(home, foreground), None, lambda problem: None)
+        self._readable = foreground and os.isatty(2)
+        self._log = Log(_daemon_log(home, foreground, self._readable), None, lambda problem: None)
         self._daemon: tuple[int, Output] | None = None
         self._daemon_began = 0.0
         self._quick_deaths = 0
@@ -51,7 +54,7 @@ class Keeper:
 
     def _apply(self, op: dict[str, Any]) -> None:
         match op:
-            case {"op": "start", "slot": slot, "launch": launch}:
+            case {"op": "start", "slot": slot, "launch": launch} if self._exit_status is None:
                 self._slots.start(slot, launch)
             case {"op": "stop", "slot": slot, "timeout": timeout, "signal": number}:
                 self._slots.stop(slot, timeout, number)
@@ -68,7 +71,7 @@ class Keeper:
                 self._memos[key] = value
             case {"op": "sync", "token": token}:
                 self._link.emit("synced", text=token)
-            case {"op": "quit", "status": status}:
+            case {"op": "quit", "status": status} if self._exit_status is None:
                 self._quit(status)
 
     def _quit(self, status: int, *, at_once: bool = False) -> None:
@@ -76,6 +79,11 @@ class Keeper:
         for run in list(self._slots.runs.values()):
             timeout = 0 if at_once else run.launch["stop_timeout"]
             self._slots.stop(run.slot, timeout, run.launch["stop_signal"])
+        self._loop.later(1 if at_once else _DAEMON_GRACE, self._kill_daemon)
+
+    def _kill_daemon(self) -> None:
+        if self._daemon:
+            os.kill(self._daemon[0], signal.SIGKILL)
 
     def _start_daemon(self) -> None:
         if self._exit_status is not None:
@@ -89,7 +97,7 @@ class Keeper:
         }
         self._daemon_began = time.monotonic()
         with self._link.open(hello) as theirs:
-            style = "console" if self._foreground and os.isatty(2) else "json"
+            style = "console" if self._readable else "json"
             arguments = [str(theirs.fileno()), style, str(self._home.config)]
             launch = {
                 "argv": [sys.executable, "-P", "-m", "mendd.daemon", *arguments],
@@ -110,9 +118,9 @@ class Keeper:
             self._daemon[1].close()
         self._daemon = None
         self._link.close()
-        quick = time.monotonic() - self._daemon_began < 1
+        quick = self._closing or time.monotonic() - self._daemon_began < 1
         self._quick_deaths = self._quick_deaths + 1 if quick else 0
-        if self._closing and self._quick_deaths > 2:
+        if self._closing and self._quick_deaths > 2 and self._exit_status is None:
             self._quit(1)  # No daemon will stop things in order, so stop them all at once.
         self._loop.later(0.5 if self._quick_deaths > 2 else 0, self._start_daemon)
 
@@ -122,6 +130,7 @@ class Keeper:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for name in ("CHLD", "TERM", "INT", "QUIT", "HUP", "WINCH"):
             signal.signal(signal.Signals[f"SIG{name}"], lambda number, frame: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Services would inherit a blocked one.
         self._loop.watch(reader, lambda: self._on_signals(set(os.read(reader, 4096))))
 
     def _on_signals(self, numbers: set[int]) -> None:
@@ -154,14 +163,15 @@ class Keeper:
             self._reap()
 
 
-def _daemon_log(home: Home, foreground: bool) -> dict[str, Any]:
+def _daemon_log(home: Home, foreground: bool, readable: bool) -> dict[str, Any]:
     return {
-        "target": "/dev/stderr" if foreground else None,
-        "path": None if foreground else str(home.daemon_log),
+        "target": "/dev/stderr" if foreground and not readable else None,
+        "path": None if foreground else home.daemon_log.name,
         "max_size": 10 * 1024 * 1024,
         "backups": 2,
         "timestamps": False,
-        "label": None,
+        "label": "mendd" if readable else None,
+        "shown_on": "/dev/stderr",
     }
 
 
@@ -183,5 +193,8 @@ def main() -> None:
     if not take_lock(home):
         print(f"mendd: already running for {home.root}. See `mendd status`.", file=sys.stderr)
         sys.exit(1)
-    os.chdir("/")
+    # Our own logs are named from here, so that replacing the folder cannot redirect them.
+    os.chdir(home.state)
+    with contextlib.suppress(OSError):
+        home.socket.unlink()  # A killed keeper's daemon must not answer for us.
     sys.exit(Keeper(home, foreground=mode == "foreground").run())

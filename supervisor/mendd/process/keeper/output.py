@@ -31,12 +31,13 @@ class Log:
         writer = user if user and settings["target"] and can_redirect(user, path) else None
         if path == os.devnull:
             return
-        if is_stream(path):
+        if path and is_stream(path):
             with acting_as(writer):
                 self._stream = open_stream(path)
             path, writer = settings["path"], None
         elif settings["label"]:
-            self._stream, self._label = open_stream("/dev/stdout"), settings["label"]
+            self._stream = open_stream(settings.get("shown_on", "/dev/stdout"))
+            self._label = self._stream.add_label(settings["label"])
         if path:
             self._file = LogFile(path, settings["max_size"], settings["backups"], report, writer)
 
@@ -53,6 +54,8 @@ class Log:
         """Keep the next run's first line apart from an unfinished last one."""
         if not self._at_line_start and self._file:
             self._file.write(b"\n")
+        if not self._at_line_start and self._stream and not self._label:
+            self._stream.write(b"\n")
         self._at_line_start = True
 
     def close(self) -> None:

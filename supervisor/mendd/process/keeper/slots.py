@@ -19,6 +19,7 @@ from mendd.process.users import User, other_user
 Launch = dict[str, Any]
 
 _AFTER_CRASH = 2  # seconds that a dead process's children get to follow it
+_LINGER = 0.1  # seconds in which a helper, such as `tee`, may finish unasked
 _UNKILLABLE = 10  # seconds after SIGKILL at which descendants are given up on
 
 
@@ -32,11 +33,16 @@ class Run:
         self.killed_at: float | None = None
         self.strays = 0
         self.timer: Timer | None = None
+        self._group_gone = False
 
     def signal_group(self, number: int) -> bool:
+        """A group's id can be reused once it has no members, so then it is never used again."""
+        if self._group_gone:
+            return False
         try:
             os.killpg(self.pid, number)
         except OSError:
+            self._group_gone = self.status is not None
             return False
         return True
 
@@ -132,14 +138,14 @@ class Slots:
         self._recheck = self._loop.later(0.1, self.settle) if self._ending else None
 
     def _chase(self, run: Run, orphans: list[int]) -> bool:
-        """Whether anything of the run is left. A group's id is not reused while it has members."""
-        if not orphans and not run.signal_group(0):
+        """Whether anything of the run is left."""
+        if not run.signal_group(0) and not orphans:
             return False
         if run.killed_at is not None:
             run.signal_group(signal.SIGKILL)
             strays.signal_trees(orphans, signal.SIGKILL)
             return time.monotonic() - run.killed_at < _UNKILLABLE
-        if not run.strays:
+        if not run.strays and (run.stopping or time.monotonic() - run.ended >= _LINGER):
             run.strays = len(orphans) or 1
             if not run.timer:
                 run.signal_group(run.launch["stop_signal"])

@@ -9,6 +9,8 @@ import threading
 from mendd.text import plain
 
 BACKLOG = 16 * 1024 * 1024  # bytes; beyond it, output is dropped and the gap is marked
+_COLOURS = (36, 33, 32, 35, 34)
+_WIDEST_LABEL = 20  # A longer one does not push the others out.
 
 
 class Stream:
@@ -17,7 +19,15 @@ class Stream:
         self._queue: collections.deque[tuple[str | None, bytes]] = collections.deque()
         self._waiting = self._dropped = 0
         self._changed = threading.Condition()
+        self._colours: dict[str, int] = {}
+        self._width = 0
+        self._on_terminal = os.isatty(fd)
         threading.Thread(target=self._drain, daemon=True).start()
+
+    def add_label(self, label: str) -> str:
+        self._colours.setdefault(label, _COLOURS[len(self._colours) % len(_COLOURS)])
+        self._width = min(max(self._width, len(label)), _WIDEST_LABEL)
+        return label
 
     def write(self, data: bytes, label: str | None = None) -> None:
         """With a label, each line is prefixed by it and made safe for a terminal."""
@@ -29,9 +39,11 @@ class Stream:
             self._waiting += len(data) + 100
             self._changed.notify_all()
 
-    def flush(self, timeout: float) -> None:
+    def flush(self, patience: float) -> None:
+        """Wait for the reader, for as long as it keeps reading."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting, timeout)
+            while self._waiting and self._changed.wait(patience):
+                pass
 
     def _drain(self) -> None:
         while True:
@@ -40,12 +52,19 @@ class Stream:
                 label, data = self._queue.popleft()
                 dropped = 0 if self._queue else self._dropped
                 self._dropped -= dropped
-            self._put(data if label is None else _labelled(label, data))
+            self._put(data if label is None else _labelled(self._prefix(label), data))
             if dropped:
                 self._put(b"mendd: %d bytes were not shown: the reader is too slow\n" % dropped)
             with self._changed:
                 self._waiting -= len(data) + 100
                 self._changed.notify_all()
+
+    def _prefix(self, label: str) -> str:
+        """Lined up and coloured for a person; the same at all times for a program."""
+        if not self._on_terminal:
+            return f"{label} | "
+        prefix = f"{label:{self._width}} | "
+        return prefix if os.getenv("NO_COLOR") else f"\x1b[{self._colours[label]}m{prefix}\x1b[m"
 
     def _put(self, data: bytes) -> None:
         view = memoryview(data)
@@ -59,9 +78,10 @@ class Stream:
                     writable.poll()
 
 
-def _labelled(label: str, data: bytes) -> bytes:
-    text = plain(data.decode(errors="replace")).removesuffix("\n")
-    return (f"{label} | " + text.replace("\n", f"\n{label} | ") + "\n").encode()
+def _labelled(prefix: str, data: bytes) -> bytes:
+    lines = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = plain(lines.decode(errors="replace")).removesuffix("\n")
+    return (prefix + text.replace("\n", "\n" + prefix) + "\n").encode()
 
 
 _open: dict[str, Stream] = {}
@@ -77,6 +97,9 @@ def is_stream(path: str) -> bool:
 def open_stream(path: str) -> Stream:
     """One writer for each target, so that the lines of two services never mix."""
     own = _own_descriptor(path)
+    with contextlib.suppress(OSError):
+        if own == 2 and os.path.sameopenfile(1, 2):
+            own = 1
     key = path if own is None else str(own)
     if key not in _open:
         _open[key] = Stream(own or os.open(path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK))
@@ -85,7 +108,7 @@ def open_stream(path: str) -> Stream:
 
 def flush_streams() -> None:
     for stream in _open.values():
-        stream.flush(timeout=2)
+        stream.flush(patience=2)
 
 
 def _own_descriptor(path: str) -> int | None:
