@@ -1,7 +1,9 @@
 """What the store holds about a file. Nothing else may be cited in a review."""
 
+import ast
 import contextlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +11,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mendd.heal.replay import Source, Unfit, derive, find
+from mendd.heal.replay import Match, Pattern, Source, Unfit, derive, find
+from mendd.heal.replay.guards import Guard
 from mendd.memory.bank.labels import audience, audiences
 from mendd.memory.journal import Journal
 from mendd.memory.precedent import Precedent
@@ -19,6 +22,7 @@ from mendd.memory.store import Store
 from mendd.text import one_line
 
 _UNREADABLE = (Unfit, SyntaxError, ValueError, RecursionError, MemoryError)
+_OPERATION = re.compile(r"[-+*/%(\[]")
 _MOST_TRIED = 500  # precedents whose patterns are looked for, the newest first
 
 
@@ -68,11 +72,17 @@ def _same_shape(precedent: Precedent, source: Source) -> Iterator[int]:
     with contextlib.suppress(*_UNREADABLE):
         for pattern in derive(precedent):
             for match in find(pattern, source):
-                number = getattr(match.node, "lineno", 1)
-                # Where the values decide whether it fails, `a + b` alone says too little.
-                shape = shape_of(source.lines[number - 1].strip()[:300])
-                if pattern.certain or shape == shape_of(failing_line(precedent.crash)):
-                    yield number
+                if pattern.certain or _is_telling(precedent, pattern, match):
+                    yield getattr(match.node, "lineno", 1)
+
+
+def _is_telling(precedent: Precedent, pattern: Pattern, match: Match) -> bool:
+    """Where the values decide whether code fails, a pattern alone fits nearly every line."""
+    source, node = match.source, match.node
+    if isinstance(pattern, Guard) and isinstance(node, ast.BinOp):
+        return not isinstance(source.parent(node), ast.IfExp)
+    shape = shape_of(source.lines[getattr(node, "lineno", 1) - 1].strip()[:300])
+    return shape == shape_of(failing_line(precedent.crash)) and bool(_OPERATION.search(shape))
 
 
 def past_incidents(store: Store, path: Path) -> list[Record]:

@@ -1,0 +1,115 @@
+import asyncio
+import types
+
+import pytest
+
+from mendd.config.model import Config
+from mendd.daemon import housekeeping
+from mendd.memory.feed import Feed
+from mendd.memory.journal import Journal
+from mendd.memory.store import Store
+from support.healing import outcomes
+from support.past import past_incident
+from support.project import wait_for
+
+
+def job(project, name, program):
+    project.write(f"{name}/main.py", program)
+    return {"command": "python main.py", "cwd": name, "autostart": False, "give_up_after": 1}
+
+
+def crash(project, name):
+    project.call("start", names=[name], wait=False)
+    return project.wait_incident("proposed", "needs-human", service=name)
+
+
+def test_after_a_rejection_replay_leaves_such_lines_alone(project):
+    project.teach("n = 0\nmean = 5 / n\n", "n = 0\nmean = 5 / n if n else 0\n")
+    project.up(
+        first=job(project, "first", "cost, parts = 9, 0\nprint(cost / parts)\n"),
+        alike=job(project, "alike", "fee, heads = 4, 0\nprint(fee / heads)\n"),
+        unlike=job(project, "unlike", "fee, heads = 4, 0\neach = fee / heads\n"),
+    )
+    project.call("reject", id=crash(project, "first")["id"])
+    assert "promoted" in project.mendd("memory", "consolidate").stdout
+    assert project.feed("consolidated")[0]["text"] == "variants promoted: 1"
+
+    alike = crash(project, "alike")
+    assert alike["attempts"] == [] and "misfired" in alike["reason"]
+    assert outcomes(crash(project, "unlike")) == ["proposed"]
+
+
+def test_after_a_person_mends_a_miss_replay_proposes_the_like(project):
+    lookup = "prices, item = {}, 'tea'\nprint(prices[item])\n"
+    project.teach(lookup, lookup.replace("[item]", ".get(item, 0)"), "--scope", "project")
+    counting = "seen, word = {}, 'a'\nseen[word] = seen[word] + 1\n"
+    project.up(
+        {"memory": {"scope": "service"}},  # so that the person's own fix cannot reach `later`
+        first=job(project, "first", counting),
+        later=job(project, "later", counting.replace("seen", "votes")) | {"heal": "auto"},
+    )
+    assert crash(project, "first")["attempts"] == []
+    project.write("first/main.py", counting.replace("seen[word] +", "seen.get(word, 0) +"))
+    assert project.wait_incident("closed", service="first")["proven"]
+    assert project.json("memory", "consolidate")["variants"][0]["promoted"]["tuning"]["by_shape"]
+
+    (attempt,) = crash(project, "later")["attempts"]
+    assert attempt["outcome"] == "proposed" and "votes.get(word, 0) + 1" in attempt["diff"]
+
+
+@pytest.mark.parametrize("ending", ["undone", "withdrawn"])
+def test_an_archived_fix_can_still_be_shown_and_taken_back(project, ending):
+    original = "from given import them\n\ndef part(xs):\n    return 9 / sum(xs)\n\npart(them)\n"
+    lesson = original.replace("from given import them", "them = []")
+    guard = "    if not xs:\n        return 0\n    return"
+    project.teach(lesson, lesson.replace("    return", guard))
+    project.write("app/given.py", "them = []\n")
+    app = job(project, "app", original) | {"autostart": True, "heal": "auto", "test": "true"}
+    project.up({"memory": {"keep_output": 0.001}}, app=app)
+    id = project.wait_incident("healed")["id"]
+    was, patch = project.incidents(), project.call("diff", id=id)
+    assert project.call("consolidate")["expired"]["incidents"] == 1
+    assert project.call("incident", id=id)["output"] == ""
+    assert (project.incidents(), project.call("diff", id=id)) == (was, patch)
+
+    if ending == "undone":
+        project.call("undo", id=id)
+    else:
+        project.write("app/given.py", "them = [0]\n")
+        project.call("start", names=["app"], wait=False)
+    wait_for(lambda: project.read("app/main.py") == original, "the old bytes")
+    assert outcomes(project.incidents()[0]) == [ending]
+
+
+def test_the_commands_work_without_a_daemon_and_agree_with_it(project):
+    project.configure(idle={"command": "true", "autostart": False})
+    project.home.make_state()
+    past_incident(Journal(store := Store(project.home.database)), "kept")
+    store.close()
+    alone = project.json("memory", "consolidate", "--dry-run"), project.json("report", "--weeks", 3)
+    assert alone[0]["expired"]["incidents"] == 1
+    project.up()
+    assert (project.call("consolidate", dry_run=True), project.call("report", weeks=3)) == alone
+
+
+async def test_it_runs_when_night_comes_and_not_at_the_start(project, monkeypatch):
+    project.home.make_state()
+    journal = Journal(store := Store(project.home.database))
+    id = past_incident(journal, "kept").id
+    desk = types.SimpleNamespace(
+        home=project.home, journal=journal, config=Config(), feed=Feed(store)
+    )
+    outputs = []
+
+    async def until_night(seconds):
+        outputs.append(journal.incident(id).output)
+        if len(outputs) == 2:
+            raise asyncio.CancelledError
+
+    monkeypatch.setattr(housekeeping, "asyncio", types.SimpleNamespace(sleep=until_night))
+    with pytest.raises(asyncio.CancelledError):
+        await housekeeping.nightly(desk)
+    desk.feed.flush()
+    assert outputs == ["raw output", ""]
+    assert "incidents archived: 1" in store.value("SELECT text FROM feed")
+    store.close()
