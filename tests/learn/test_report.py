@@ -53,8 +53,7 @@ def test_the_trend_is_drawn(project, journal):
     assert "No service" in project.mendd("report").stdout
     past_incident(journal, "kept", days=14, count=40)
     past_incident(journal, "kept", days=0, count=1)
-    rows = project.mendd("report", "--weeks", 3).stdout.splitlines()[2:]
-    assert [row.count("█") for row in rows] == [8, 0, 1]
+    assert "api  █·▁" in project.mendd("report", "--weeks", 3).stdout
 
 
 def test_a_page_for_each_kind_of_fault_in_which_text_stays_text(project, journal):

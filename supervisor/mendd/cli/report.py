@@ -1,5 +1,6 @@
 """`mendd report`."""
 
+import math
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from mendd.control.display import duration, one_line
 from mendd.learn.report.figures import MOST_WEEKS, Report, Week, report
 
 _HEADERS = ("WEEK", "CRASHES", "REPEATS", "MENDED", "ROLLBACKS", "ESCALATED", "RECOVERY", "COST")
-_BAR = 8  # characters for a service's worst week
+_LEVELS = "·▁▂▃▄▅▆▇█"
 
 
 @click.command()
@@ -48,14 +49,19 @@ def _print(figures: Report) -> None:
     if not figures.services:
         say("No service has had an incident.")
     for number, service in enumerate(figures.services):
-        say("\n" * bool(number) + one_line(service.name))
-        worst = max(week.crashes for week in service.weeks) or 1
-        print_table((*_HEADERS, "TREND"), (_row(week, worst) for week in service.weeks))
+        trend = _trend([week.crashes for week in service.weeks])
+        say("\n" * bool(number) + f"{one_line(service.name)}  {trend}  crashes by week")
+        print_table(_HEADERS, map(_row, service.weeks))
 
 
-def _row(week: Week, worst: int) -> list[str]:
+def _trend(counts: list[int]) -> str:
+    """Rounded up, so that only a week with none is flat."""
+    worst, top = max(counts) or 1, len(_LEVELS) - 1
+    return "".join(_LEVELS[math.ceil(top * count / worst)] for count in counts)
+
+
+def _row(week: Week) -> list[str]:
     counts = (week.crashes, week.repeats, week.mended, week.rolled_back, week.escalated)
     recovery = "-" if week.recovery_seconds is None else duration(week.recovery_seconds)
     cost = f"${week.model_cost:.{2 if week.model_cost >= 0.1 else 4}f}" if week.model_cost else "-"
-    bar = "█" * -(-_BAR * week.crashes // worst)
-    return [week.week, *(f"{count:,}" for count in counts), recovery, cost, bar]
+    return [week.week, *(f"{count:,}" for count in counts), recovery, cost]
