@@ -36,6 +36,8 @@ def up_command(detach: bool) -> None:
 
 def run_in_foreground(home: Home) -> None:
     """This process becomes the keeper, so that it can be a container's PID 1."""
+    # Until the keeper listens for them, these would kill it or, as PID 1, be lost.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGHUP))
     _prepare(home)
     command = keeper.command(str(home.config), foreground=True)
     sys.stdout.flush()

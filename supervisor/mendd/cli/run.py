@@ -34,12 +34,14 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
     """
     import tomli_w
 
+    if not command[0].strip():
+        raise BadInput("The command is empty. Try: mendd run -- python app.py")
     line = (
         command[0]
         if len(command) == 1 and " " in command[0] and not Path(command[0]).exists()
         else None
     )
-    program = Path((line or "").split()[0] if line and line.strip() else command[0]).name
+    program = Path(line.split()[0] if line else command[0]).name
     name = name or re.sub(r"[^A-Za-z0-9_]+", "-", program).strip("-")[:40] or "app"
     home = _home_for(command)
     status = f"mendd -c {shlex.quote(str(home.root))} status"

@@ -13,6 +13,7 @@ from mendd.cli.common import ask, complete_service, json_option, print_json, say
 from mendd.control.display import duration, size
 
 _COLOURS = {"running": "green", "done": "green", "needs-human": "bold red", "stopped": "dim"}
+_DISPENSABLE = ("PID", "LAST EXIT", "CPU", "MEM", "UPTIME")  # dropped, in order, until it fits
 
 
 @click.command()
@@ -27,13 +28,13 @@ def status_command(names: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json(status)
         return
-    _print_services(status["services"])
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
+    _print_services(status["services"], width)
     for note in _notes(status):
         say(textwrap.fill(note, width, subsequent_indent="  ", break_on_hyphens=False))
 
 
-def _print_services(services: list[dict[str, Any]]) -> None:
+def _print_services(services: list[dict[str, Any]], width: int) -> None:
     from rich.text import Text
 
     from mendd.cli.render import print_table
@@ -42,7 +43,7 @@ def _print_services(services: list[dict[str, Any]]) -> None:
         say("No services are configured.")
         return
     headers = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEM", "LAST EXIT")
-    rows = [
+    rows: list[tuple[str | Text, ...]] = [
         (
             row["name"],
             Text(row["state"], _COLOURS.get(row["state"], "yellow")),
@@ -55,7 +56,11 @@ def _print_services(services: list[dict[str, Any]]) -> None:
         )
         for row in services
     ]
-    print_table(headers, rows)
+    widths = {n: max(len(row[n]) for row in (headers, *rows)) + 2 for n in range(len(headers))}
+    for header in _DISPENSABLE:
+        if sum(widths.values()) - 2 > width:
+            del widths[headers.index(header)]
+    print_table([headers[n] for n in widths], ([row[n] for n in widths] for row in rows))
 
 
 def _last_exit(last: dict[str, Any] | None) -> str:

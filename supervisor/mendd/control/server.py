@@ -116,7 +116,7 @@ class ControlServer:
                     f"The daemon has no operation {request.op[:80]!r}. Run `mendd upgrade`."
                 )
             inspect.signature(handler).bind(**request.args)
-            types = typing.get_type_hints(handler)
+            types = typing.get_type_hints(handler, include_extras=True)  # with their limits
             arguments = {name: msgspec.convert(v, types[name]) for name, v in request.args.items()}
         except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
             raise BadInput(f"Not a valid request: {str(error)[:200]}.") from error

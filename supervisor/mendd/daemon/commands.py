@@ -58,9 +58,8 @@ class Commands:
             for u in starting
             if restart or u.state.phase not in ("starting", "running")
         }
-        needs = {
-            unit: self._supervisor.needed_by([unit])[:_MOST_NEEDS] for unit in starting if wait
-        }
+        order = self._supervisor.order
+        needs = {unit: order.needed_by([unit])[:_MOST_NEEDS] for unit in starting if wait}
         if restart:
             await self._supervisor.restart(starting)
         else:

@@ -1,11 +1,9 @@
 """All the units together: which exist, and the order in which they start and stop."""
 
-import asyncio
 import difflib
-import graphlib
 import random
 import signal
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
@@ -17,6 +15,7 @@ from mendd.process.intent import Intent
 from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
 from mendd.process.launch import fill, unit_names
 from mendd.process.lifecycle import Exited, Started, State
+from mendd.process.order import Order, satisfies
 from mendd.process.tasks import Tasks
 from mendd.process.triggers import Triggers
 from mendd.process.unit import Unit, holding
@@ -28,13 +27,12 @@ class Supervisor:
     ) -> None:
         self.units: dict[str, Unit] = {}
         self.services: dict[str, list[Unit]] = {}
+        self.order = Order(self.services)
         self.keeper = keeper
         self.intent = Intent(home)
         self.triggers = Triggers(home, self.units, note)
         self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
         self._home, self._note = home, note
-        self._dependants: dict[str, list[str]] = {}
-        self._rank: dict[str, int] = {}
         self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
         self._monitors = Tasks()
 
@@ -75,7 +73,7 @@ class Supervisor:
         self._hold_for_dependencies(specs)
         for unit in added + changed:
             self.triggers.attach(unit)
-        for unit in self._in_order(stale):
+        for unit in self.order.for_starting(stale):
             unit.send("start")
         self._autostart(added + changed)
         return {
@@ -101,11 +99,11 @@ class Supervisor:
 
     def start(self, units: list[Unit], *, restart: bool = False) -> None:
         """Start them, and the stopped services that they depend on."""
-        needed = [unit for unit in self.needed_by(units) if not unit.state.wanted]
-        for unit in self._in_order(needed):
+        needed = [unit for unit in self.order.needed_by(units) if not unit.state.wanted]
+        for unit in self.order.for_starting(needed):
             self.intent.forget(unit.name)
             unit.send("enable" if unit.spec.schedule else "start")
-        for unit in self._in_order(units):
+        for unit in self.order.for_starting(units):
             unit.send("restart" if restart else "start")
 
     async def stop(self, units: list[Unit]) -> None:
@@ -115,7 +113,7 @@ class Supervisor:
             unit.send("stop")
             await unit.until(lambda state: not state.alive or state.wanted)
 
-        await self._dependants_first(units, stop_one)
+        await self.order.dependants_first(units, stop_one)
 
     async def restart(self, units: list[Unit]) -> None:
         """Like `start(restart=True)`, but no unit ends before those among them that need it."""
@@ -129,19 +127,9 @@ class Supervisor:
         linked = any(names.intersection(unit.spec.depends_on) for unit in units)
         with holding(units if linked else (), "waiting for the others to stop"):
             if linked:
-                await self._dependants_first(units, end_run)
+                await self.order.dependants_first(units, end_run)
             still = [unit for unit in units if self.units.get(unit.name) is unit]
             self.start([u for u in still if self.intent.wanted.get(u.name, True)], restart=True)
-
-    def needed_by(self, units: list[Unit]) -> list[Unit]:
-        """Their dependencies, direct or not."""
-        found = list(dict.fromkeys(unit.spec.name for unit in units))
-        seen, asked = set(found), len(found)
-        for name in found:
-            more = [need for need in self.services[name][0].spec.depends_on if need not in seen]
-            seen.update(more)
-            found.extend(more)
-        return [unit for name in found[asked:] for unit in self.services[name]]
 
     def freeze(self) -> None:
         """The end is near: start nothing more."""
@@ -227,39 +215,15 @@ class Supervisor:
         self.services = {
             name: [self.units[unit] for unit in unit_names(spec)] for name, spec in specs.items()
         }
-        order = graphlib.TopologicalSorter({name: s.depends_on for name, s in specs.items()})
-        self._rank = {name: rank for rank, name in enumerate(order.static_order())}
-        self._dependants = {}
-        for spec in specs.values():
-            for needed in spec.depends_on:
-                self._dependants.setdefault(needed, []).append(spec.name)
+        self.order = Order(self.services)
 
     def _autostart(self, units: list[Unit]) -> None:
         said = self.intent.wanted
         chosen = [unit for unit in units if said.get(unit.name, unit.spec.autostart)]
-        needed = [unit for unit in self.needed_by(chosen) if said.get(unit.name, True)]
-        for unit in self._in_order(needed + chosen):
+        needed = [unit for unit in self.order.needed_by(chosen) if said.get(unit.name, True)]
+        for unit in self.order.for_starting(needed + chosen):
             if not unit.state.wanted:
                 unit.send("enable" if unit.spec.schedule else "start")
-
-    def _in_order(self, units: list[Unit]) -> list[Unit]:
-        """Dependencies first: a job that is run again must hold back those that wait for it."""
-        return sorted(units, key=lambda unit: self._rank[unit.spec.name])
-
-    async def _dependants_first(
-        self, units: list[Unit], end: Callable[[Unit], Awaitable[None]]
-    ) -> None:
-        gone = {unit: asyncio.Event() for unit in units}
-
-        async def end_one(unit: Unit) -> None:
-            for name in self._dependants.get(unit.spec.name, ()):
-                for other in self.services.get(name, ()):
-                    if other in gone:
-                        await gone[other].wait()
-            await end(unit)
-            gone[unit].set()
-
-        await asyncio.gather(*map(end_one, units))
 
     def _hold_for_dependencies(self, names: Iterable[str]) -> None:
         for name in names:
@@ -267,13 +231,13 @@ class Supervisor:
                 unmet = [
                     needed
                     for needed in unit.spec.depends_on
-                    if not all(_satisfies(u.spec, u.state) for u in self.services.get(needed, ()))
+                    if not all(satisfies(u.spec, u.state) for u in self.services.get(needed, ()))
                 ]
                 unit.hold("depends_on", f"waiting for {', '.join(unmet)}" if unmet else None)
 
     def _changed(self, unit: Unit, old: State) -> None:
-        if _satisfies(unit.spec, unit.state) != _satisfies(unit.spec, old):
-            self._hold_for_dependencies(self._dependants.get(unit.spec.name, ()))
+        if satisfies(unit.spec, unit.state) != satisfies(unit.spec, old):
+            self._hold_for_dependencies(self.order.dependants.get(unit.spec.name, ()))
         if unit.state.pid != old.pid or unit.state.phase == "stopping":
             self._monitor(unit)
         if unit.state.pid and not old.pid and not unit.problem.startswith(_OUTLAST_A_RUN):
@@ -298,11 +262,3 @@ _NEED_A_RESTART = (
     *("command", "cwd", "env", "user", "umask", "schedule", "ready"),
     *("log_file", "log_max_size", "log_backups", "log_timestamps"),
 )
-
-
-def _satisfies(spec: Service, state: State) -> bool:
-    """Whether those that depend on this unit may start."""
-    if spec.is_job:
-        idle = not state.alive and state.phase != "waiting"
-        return idle and state.last is not None and state.last.ending == "succeeded"
-    return state.phase in ("running", "done")

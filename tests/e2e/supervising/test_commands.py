@@ -1,9 +1,12 @@
 import contextlib
 import http.client
+import os
+import pty
 import socket
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from mendd.text import strip_escapes
 from support.project import free_port, wait_for
 from support.supervising import IDLE, pid_of
 
@@ -26,7 +29,7 @@ def test_scripts_can_tell_each_kind_of_failure_apart(project):
     assert [row["state"] for row in rows] == ["needs-human", "stopped"]
 
 
-def test_the_status_table_fits_80_columns(project):
+def test_the_status_table_fits_80_columns_and_gives_up_columns_when_narrower(project):
     project.up(
         webserver={"command": IDLE, "ready": {"tcp": free_port()}},
         worker={"command": "kill -SEGV $$", "restart": "never"},
@@ -40,6 +43,14 @@ def test_the_status_table_fits_80_columns(project):
     assert "SIGSEGV" in lines[2]
     assert lines[4].startswith("webserver: not ready yet: 127.0.0.1:")
     assert max(map(len, lines)) <= 80
+
+    screen, terminal = pty.openpty()
+    project.spawn("status", stdout=terminal, env=project.env | {"COLUMNS": "60"}).wait(60)
+    narrow = strip_escapes(os.read(screen, 4096).decode()).splitlines()
+    os.close(screen)
+    os.close(terminal)
+    assert "PID" not in narrow[0] and "needs-human" in narrow[2]
+    assert max(map(len, narrow)) <= 60
 
 
 def scrape(port, path="/metrics"):

@@ -56,7 +56,8 @@ def test_an_app_waits_for_a_ready_database_and_a_successful_migration(project):
         app={"command": "echo app >> order; exec sleep 600", "depends_on": ["db", "migrate"]},
         migrate={
             "command": f"{until_file('migrated')}; echo migrate >> order",
-            "restart": "never", "depends_on": ["db"],
+            "restart": "never",
+            "depends_on": ["db"],
         },
         db={"command": IDLE, "ready": {"command": "test -e open", "interval": 0.05}},
     )

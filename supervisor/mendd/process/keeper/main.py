@@ -130,7 +130,7 @@ class Keeper:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for name in ("CHLD", "TERM", "INT", "QUIT", "HUP", "WINCH"):
             signal.signal(signal.Signals[f"SIG{name}"], lambda number, frame: None)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Services would inherit a blocked one.
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # `up` holds some back until now.
         self._loop.watch(reader, lambda: self._on_signals(set(os.read(reader, 4096))))
 
     def _on_signals(self, numbers: set[int]) -> None:

@@ -10,7 +10,7 @@ from mendd.text import plain
 
 BACKLOG = 16 * 1024 * 1024  # bytes; beyond it, output is dropped and the gap is marked
 _COLOURS = (36, 33, 32, 35, 34)
-_WIDEST_LABEL = 20  # A longer one does not push the others out.
+_WIDEST_LABEL = 12  # A longer one does not push the others out.
 
 
 class Stream:

@@ -1,0 +1,46 @@
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from mendd.process import schedule
+
+MIDNIGHT = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+HOUR = 3600
+
+
+async def runs(monkeypatch, expression, hours, jump=0):
+    """When it fires, in real hours, if the clock jumps at half past three."""
+    elapsed, fired = 0, []
+
+    async def sleep(seconds):
+        nonlocal elapsed
+        elapsed += seconds
+        if elapsed > hours * HOUR:
+            raise TimeoutError
+
+    def now():
+        return MIDNIGHT + elapsed + (jump * HOUR if elapsed >= 3.5 * HOUR else 0)
+
+    monkeypatch.setattr(schedule, "_local_zone", lambda: UTC)
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(time=now))
+    monkeypatch.setattr(schedule, "asyncio", SimpleNamespace(sleep=sleep))
+    with pytest.raises(TimeoutError):
+        await schedule.keep_schedule(
+            expression, None, lambda: fired.append(elapsed / HOUR), lambda due: None
+        )
+    return fired
+
+
+@pytest.mark.parametrize(
+    ("expression", "jump", "expected"),
+    [
+        pytest.param("0 */2 * * *", 0, [2, 4, 6], id="once a slot, and not at the start"),
+        pytest.param("0 3 * * *", -1, [3], id="a set hour is not repeated"),
+        pytest.param("0 * * * *", -2, [1, 2, 3, 4, 5, 6], id="every hour keeps its pace"),
+        pytest.param("0 4,5 * * *", 2, [3.5], id="skipped slots run once"),
+        pytest.param("0 3 * * *", -24 * 365 - 2, [3, 5], id="a corrected clock is believed"),
+    ],
+)
+async def test_slots_when_the_clock_is_set(monkeypatch, expression, jump, expected):
+    assert await runs(monkeypatch, expression, 6, jump) == expected
