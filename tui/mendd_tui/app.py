@@ -1,0 +1,140 @@
+"""The application: which screen is up, and what is sent to the daemon."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.notifications import SeverityLevel
+
+from mendd.control.display import plain
+from mendd.errors import MenddError
+from mendd_tui import themes
+from mendd_tui.link import Link
+from mendd_tui.mirror import Mirror
+from mendd_tui.palette import Commands
+from mendd_tui.screens.help import HelpScreen
+from mendd_tui.screens.history import HistoryScreen
+from mendd_tui.screens.overview import Overview
+from mendd_tui.screens.precedents import PrecedentsScreen
+from mendd_tui.screens.prompt import Prompt
+from mendd_tui.screens.report import ReportScreen
+from mendd_tui.screens.story import StoryScreen
+from mendd_tui.screens.view import View
+from mendd_tui.widgets.pane import Open
+
+_PLACES = {screen.place: screen for screen in (HistoryScreen, PrecedentsScreen, ReportScreen)}
+_FRAME = 0.04  # seconds over which the mirror's changes are drawn as one
+
+
+def run(socket: Path) -> None:
+    app = Mendd(Link(socket))
+    app.run()
+    if app.return_code:
+        sys.exit(app.return_code)
+
+
+class Mendd(App[None]):
+    TITLE = "mendd"
+    CSS_PATH = "mendd.tcss"
+    COMMANDS: ClassVar = {Commands}
+    ALLOW_SELECT = False
+    ESCAPE_TO_MINIMIZE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(at[0], f"go('{at}')", show=False, id=at) for at in (Overview.place, *_PLACES)),
+        Binding("colon", "command_palette", show=False, id="commands"),
+        Binding("T", "toggle_dark", show=False, id="theme"),
+        Binding("question_mark", "help", "help", id="help"),
+        Binding("q", "quit", "quit", id="quit"),
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("ctrl+z", "suspend_process", show=False),
+    ]
+
+    def __init__(self, link: Link, now: Callable[[], float] = time.time) -> None:
+        super().__init__()
+        self.link, self.now = link, now
+        self.mirror = Mirror(link, now, self._mirror_changed)
+        self._sync_due = False
+        self.animation_level = "none"
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        self.theme = themes.preferred()
+
+    def get_default_screen(self) -> Overview:
+        self.overview = Overview()
+        return self.overview
+
+    def on_mount(self) -> None:
+        self.run_worker(self.mirror.run())
+
+    def _mirror_changed(self) -> None:
+        if not self._sync_due:
+            self._sync_due = True
+            self.set_timer(_FRAME, self._sync)
+
+    def _sync(self) -> None:
+        self._sync_due = False
+        if views := [screen for screen in self.screen_stack if isinstance(screen, View)]:
+            views[-1].sync()
+
+    def action_go(self, place: str) -> None:
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+        if place in _PLACES:
+            self.push_screen(_PLACES[place]())
+
+    def action_help(self) -> None:
+        if isinstance(self.screen, HelpScreen):
+            self.pop_screen()
+        else:
+            self.push_screen(HelpScreen())
+
+    def action_toggle_dark(self) -> None:
+        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+
+    def open_story(self, id: int, *, at_the_change: bool = False) -> None:
+        self.push_screen(StoryScreen(id, at_the_change=at_the_change))
+
+    def on_open(self, message: Open) -> None:
+        self.open_story(message.incident)
+
+    def show_logs(self, name: str) -> None:
+        self.action_go(Overview.place)
+        self.overview.show_logs(name)
+
+    def action_service(self, op: str, name: str) -> None:
+        def go_ahead(answer: str | None) -> None:
+            if answer is not None:
+                self.request(op, names=[name])
+
+        if op == "stop":
+            self.push_screen(Prompt(f"Stop {name}?", "It stays stopped until started."), go_ahead)
+        else:
+            go_ahead("")
+
+    def request(self, op: str, /, **arguments: Any) -> None:
+        """Send a command without waiting for it, and show how it went."""
+        self.run_worker(self._request(op, arguments))
+
+    async def _request(self, op: str, arguments: dict[str, Any]) -> None:
+        try:
+            answer = await self.link.ask(op, **arguments)
+        except (MenddError, OSError) as error:
+            self.say(str(error), "error")
+            return
+        if isinstance(answer, str):
+            self.say(answer)
+        elif op == "reload":
+            self.say("Reloaded the configuration.")
+        else:
+            for each in answer:
+                words = each["problem"] or f"is {each['state']}"
+                self.say(f"{each['name']} {words}.", "error" if each["problem"] else "information")
+
+    def say(self, text: str, severity: SeverityLevel = "information") -> None:
+        self.clear_notifications()  # A pile of them would hide a small screen.
+        seconds = 3 if severity == "information" else 10
+        self.notify(plain(text[:1000]), severity=severity, timeout=seconds, markup=False)

@@ -1,0 +1,107 @@
+"""Source and diffs, highlighted. Every byte is shown: controls appear as escapes."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator
+
+from textual.content import Content
+from textual.highlight import HighlightTheme, highlight
+
+from mendd.control.display import visible
+from mendd_tui.draw.lines import BAD, GOOD, MUTED, Line, count, prose
+from mendd_tui.link import Json
+
+_LANGUAGES = {
+    **dict.fromkeys((".py", ".pyw"), "python"),
+    **dict.fromkeys((".js", ".mjs", ".cjs"), "javascript"),
+    ".ts": "typescript",
+    ".sh": "bash",
+    ".pl": "perl",
+    ".rb": "ruby",
+    ".go": "go",
+    ".rs": "rust",
+    ".java": "java",
+}
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_CHANGES = {"+": (GOOD, "on $success 16%"), "-": (BAD, "on $error 16%")}
+_MOST_LINES = 2000  # far more than the checks let a draft have
+_MOST_HIGHLIGHTED = 200  # lines of a diff, and characters of a line: lexers can be slow
+
+
+class _Quiet(HighlightTheme):
+    """A line is lexed alone, so what looks like an error is none. Names keep the text's colour."""
+
+    STYLES = {  # noqa: RUF012
+        token: style.replace("underline", "")
+        for token, style in HighlightTheme.STYLES.items()
+        if token[-1] not in ("Error", "Name")
+    }
+
+
+def source(excerpt: Json, around: int = 5) -> list[Line]:
+    lines = []
+    for number, text in enumerate(excerpt["lines"], excerpt["first_line"]):
+        if abs(number - excerpt["line"]) <= around:
+            failing = number == excerpt["line"]
+            gutter = Content.assemble((f"{number:5} ", MUTED), ("> " if failing else "  ", BAD))
+            code = _code(visible(text.removesuffix("\r")), _language(excerpt["file"]))
+            lines.append(Line(code, gutter, "on $warning 16%" * failing, verbatim=True))
+    return lines
+
+
+@functools.lru_cache(32)
+def diff(patch: str, *, decisive: bool = False, context: int = 3) -> tuple[Line, ...]:
+    rows = visible(patch).removesuffix("\n").split("\n")
+    drawn = list(_diff_lines(rows[:_MOST_LINES]))
+    changed = {n for n, line in enumerate(drawn) if line.background}
+    near = {n + step for n in changed for step in range(-context, context + 1)}
+    lines = [
+        line._replace(decisive=decisive and n in changed)
+        for n, line in enumerate(drawn)
+        if n in near or not line.verbatim
+    ]
+    if left := len(rows[_MOST_LINES:]):
+        lines.append(prose((f"… and {count(left, 'more line')}: see `mendd diff`", MUTED)))
+    return tuple(lines)
+
+
+def _diff_lines(rows: list[str]) -> Iterator[Line]:
+    """Hunks are counted out, since a changed line may itself look like a file's header."""
+    old = new = old_end = new_end = 0
+    file, hunks = "", 0
+    for index, row in enumerate(rows):
+        sign = row[:1]
+        if sign == "\\":
+            yield prose((row, MUTED))
+        elif old < old_end or new < new_end:
+            ink, background = _CHANGES.get(sign, ("", ""))
+            number = old if sign == "-" else new
+            gutter = Content.assemble((f"{number:5} ", MUTED), (f"{sign:1} ", f"bold {ink}"))
+            language = _language(file) if index < _MOST_HIGHLIGHTED else ""
+            yield Line(_code(row[1:], language), gutter, background, verbatim=True)
+            old, new = old + (sign != "+"), new + (sign != "-")
+        elif hunk := _HUNK.match(row):
+            old, old_length, new, new_length = map(int, hunk.groups("1"))
+            old_end, new_end, hunks = old + old_length, new + new_length, hunks + 1
+            if hunks > 1:
+                yield prose(("  ⋮", MUTED))
+        elif row.startswith("+++ "):
+            file, hunks = row[4:].strip().strip('"').removeprefix("b/"), 0
+            yield prose((file, MUTED))
+        elif row and not row.startswith("--- "):
+            yield prose((row, MUTED))
+
+
+def _language(file: str) -> str:
+    return _LANGUAGES.get(os.path.splitext(file)[1].lower(), "")
+
+
+@functools.lru_cache(1024)
+def _code(text: str, language: str) -> Content:
+    text = text.expandtabs(4)
+    if language and len(text) <= _MOST_HIGHLIGHTED:
+        highlighted = highlight(text, language=language, theme=_Quiet)
+        if highlighted.plain == text:
+            return highlighted
+    return Content(text)

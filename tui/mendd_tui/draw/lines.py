@@ -1,0 +1,63 @@
+"""The line that pages are made of, and the inks that they are written in."""
+
+import time
+from typing import NamedTuple
+
+from textual.content import Content
+
+from mendd.control.display import duration, one_line, plain
+
+GOOD, WARN, BAD = "$text-success", "$text-warning", "$text-error"
+BUSY, MUTED = "$text-primary", "$foreground 62%"
+
+
+class Line(NamedTuple):
+    text: Content = Content()
+    gutter: Content = Content()  # what is wrapped is indented by as much
+    background: str = ""
+    verbatim: bool = False  # wrapped at the edge, not between words
+    decisive: bool = False  # must be on screen for an approval
+    incident: int | None = None  # what a click opens
+
+
+BLANK = Line()
+_INDENT = Content("  ")
+
+
+def said(text: str | None, style: str = "", limit: int = 1000) -> Content:
+    """Text from outside, on one line and harmless."""
+    return Content.styled(one_line(text or "", limit), style)
+
+
+def printed(text: str, style: str = "") -> Content:
+    """A line of a service's output, with its spacing."""
+    return Content.styled(plain(text).expandtabs(), style)
+
+
+def prose(*parts: Content | str | tuple[str, str]) -> Line:
+    return Line(Content.assemble(*parts), _INDENT)
+
+
+def heading(title: str, *rest: Content | str | tuple[str, str]) -> list[Line]:
+    return [BLANK, Line(Content.assemble((title, "bold"), "  ", *rest))]
+
+
+def field(name: str, value: Content | str, width: int = 12) -> Line:
+    text = said(value) if isinstance(value, str) else value
+    return Line(text, Content.styled(f"  {name:{width}}", MUTED))
+
+
+def count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
+
+
+def ago(moment: float, now: float) -> str:
+    return f"{duration(now - moment)} ago"
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))

@@ -1,0 +1,71 @@
+"""One service, described."""
+
+from collections.abc import Iterable
+
+from textual.content import Content
+
+from mendd.control.display import duration, size
+from mendd_tui.draw.charts import sparkline
+from mendd_tui.draw.lines import BUSY, MUTED, Line, ago, date, field, heading, said
+from mendd_tui.draw.states import incident_state, service_state
+from mendd_tui.link import Json
+from mendd_tui.mirror import MOST_SAMPLES, Sample
+
+_IDLE_CPU = 10  # per cent: a sparkline's top is never lower
+
+
+def uptime(row: Json) -> str:
+    return "-" if row["uptime"] is None else duration(row["uptime"])
+
+
+def cpu(row: Json) -> str:
+    return "-" if row["cpu"] is None else f"{row['cpu']:.0f}%"
+
+
+def memory(row: Json) -> str:
+    return "-" if row["memory"] is None else size(row["memory"])
+
+
+def cpu_line(samples: Iterable[Sample], width: int) -> Content:
+    values = [sample.cpu for sample in samples]
+    return Content.styled(sparkline(values, width, least_top=_IDLE_CPU), BUSY)
+
+
+def memory_line(samples: Iterable[Sample], width: int) -> Content:
+    values = [sample.memory for sample in samples]
+    headroom = 2 * min(filter(None, values[-width:]), default=0)  # Steady use is half height.
+    return Content.styled(sparkline(values, width, least_top=headroom), "$text-accent 75%")
+
+
+def last_exit(row: Json, now: float) -> str:
+    if not (last := row["last_exit"]):
+        return ""
+    how = "stopped" if last["ending"] == "asked" else last["reason"] or last["text"]
+    return f"{how}, {ago(last['at'], now)}"
+
+
+def page(
+    row: Json, samples: list[Sample], incidents: list[Json], now: float, width: int
+) -> list[Line]:
+    facts = {
+        "detail": row["detail"],
+        "pid": str(row["pid"] or "-"),
+        "uptime": uptime(row),
+        "restarts": str(row["restarts"]),
+        "last exit": last_exit(row, now),
+        "next run": date(row["next_run"]) if row["next_run"] else "",
+        "health": {True: "passing", False: "failing"}.get(row["healthy"], ""),
+    }
+    span = max(min(width - 22, MOST_SAMPLES, len(samples)), 1)
+    lines = [
+        field("state", service_state(row)),
+        *(field(name, value) for name, value in facts.items() if value),
+        *heading("Usage", (f"the last {duration(span)}", MUTED)),
+        field("cpu", Content.assemble(f"{cpu(row):6}", cpu_line(samples, span))),
+        field("memory", Content.assemble(f"{memory(row):6}", memory_line(samples, span))),
+        *heading("Incidents", ("" if incidents else "none", MUTED)),
+    ]
+    for each in incidents:
+        text = Content.assemble(incident_state(each, now), "  ", said(each["headline"]))
+        lines.append(field(f"#{each['id']}", text)._replace(incident=each["id"]))
+    return lines

@@ -1,0 +1,45 @@
+"""States in words. Colour only reinforces them."""
+
+import math
+
+from textual.content import Content
+
+from mendd.control.display import duration
+from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, said
+from mendd_tui.link import Json
+
+_SERVICE = {"running": GOOD, "done": GOOD, "stopped": MUTED, "needs-human": f"bold {BAD}"}
+_INCIDENT = {
+    "proposed": f"bold {WARN}",
+    "needs-human": f"bold {BAD}",
+    "healed": GOOD,
+    "closed": MUTED,
+}
+
+
+def service_state(row: Json) -> Content:
+    if row["healthy"] is False:
+        return Content.styled("unhealthy", BAD)
+    return said(row["state"], _SERVICE.get(row["state"], WARN))
+
+
+def incident_state(incident: Json, now: float) -> Content:
+    state = incident["state"]
+    if state == "trial" and incident["window_ends_at"]:
+        return Content.styled(f"trial {time_left(incident, now)}", BUSY)
+    if is_unproven(incident):
+        return Content.styled("unproven", WARN)
+    word = incident["resolution"] if state == "closed" else ""
+    return said(word or state, _INCIDENT.get(state, BUSY))
+
+
+def time_left(incident: Json, now: float) -> str:
+    return duration(math.ceil(incident["window_ends_at"] - now))
+
+
+def is_unproven(incident: Json) -> bool:
+    return incident["state"] == "healed" and incident["proven"] is False
+
+
+def needs_person(incident: Json) -> bool:
+    return incident["state"] in ("proposed", "needs-human")

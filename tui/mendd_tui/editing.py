@@ -1,0 +1,39 @@
+"""Handing the terminal to a person's editor."""
+
+import signal
+import subprocess
+from typing import TYPE_CHECKING
+
+from textual.app import SuspendNotSupported
+
+from mendd.control.editor import edit_command
+from mendd.errors import MenddError
+from mendd_tui.link import Json
+
+if TYPE_CHECKING:
+    from mendd_tui.app import Mendd
+
+
+def edit(app: "Mendd", story: Json) -> None:
+    try:
+        command = edit_command(story)
+        with app.suspend():
+            problem = _run(command)
+    except SuspendNotSupported:
+        problem = f"This terminal cannot open an editor. Run `mendd edit {story['id']}`."
+    except MenddError as error:
+        problem = str(error)
+    if problem:
+        app.say(problem, "error")
+
+
+def _run(command: list[str]) -> str:
+    """What went wrong, if anything. An exception would leave the interface suspended."""
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is meant for the editor.
+    try:
+        status = subprocess.run(command).returncode
+    except OSError as error:
+        return f"Cannot run {command[0]}: {error.strerror}. Set $EDITOR to your editor."
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return f"{command[0]} ended with status {status}." if status else ""

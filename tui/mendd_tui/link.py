@@ -1,0 +1,43 @@
+"""The control socket, without blocking the interface."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any
+
+from mendd.control.client import connect, decode, encode
+from mendd.errors import MenddError, NoDaemon
+
+Json = dict[str, Any]
+
+_LONGEST_ANSWER = 128 * 1024 * 1024
+
+
+class Link:
+    """Each request has a connection of its own, so that a slow one holds up no other."""
+
+    def __init__(self, socket: Path) -> None:
+        self._socket = socket
+
+    async def ask(self, op: str, /, **arguments: Any) -> Any:
+        async with contextlib.aclosing(self.stream(op, **arguments)) as answers:
+            async for answer in answers:
+                return answer
+        raise NoDaemon("The daemon ended before it answered. Look at the feed, then try again.")
+
+    async def stream(self, op: str, /, **arguments: Any) -> AsyncGenerator[Any, None]:
+        """The answers to one request, until the daemon hangs up."""
+        connection = await asyncio.to_thread(connect, self._socket)
+        reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_ANSWER)
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            writer.write(encode(op, arguments))
+            while (line := await _read_line(reader)).endswith(b"\n"):
+                yield decode(line)
+
+
+async def _read_line(reader: asyncio.StreamReader) -> bytes:
+    try:
+        return await reader.readline()
+    except ValueError:
+        raise MenddError(f"The daemon's answer is over {_LONGEST_ANSWER:,} bytes.") from None

@@ -1,0 +1,163 @@
+"""A bounded copy of what the daemon knows, kept current. Screens draw from it and never wait."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from mendd.errors import MenddError, NoDaemon
+from mendd_tui.link import Json, Link
+
+OPEN = ("proposed", "needs-human", "trial", "healing")
+MOST_ENTRIES = 1000
+MOST_INCIDENTS = 500  # that have ended; every open one is kept
+MOST_SAMPLES = 120
+
+_SAMPLE_EVERY = 1.0
+_COALESCE = 0.15  # seconds between two rounds of questions, however busy the feed is
+_RETRY = 0.5
+_PATIENCE = 5
+
+
+class Sample(NamedTuple):
+    cpu: float | None
+    memory: int | None
+
+
+class Mirror:
+    def __init__(self, link: Link, now: Callable[[], float], changed: Callable[[], None]) -> None:
+        self.status: Json | None = None
+        self.samples: dict[str, deque[Sample]] = {}
+        self.incidents: dict[int, Json] = {}  # summaries, or stories once they have been wanted
+        self.feed: deque[Json] = deque(maxlen=MOST_ENTRIES)
+        self.entries_seen = 0
+        self.memory_version = 0  # goes up when the precedents or the report may have changed
+        self._link, self._now, self._changed = link, now, changed
+        self._troubles: dict[str, str] = {}
+        self._sampled_at = 0.0
+        self._stale: set[int] = set()
+        self._crashed: set[str] = set()
+        self._list_is_stale = True
+        self._status_due, self._incidents_due = asyncio.Event(), asyncio.Event()
+
+    @property
+    def services(self) -> list[Json]:
+        return self.status["services"] if self.status else []
+
+    @property
+    def trouble(self) -> str:
+        """Why this copy is out of date, if it is."""
+        return next(iter(self._troubles.values()), "")
+
+    def story(self, id: int) -> Json | None:
+        """What is known of an incident now. The rest is fetched, and announced when it is here."""
+        known = self.incidents.get(id)
+        if not known or "actions" not in known:
+            self._stale.add(id)
+            self._incidents_due.set()
+        return known
+
+    async def run(self) -> None:
+        jobs = (self._follow_feed, self._read_status, self._read_incidents)
+        await asyncio.gather(*map(self._repeat, jobs))
+
+    async def _repeat(self, job: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await job()
+                continue
+            except NoDaemon:
+                trouble = "No daemon answers. Reconnecting… (`mendd up` starts one)"
+            except TimeoutError:
+                trouble = "The daemon is not answering. Still trying…"
+            except (MenddError, OSError) as error:
+                trouble = str(error)
+            self._troubles[job.__name__] = trouble
+            self._changed()
+            await asyncio.sleep(_RETRY)
+
+    def _succeeded(self, job: Callable[[], Awaitable[None]]) -> None:
+        self._troubles.pop(job.__name__, None)
+        self._changed()
+
+    async def _follow_feed(self) -> None:
+        after = self.feed[-1]["id"] if self.feed else 0
+        self._list_is_stale = True
+        pushed = self._link.stream("follow", limit=MOST_ENTRIES, after=after)
+        async with contextlib.aclosing(pushed):
+            async for entries in pushed:
+                for entry in entries:
+                    self._note(entry)
+                self._status_due.set()
+                self._incidents_due.set()
+                self._succeeded(self._follow_feed)
+                await asyncio.sleep(0)  # A backlog must not hold up the keyboard.
+        raise NoDaemon
+
+    def _note(self, entry: Json) -> None:
+        self.feed.append(entry)
+        self.entries_seen += 1
+        if entry["incident"]:
+            self._stale.add(entry["incident"])
+            self.memory_version += 1
+        elif entry["kind"] == "crashed":
+            self._crashed.add(entry["service"])
+        elif entry["kind"] == "daemon":  # A reload changes what can be decided.
+            self._list_is_stale = True
+
+    async def _read_status(self) -> None:
+        self._status_due.clear()
+        crashed, self._crashed = self._crashed, set()
+        async with asyncio.timeout(_PATIENCE):
+            self.status = await self._link.ask("status")
+        self._sample()
+        self._succeeded(self._read_status)
+        await asyncio.sleep(_COALESCE)
+        self._recount(crashed)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SAMPLE_EVERY - _COALESCE):
+                await self._status_due.wait()
+
+    def _sample(self) -> None:
+        if 0 <= self._now() - self._sampled_at < _SAMPLE_EVERY * 0.9:
+            return
+        self._sampled_at, before, self.samples = self._now(), self.samples, {}
+        for row in self.services:
+            samples = before.get(row["name"]) or deque(maxlen=MOST_SAMPLES)
+            samples.append(Sample(row["cpu"], row["memory"]))
+            self.samples[row["name"]] = samples
+
+    def _recount(self, crashed: set[str]) -> None:
+        """A repeat adds to its incident's count just after the feed has told of the crash."""
+        services = {row["service"] for row in self.services if row["name"] in crashed}
+        for id, incident in self.incidents.items():
+            if incident["state"] in OPEN and incident["service"] in services:
+                self._stale.add(id)
+                self._incidents_due.set()
+
+    async def _read_incidents(self) -> None:
+        await self._incidents_due.wait()
+        self._incidents_due.clear()
+        whole_list, self._list_is_stale = self._list_is_stale, False
+        stale, self._stale = self._stale, set()
+        try:
+            await (self._read_list() if whole_list else self._read_stories(stale))
+        except (MenddError, OSError):
+            self._list_is_stale = True
+            self._incidents_due.set()
+            raise
+        self._succeeded(self._read_incidents)
+        await asyncio.sleep(_COALESCE if len(stale) > 1 else 0.02)
+
+    async def _read_list(self) -> None:
+        latest = await self._link.ask("incidents", limit=MOST_INCIDENTS)
+        still_open = await self._link.ask("incidents", states=OPEN)
+        self.incidents = {each["id"]: each for each in (*latest, *still_open)}
+
+    async def _read_stories(self, ids: set[int]) -> None:
+        for id in sorted(ids):
+            self.incidents[id] = await self._link.ask("incident", id=id)
+        ended = [id for id, each in self.incidents.items() if each["state"] not in OPEN]
+        for id in set(sorted(ended)[:-MOST_INCIDENTS]) - ids:
+            del self.incidents[id]

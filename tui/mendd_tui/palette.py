@@ -1,0 +1,51 @@
+"""The command palette."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.markup import escape
+
+from mendd.control.display import one_line
+
+if TYPE_CHECKING:
+    from mendd_tui.app import Mendd
+
+Command = tuple[str, Callable[[], object]]
+
+_MOST_HITS = 40
+
+
+class Commands(Provider):
+    async def discover(self) -> Hits:
+        for title, command in self._general():
+            yield DiscoveryHit(title, command)
+
+    async def search(self, query: str) -> Hits:
+        matcher = self.matcher(query)
+        commands = [*self._general(), *self._particular()]
+        scored = [(matcher.match(title), title, command) for title, command in commands]
+        for score, title, command in sorted(scored, key=lambda each: -each[0])[:_MOST_HITS]:
+            if score:
+                yield Hit(score, matcher.highlight(escape(one_line(title))), command)
+
+    def _general(self) -> Iterator[Command]:
+        app = cast("Mendd", self.app)
+        yield "Overview", partial(app.action_go, "overview")
+        yield "Incidents", partial(app.action_go, "incidents")
+        yield "Precedents", partial(app.action_go, "precedents")
+        yield "Trends: the weekly report", partial(app.action_go, "trends")
+        yield "Reload the configuration", partial(app.request, "reload")
+        yield "Theme: light or dark", app.action_toggle_dark
+        yield "Help: the keys", app.action_help
+        yield "Quit", app.exit
+
+    def _particular(self) -> Iterator[Command]:
+        app = cast("Mendd", self.app)
+        for name in (row["name"] for row in app.mirror.services):
+            yield f"Logs of {name}", partial(app.show_logs, name)
+            for op in ("start", "stop", "restart"):
+                yield f"{op.capitalize()} {name}", partial(app.action_service, op, name)
+        for id, incident in app.mirror.incidents.items():
+            yield f"Incident {id} of {incident['service']}", partial(app.open_story, id)

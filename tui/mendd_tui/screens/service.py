@@ -1,0 +1,28 @@
+"""One service, described."""
+
+from textual.app import ComposeResult
+
+from mendd_tui.draw import service
+from mendd_tui.draw.lines import said
+from mendd_tui.screens.view import View
+from mendd_tui.widgets.page import Page
+
+
+class ServiceScreen(View):
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+        self.page = Page(empty="This service is no longer configured.")
+        self.page.set_label(said(service))
+
+    def panes(self) -> ComposeResult:
+        yield self.page
+
+    def fill(self) -> None:
+        mirror, name, lines = self.mendd.mirror, self._service, []
+        if row := next((row for row in mirror.services if row["name"] == name), None):
+            samples = list(mirror.samples.get(name, ()))
+            own = [each for each in mirror.incidents.values() if each["service"] == row["service"]]
+            own.sort(key=lambda each: -each["id"])
+            lines = service.page(row, samples, own, self.mendd.now(), self.page.room)
+        self.page.show(name, lines)

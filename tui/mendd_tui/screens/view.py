@@ -1,0 +1,89 @@
+"""What every full screen shares: the top line, the filter and the keys at the foot."""
+
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from mendd_tui.widgets.filter import Filter
+from mendd_tui.widgets.pane import Pane
+from mendd_tui.widgets.top import Top
+
+if TYPE_CHECKING:
+    from mendd_tui.app import Mendd
+
+
+class View(Screen[None]):
+    ALLOW_IN_MAXIMIZED_VIEW = "Top, Filter, Footer"
+    AUTO_FOCUS = "Pane"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "filter", id="filter"),
+        Binding("f", "zoom", show=False, id="zoom"),
+        Binding("escape", "back", "back", id="back"),
+    ]
+    place: ClassVar[str] = ""  # its tab
+    ready = False
+
+    @property
+    def mendd(self) -> "Mendd":
+        return cast("Mendd", self.app)
+
+    def panes(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def fill(self) -> None:
+        """Draw the panes from the mirror."""
+
+    def compose(self) -> ComposeResult:
+        yield Top(self.place)
+        yield from self.panes()
+        yield Filter()
+        yield Footer(show_command_palette=False)
+
+    def sync(self) -> None:
+        if self.ready and self.is_running:
+            self.query_one(Top).show(self.mendd.mirror)
+            self.fill()
+
+    def on_mount(self) -> None:
+        self.ready = True
+        self.sync()
+
+    def on_screen_resume(self) -> None:
+        self.sync()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.sync)
+
+    def on_table_moved(self) -> None:
+        self.sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        pane = self.focused if isinstance(self.focused, Pane) else None
+        if action == "filter":
+            return bool(pane and pane.filterable)
+        if action == "back":
+            return bool(self.maximized or (pane and pane.wanted) or len(self.app.screen_stack) > 1)
+        return True
+
+    def action_filter(self) -> None:
+        if isinstance(self.focused, Pane):
+            self.query_one(Filter).open(self.focused)
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif isinstance(self.focused, Pane):
+            self.maximize(self.focused, container=False)
+        self.on_resize()
+
+    def action_back(self) -> None:
+        if isinstance(self.focused, Pane) and self.focused.wanted:
+            self.focused.set_filter("")
+        elif self.maximized:
+            self.action_zoom()
+        else:
+            self.app.pop_screen()
+        self.refresh_bindings()

@@ -1,0 +1,42 @@
+"""Light and dark."""
+
+import os
+
+from textual.theme import Theme
+
+DARK = Theme(
+    name="mendd-dark",
+    primary="#6ea8fe",
+    secondary="#56c8d8",
+    accent="#c49bf0",
+    success="#4cc38a",
+    warning="#e8b339",
+    error="#f2605f",
+    foreground="#d9dee7",
+    background="#12161c",
+    surface="#1a2029",
+    panel="#232b37",
+    variables={"footer-key-foreground": "#6ea8fe"},
+)
+LIGHT = Theme(
+    name="mendd-light",
+    dark=False,
+    primary="#1f6feb",
+    secondary="#1596ad",
+    accent="#9a5cf0",
+    success="#1fa552",
+    warning="#d98a00",
+    error="#e5343f",
+    foreground="#1f2630",
+    background="#fcfcfa",
+    surface="#f1f3f5",
+    panel="#e4e8ed",
+    variables={"footer-key-foreground": "#1558c0"},
+)
+
+
+def preferred() -> str:
+    """As $MENDD_THEME says, or else as the terminal describes its background."""
+    asked = os.environ.get("MENDD_THEME", "").strip().lower()
+    pale = os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+    return LIGHT.name if asked == "light" or (pale and asked != "dark") else DARK.name

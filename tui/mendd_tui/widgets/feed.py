@@ -1,0 +1,35 @@
+"""What happened, as it happens."""
+
+from textual.content import Content
+
+from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, Line, clock, said
+from mendd_tui.link import Json
+from mendd_tui.mirror import MOST_ENTRIES, Mirror
+from mendd_tui.widgets.tail import Tail
+
+_INKS = {
+    **dict.fromkeys(("healed", "learned", "recovered", "proven"), GOOD),
+    **dict.fromkeys(("crashed", "unhealthy", "rolled-back", "problem", "withdrawn"), BAD),
+    **dict.fromkeys(("needs-human", "proposed", "parked", "refused"), WARN),
+    **dict.fromkeys(("drafted", "approved", "applied", "tested", "trial"), BUSY),
+    **dict.fromkeys(("started", "stopped", "ready", "exited"), MUTED),
+}
+
+
+class Feed(Tail):
+    def __init__(self, mirror: Mirror) -> None:
+        super().__init__(id="feed", label="3 Feed", most=MOST_ENTRIES, empty="Nothing yet.")
+        self._mirror, self._seen = mirror, 0
+
+    def catch_up(self) -> None:
+        if fresh := self._mirror.entries_seen - self._seen:
+            self._seen += fresh
+            self.extend([_line(entry) for entry in list(self._mirror.feed)[-fresh:]])
+
+
+def _line(entry: Json) -> Line:
+    who = said(entry["service"] or "mendd", "bold")
+    gap = " " * max(10 - who.cell_length, 1)
+    gutter = Content.assemble((clock(entry["at"]), MUTED), " ", who, gap)
+    text = said(entry["text"], _INKS.get(entry["kind"], ""))
+    return Line(text, gutter, incident=entry["incident"])

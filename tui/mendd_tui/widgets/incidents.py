@@ -1,0 +1,58 @@
+"""Lists of incidents: the inbox and the history."""
+
+from collections.abc import Callable, Iterable
+
+from mendd.control.display import duration
+from mendd_tui.draw.lines import MUTED, said
+from mendd_tui.draw.states import incident_state, is_unproven
+from mendd_tui.link import Json
+from mendd_tui.mirror import OPEN
+from mendd_tui.widgets.pane import Open
+from mendd_tui.widgets.table import Column, Table
+
+_LATELY = 24 * 3600  # seconds for which a kept fix stays in the inbox, to be seen and undone
+
+
+class Incidents(Table):
+    def __init__(self, now: Callable[[], float], *, id: str, label: str, empty: str) -> None:
+        super().__init__(id=id, label=label, empty=empty)
+        self._now = now
+
+    def matches(self, row: Json) -> bool:
+        state = incident_state(row, self._now()).plain
+        return self.passes(f"#{row['id']} {row['service']} {state} {row['headline']}")
+
+    def action_open(self) -> None:
+        if self.selected:
+            self.hold()
+            self.post_message(Open(self.selected["id"]))
+
+    def columns(self) -> list[Column]:
+        now, wide = self._now(), self.room >= 46
+        name = self.fit("service", "SERVICE", 20) if wide else 0
+        columns = [
+            Column("SERVICE", name, lambda row: said(row["service"], "bold")),
+            Column("STATE", 11, lambda row: incident_state(row, now)),
+        ]
+        if wide:
+            number = Column("#", self.fit("id", "#", 9), lambda r: said(str(r["id"]), MUTED), True)
+            columns = [number, *columns, Column("CRASH", 0, lambda row: row["headline"])]
+        if self.room >= 72:
+            columns += [
+                Column("TIMES", 5, lambda row: str(row["count"]), right=True),
+                Column("AGO", 6, lambda row: duration(now - row["last_seen_at"]), right=True),
+            ]
+        return columns
+
+
+def inbox(incidents: Iterable[Json], now: float) -> list[Json]:
+    """What waits for a person, then what mendd is working on, then what it mended lately."""
+
+    def belongs(each: Json) -> bool:
+        lately = each["state"] == "healed" and now - (each["ended_at"] or 0) < _LATELY
+        return each["state"] in OPEN or is_unproven(each) or lately
+
+    def place(each: Json) -> tuple[int, bool, int]:
+        return (*OPEN, "healed").index(each["state"]), not is_unproven(each), -each["id"]
+
+    return sorted(filter(belongs, incidents), key=place)

@@ -1,0 +1,79 @@
+"""What every pane shares. Each draws only its visible rows, however many it holds."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from mendd_tui.draw.lines import MUTED, WARN, said
+
+
+class Open(Message):
+    """A person has asked for an incident's story."""
+
+    def __init__(self, incident: int) -> None:
+        super().__init__()
+        self.incident = incident
+
+
+class Pane(ScrollView, can_focus=True, inherit_bindings=False):
+    ALLOW_MAXIMIZE = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "step(1)", show=False, id="down"),
+        Binding("up,k", "step(-1)", show=False, id="up"),
+        Binding("pagedown,ctrl+d", "leap(1)", show=False, id="page-down"),
+        Binding("pageup,ctrl+u", "leap(-1)", show=False, id="page-up"),
+        Binding("home,g", "step(-1000000)", show=False, id="top"),
+        Binding("end,G", "step(1000000)", show=False, id="bottom"),
+    ]
+    filterable: ClassVar[bool] = True
+
+    def __init__(self, *, id: str, label: str = "", empty: str = "") -> None:
+        super().__init__(id=id)
+        self.wanted = ""  # the filter
+        self.empty = empty
+        self._label, self._shown_label = Content(), Content()
+        self.set_label(Content(label))
+
+    @property
+    def room(self) -> int:
+        """The columns that text may take."""
+        return max(self.scrollable_content_region.width, 1)
+
+    def set_label(self, label: Content) -> None:
+        self._label = label
+        if self.wanted:
+            label = Content.assemble(label, " ", said(f"/{self.wanted}", WARN, 30))
+        if not label.is_same(self._shown_label):  # A new title repaints the whole pane.
+            self.border_title = self._shown_label = label
+
+    def set_filter(self, wanted: str) -> None:
+        self.wanted = wanted
+        self.set_label(self._label)
+
+    def passes(self, text: str) -> bool:
+        return self.wanted.casefold() in text.casefold()
+
+    def action_step(self, rows: int) -> None:
+        self.scroll_to(y=self.scroll_y + rows, animate=False, immediate=True)
+
+    def action_leap(self, pages: int) -> None:
+        self.action_step(pages * max(self.size.height - 2, 1))
+
+    def placeholder(self, y: int) -> Strip:
+        """A row of a pane that has nothing to show."""
+        words = said("Nothing matches the filter." if self.wanted else self.empty, MUTED)
+        rows = words.wrap(self.room)
+        return self.draw(rows[y] if y < len(rows) else Content())
+
+    def draw(self, text: Content, background: str = "") -> Strip:
+        left, right = self.scroll_offset.x, self.scroll_offset.x + self.room
+        text = text.truncate(right, ellipsis=True, pad=True)
+        if background:
+            text = text.stylize_before(background)
+        strips = Visual.to_strips(self, text, right, 1, self.visual_style, apply_selection=False)
+        return strips[0].crop_extend(left, right, self.rich_style)

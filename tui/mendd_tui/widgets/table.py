@@ -1,0 +1,142 @@
+"""A list with a cursor.
+
+Textual's DataTable measures every cell that it is given and has no columns that stretch. This one
+takes hundreds of new rows a second for the price of those that are visible.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+
+from mendd_tui.draw.lines import BUSY, MUTED, said
+from mendd_tui.link import Json
+from mendd_tui.widgets.pane import Pane
+
+
+class Column(NamedTuple):
+    title: str
+    width: int  # 0 takes what is left
+    cell: Callable[[Json], Content | str]
+    right: bool = False
+
+
+class Table(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", show=False, id="open")]
+    key: ClassVar[str] = "id"  # the field by which the cursor keeps to its row
+
+    class Moved(Message):
+        """By a person, not by new rows."""
+
+    def __init__(self, *, id: str, label: str = "", empty: str = "") -> None:
+        super().__init__(id=id, label=label, empty=empty)
+        self.rows: list[Json] = []
+        self._all: list[Json] = []
+        self._cursor = 0
+        self._held: Hashable = None  # None until a person chooses: the cursor stays on top
+        self._columns: list[Column] = []
+
+    def columns(self) -> list[Column]:
+        """Those that fit in `room`."""
+        raise NotImplementedError
+
+    def matches(self, row: Json) -> bool:
+        return self.passes(str(row[self.key]))
+
+    def action_open(self) -> None:
+        self.screen.focus_next()
+
+    @property
+    def selected(self) -> Json | None:
+        return self.rows[self._cursor] if self.rows else None
+
+    @property
+    def chosen(self) -> Any:
+        """The key of the selected row, or None."""
+        return self.selected[self.key] if self.selected else None
+
+    def show(self, rows: list[Json]) -> None:
+        self._all = rows
+        self.rows = [row for row in rows if self.matches(row)] if self.wanted else rows
+        self.virtual_size = Size(0, len(self.rows) + 1)
+        was, keys = self._cursor, [row[self.key] for row in self.rows]
+        if self._held in keys:
+            self._cursor = keys.index(self._held)
+        else:
+            self._cursor = 0 if self._held is None else max(min(was, len(keys) - 1), 0)
+        if self._cursor != was:
+            self._scroll_to_cursor()
+        self.on_resize()
+
+    def select(self, key: Hashable) -> None:
+        self._held = key
+        self.show(self._all)
+        self.post_message(self.Moved())
+
+    def hold(self) -> None:
+        """Keep to this row, wherever it goes."""
+        if self.selected:
+            self._held = self.chosen
+
+    def set_filter(self, wanted: str) -> None:
+        super().set_filter(wanted)
+        self.show(self._all)
+        self.hold()
+        self.post_message(self.Moved())
+
+    def action_step(self, rows: int) -> None:
+        self._cursor = max(min(self._cursor + rows, len(self.rows) - 1), 0)
+        self.hold()
+        self._scroll_to_cursor()
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) is None or at.y == 0:
+            return
+        if (index := at.y - 1 + self.scroll_offset.y) < len(self.rows):
+            self.action_step(index - self._cursor)
+            if event.chain == 2:
+                self.action_open()
+
+    def on_resize(self) -> None:
+        columns = self.columns()
+        left = self.room - sum(column.width + 1 for column in columns)
+        self._columns = [c._replace(width=c.width or max(left, 1)) for c in columns]
+        self.refresh()
+
+    def fit(self, field: str, title: str, most: int) -> int:
+        """The width that the longest value of a field needs."""
+        longest = max((len(str(row[field])) for row in self._all), default=0)
+        return max(min(longest, most), len(title))
+
+    def render_line(self, y: int) -> Strip:
+        if not self.rows:
+            return self.placeholder(y)
+        if y == 0:
+            return self.draw(self._join(" ", [said(c.title, MUTED) for c in self._columns]))
+        if (index := y - 1 + self.scroll_offset.y) >= len(self.rows):
+            return self.draw(Content())
+        cells = [column.cell(self.rows[index]) for column in self._columns]
+        if index != self._cursor:
+            return self.draw(self._join(" ", cells))
+        background = "on $primary 24%" if self.has_focus else "on $foreground 7%"
+        return self.draw(self._join("▌", cells), background)
+
+    def _join(self, mark: str, cells: Sequence[Content | str]) -> Content:
+        fitted = []
+        for column, cell in zip(self._columns, cells, strict=True):
+            text = said(cell) if isinstance(cell, str) else cell
+            if column.right:
+                text = text.pad_left(max(column.width - text.cell_length, 0))
+            fitted.append(text.truncate(column.width, ellipsis=True, pad=True))
+        return Content.assemble((mark, BUSY), Content(" ").join(fitted))
+
+    def _scroll_to_cursor(self) -> None:
+        row_and_header = Region(0, self._cursor, 1, 2)
+        self.scroll_to_region(row_and_header, animate=False, immediate=True, force=True)
