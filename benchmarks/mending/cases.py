@@ -53,7 +53,8 @@ def installed(requirement: str, cache: Path) -> Path:
             )
             if done.returncode:
                 raise Unmeasured(f"pip could not install {requirement}: {last_line(done.stderr)}")
-            target.rename(folder)
+            if not folder.exists():  # another arm may have been installing it too
+                target.rename(folder)
     return folder
 
 
