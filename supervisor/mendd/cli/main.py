@@ -42,6 +42,7 @@ SECTIONS = {
         "explain": "explain",
         "precedents": "precedents",
         "memory": "memory",
+        "rules": "rules",
         "review": "review",
         "report": "report",
     },

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import click
 import msgspec
 
+from mendd.cli.audit import audit
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.consolidate import consolidate
 from mendd.config.load import load_config
@@ -23,6 +24,7 @@ def memory_command() -> None:
     """Ask memory a question, or sync it with the fleet."""
 
 
+memory_command.add_command(audit)
 memory_command.add_command(consolidate)
 
 

@@ -21,6 +21,7 @@ from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
 from mendd.heal.notify import Notifier
 from mendd.home import Home
+from mendd.learn.counsel import Rulebook
 from mendd.memory.bank import Bank, secrets_of
 from mendd.memory.feed import Feed
 from mendd.memory.journal import Journal
@@ -78,6 +79,7 @@ class Daemon:
             ),
             keeper_id=keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex(),
         )
+        self.desk.counsel = self._rulebook = Rulebook(self.desk)
         self.healer = Healer(self.desk, self._on_unmended)
         self.supervisor.on_change = self._on_change
         self._server = ControlServer(home.socket, api.handlers(self))
@@ -110,6 +112,7 @@ class Daemon:
             self._server.close(), self.supervisor.close(), self.desk.notifier.close()
         )
         await self._tasks.close()
+        await self._rulebook.close()
         self.feed.flush()
         self.store.close()
         if self._corrupt:

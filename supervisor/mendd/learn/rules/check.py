@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from mendd.learn.rules.guards import is_guarded
+from mendd.learn.rules.guards import has_member, is_guarded
 from mendd.learn.rules.pattern import Code, matches, matches_at, words_of
 from mendd.learn.rules.regexes import DEADLINE, SYNTAX, Prose
 from mendd.learn.rules.rule import Rule, Written
@@ -87,8 +87,11 @@ class Sheet:
             if not all(word in self.text for word in words_of(pattern)) or not (code := self.code):
                 continue
             for node, bound in matches(pattern, code):
-                excused = any(matches_at(other, code, node) for other in rule.unless)
-                if not excused and not (rule.raises and is_guarded(code, node, rule.raises)):
+                if any(matches_at(other, code, node) for other in rule.unless):
+                    continue
+                if rule.raises == "AttributeError" and bound and has_member(code, node):
+                    continue
+                if not (rule.raises and is_guarded(code, node, rule.raises)):
                     yield Hit(code.start(node), code.end(node), node, bound)
 
     def flagged(self, rules: Sequence[Rule], path: Path) -> list[tuple[Rule, Hit]]:
@@ -121,11 +124,12 @@ class Sheet:
         return any(
             ids is None or rule.id.lower() in ids.lower().replace(",", " ").split()
             for line in {self.line_at(hit.start), self.line_at(max(hit.start, hit.end - 1))}
-            for ids in self._silences.get(line, ())
+            for ids in self.silences.get(line, ())
         )
 
     @cached_property
-    def _silences(self) -> dict[int, list[str | None]]:
+    def silences(self) -> dict[int, list[str | None]]:
+        """By line, the rules that each comment names. None stands for all."""
         found: dict[int, list[str | None]] = {}
         for mark in _SILENCE.finditer(self.text):
             found.setdefault(self.line_at(mark.start()), []).append(mark[1])

@@ -38,6 +38,15 @@ def is_guarded(code: Source, node: ast.AST, error: str) -> bool:
     return any(_mentions(code, check, subjects) for check in _checks(code, node))
 
 
+def has_member(code: Source, node: ast.AST) -> bool:
+    """Whether a member that some objects lack is here a module's, or one that the file defines."""
+    if not isinstance(node, ast.Attribute):
+        return False
+    is_module = isinstance(node.value, ast.Name) and bool(code.reference(node.value))
+    classes = (names for scope, names in code.bound.items() if isinstance(scope, ast.ClassDef))
+    return is_module or any(node.attr in names for names in classes)
+
+
 def _is_caught(code: Source, node: ast.AST, error: str) -> bool:
     known = getattr(builtins, _ALSO_CAUGHT_BY.get(error, error), Exception)
     names = {error, *(base.__name__ for base in getattr(known, "__mro__", ()))}
@@ -74,12 +83,19 @@ def _cannot_fail(code: Source, node: ast.AST, values: list[ast.AST], error: str)
     made: list[ast.AST] = [*definitions(code, values[0])] or [values[0]]
     if error == "KeyError" and values[1:]:
         if isinstance(node, ast.AugAssign) and not is_literal(values[1]):
-            # A tally by any key: the code may be about a list, or a mapping that makes its keys.
-            return not all(code.text_of(each) in ("{}", "dict()") for each in made)
+            return not _may_start_empty(code, values[0])
         return any(_has_key(code, each, values[1]) for each in made)
     if error == "ZeroDivisionError" and is_text(getattr(node, "left", node)):
         return True
     return all(_is_full(code, each) for each in made)
+
+
+def _may_start_empty(code: Source, tally: ast.AST) -> bool:
+    """What is made in any other way may be a list, or a mapping that has every key."""
+    if made := definitions(code, tally):
+        return all(code.text_of(each) in ("{}", "dict()") for each in made)
+    bindings = code.bindings(tally.id, tally) if isinstance(tally, ast.Name) else [tally]
+    return all(isinstance(each, ast.arg) for each in bindings)
 
 
 def _has_key(code: Source, value: ast.AST, key: ast.AST) -> bool:

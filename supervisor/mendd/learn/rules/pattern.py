@@ -96,6 +96,16 @@ def matches_at(text: str, code: Code, node: ast.AST) -> bool:
     return _same(parse_pattern(text), node, code, {})
 
 
+def made_by(source: Source, node: ast.AST) -> ast.Call | None:
+    """The call whose result a variable holds, if nothing else is ever put in it."""
+    if not isinstance(node, ast.Name) or len(source.bindings(node.id, node)) != 1:
+        return None
+    setting = source.parent(source.bindings(node.id, node)[0])
+    is_plain = isinstance(setting, ast.Assign | ast.AnnAssign | ast.NamedExpr)
+    value = getattr(setting, "value", None)
+    return value if is_plain and isinstance(value, ast.Call) else None
+
+
 def _uses(name: str, code: Code) -> Iterator[ast.AST]:
     """An import of the name fails first, and stands for all the uses that come through it."""
     imports = [alias for alias, each in code.imports.items() if under(each.loads, name)]
@@ -137,15 +147,16 @@ def _same(pattern: Any, node: Any, code: Code, bound: Bound) -> bool:
         return first is node or code.key(first) == code.key(node)
     if name := dotted(pattern):
         return _means(name, node, code)
+    if isinstance(pattern, ast.Call):
+        call = made_by(code, node) or node
+        return isinstance(call, ast.Call) and _same_call(pattern, call, code, bound)
     if type(pattern) is not type(node):
         return False
-    if isinstance(pattern, ast.Call):
-        return _same_call(pattern, node, code, bound)
     fields = (field for field in pattern._fields if field not in _IGNORED)
     return all(_same(getattr(pattern, f), getattr(node, f), code, bound) for f in fields)
 
 
-def _same_call(pattern: ast.Call, call: Any, code: Code, bound: Bound) -> bool:
+def _same_call(pattern: ast.Call, call: ast.Call, code: Code, bound: Bound) -> bool:
     """Keywords go in any order, and `...` allows more of those too."""
     if not _same(pattern.func, call.func, code, bound):
         return False
@@ -161,7 +172,10 @@ def _same_items(patterns: Sequence[Any], nodes: Sequence[Any], code: Code, bound
     """Each run between two `...` takes the first place that fits, so nothing is tried twice."""
     runs: list[list[Any]] = [[]]
     for pattern in patterns:
-        runs.append([]) if _is_rest(pattern) else runs[-1].append(pattern)
+        if _is_rest(pattern):
+            runs.append([])
+        else:
+            runs[-1].append(pattern)
 
     def fits(run: list[Any], at: int) -> bool:
         tried = dict(bound)

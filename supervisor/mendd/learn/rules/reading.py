@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -182,12 +183,19 @@ def _validate(rule: Written) -> None:
         raise _Wrong(("raises",), 'give the name of one error, such as "KeyError".')
     if "\0" in "".join((rule.leave_alone, *(rule.receipt.sources if rule.receipt else ()))):
         raise _Wrong((), "a path holds a NUL. Remove it.")
-    for key in ("pattern", "unless", "regex"):
+    _validate_check(rule)
+
+
+def _validate_check(rule: Written) -> None:
+    texts: dict[str, Iterable[str]] = {
+        "pattern": rule.pattern,
+        "unless": rule.unless,
+        "regex": filter(None, [rule.regex]),
+    }
+    for key, given in texts.items():
         try:
-            if key == "regex" and rule.regex:
-                compile_regex(rule.regex)
-            for text in () if key == "regex" else getattr(rule, key):
-                parse_pattern(text)
+            for text in given:
+                (compile_regex if key == "regex" else parse_pattern)(text)
         except Invalid as error:
             raise _Wrong((key,), str(error)) from None
     for hole in re.findall(r"\$[A-Za-z_]\w*", rule.replace or ""):

@@ -1,0 +1,7 @@
+- id: mendd-rules
+  name: mendd rules check
+  description: Finds code that breaks the rules in rules/.
+  entry: mendd rules check
+  language: python
+  types: [text]
+  require_serial: true

@@ -1,0 +1,254 @@
+"""`mendd rules`. These commands need no daemon, and make no state where there is none."""
+
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
+from mendd.cli.precedents_common import counted, secrets_of, user_name
+from mendd.config.load import load_config
+from mendd.config.model import Config
+from mendd.config.problems import nearest
+from mendd.errors import BadInput, MenddError
+from mendd.home import Home
+from mendd.memory.store import Store
+from mendd.text import one_line
+
+if TYPE_CHECKING:
+    from mendd.learn.rules import Rule
+    from mendd.learn.rules.survey import Survey
+
+
+@click.group("rules")
+def rules_command() -> None:
+    """Find the faults that have not crashed yet."""
+
+
+@rules_command.command("list")
+@json_option
+def list_command(as_json: bool) -> None:
+    """List the rules and decisions in rules/."""
+    from mendd.learn.rules.reading import read_rules
+
+    catch_up(home := current_home())
+    rules, broken = read_rules(home)
+    if as_json:
+        about = ("what", "why", "fix", "pattern", "regex", "leave_alone", "services", "paths")
+        fields = ("id", "kind", *about, "incidents", "precedents")
+        print_json([{name: getattr(rule, name) for name in fields} for rule in rules])
+    elif rules:
+        from mendd.cli.render import print_table
+
+        rows = ((r.id, r.kind, ", ".join(r.services + r.paths) or "all", r.what) for r in rules)
+        print_table(("ID", "KIND", "SCOPE", "WHAT"), ([*map(one_line, row)] for row in rows))
+    elif not broken:
+        say("No rules yet. One appears when the same kind of fix has been kept in two places.")
+    _fail_on([*broken.values()])
+
+
+@rules_command.command("show")
+@click.argument("id")
+def show_command(id: str) -> None:
+    """Print one rule's file."""
+    from mendd.learn.rules.reading import text_of
+
+    say(text_of(_file_of(current_home(), id)).rstrip("\n"))
+
+
+@rules_command.command("check")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@json_option
+@click.option("--sarif", "as_sarif", is_flag=True, help="Print SARIF, for a code host.")
+@click.option("--diff", "as_diff", is_flag=True, help="Print the fixes, for `git apply`.")
+def check_command(paths: tuple[Path, ...], as_json: bool, as_sarif: bool, as_diff: bool) -> None:
+    """Check code against the rules. Exits 1 on findings.
+
+    With no PATH, it checks the configuration's folder and the services' folders. The comment
+    `# mendd: ignore` or `# mendd: ignore[ID]` silences its line.
+    """
+    from mendd.learn.rules.reading import read_rules
+    from mendd.learn.rules.sarif import sarif
+    from mendd.learn.rules.survey import survey
+
+    if as_json + as_sarif + as_diff > 1:
+        raise BadInput("Give only one of --json, --sarif and --diff.")
+    if absent := [path for path in paths if not path.exists()]:
+        raise BadInput(f"{absent[0]}: no such file or folder. Check the path.")
+    catch_up(home := current_home())
+    rules, broken = read_rules(home)
+    result = survey(home, rules, paths or _own_folders(home))
+    if as_json or as_sarif:
+        print_json(
+            sarif(rules, result.findings) if as_sarif else msgspec.to_builtins(result.findings)
+        )
+    elif as_diff:
+        _print_fixes(home, rules, result)
+    else:
+        _print_findings(sum(rule.kind == "code" for rule in rules), result)
+    for text in result.skipped:
+        say(f"warning: {text}", err=True)
+    for rule in (each for each in rules if each.services and not each.folders):
+        say(f"warning: {rule.id} covers nothing: the configuration lacks its services", err=True)
+    _fail_on([*broken.values(), *result.problems])
+    sys.exit(bool(result.findings))
+
+
+@rules_command.command("leave")
+@click.argument("place", metavar="FILE[::FUNCTION]")
+@click.option("--why", required=True, metavar="TEXT", help="The reason. The model is told it too.")
+def leave_command(place: str, why: str) -> None:
+    """Decide that no draft may change a file, or a function or class in it."""
+    from mendd.learn.rules import places, writing
+    from mendd.learn.rules.promote import rule_id
+    from mendd.learn.rules.rule import Written
+
+    home, (file, name) = current_home(), places.split(place)
+    if not why.strip():
+        raise BadInput("--why is empty. Say why the code is to be left alone.")
+    place = places.place_of(home.root, Path(file).absolute(), name)
+    receipt = places.receipt_for(home.root, [place], user_name())
+    if not receipt.sources:
+        wrong = f"no Python function or class {name}" if Path(file).is_file() else "no such file"
+        raise BadInput(f"{file}: {wrong}. Give FILE, FILE::FUNCTION or FILE::CLASS.METHOD.")
+    id = rule_id(f"leave {name or Path(file).name}", place)
+    path, what = home.rules / f"{id}.toml", f"Leave {place} alone"
+    decision = Written(what=what, why=one_line(why, 2000), leave_alone=place, receipt=receipt)
+    with writing.sole_writer(home):
+        if path.exists():
+            raise MenddError(f"That is decided already. To change the reason, edit {path}.")
+        writing.save(path, writing.render(decision).encode())
+    _announce(home, f"Recorded as rules/{path.name}. No draft will change {place}.")
+
+
+@rules_command.command("verify")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.option("--cite", multiple=True, metavar="FILE[::FUNCTION]", help="Also cite this source.")
+def verify_command(ids: tuple[str, ...], cite: tuple[str, ...]) -> None:
+    """Say that a rule still holds for the code as it is now."""
+    from mendd.learn.rules import places, writing
+
+    home = current_home()
+    cited = [places.place_of(home.root, Path(f).absolute(), n) for f, n in map(places.split, cite)]
+    for path in [_file_of(home, id) for id in ids]:
+        with writing.sole_writer(home):
+            gone = writing.verify(path, user_name(), cited)
+        say(f"Verified {path.stem}." + (f" It no longer cites {', '.join(gone)}." if gone else ""))
+
+
+@rules_command.command("retire")
+@click.argument("id")
+@click.option("--why", default="", metavar="TEXT", help="The reason, kept in the file.")
+def retire_command(id: str, why: str) -> None:
+    """Move a rule or decision to rules/retired/. It is not learned again."""
+    from mendd.learn.rules import writing
+
+    path = _file_of(home := current_home(), id)
+    note = f"Retired by {user_name()} on {time.strftime('%Y-%m-%d')}. {why}"
+    with writing.sole_writer(home):
+        target = writing.retire(home, path, note)
+    _announce(home, f"Retired. To bring it back, move {target.relative_to(home.root)} to rules/.")
+
+
+@rules_command.command("corrections")
+@json_option
+def corrections_command(as_json: bool) -> None:
+    """List approvals, and what went wrong with fixes and whose fault it was."""
+    from mendd.cli.render import print_table
+    from mendd.learn.corrections import corrections
+    from mendd.memory.journal import Journal
+
+    home = current_home()
+    with contextlib.closing(Store(home.database if home.database.exists() else None)) as store:
+        found = corrections(Journal(store))
+    if as_json:
+        return print_json(msgspec.to_builtins(found))
+    if not found:
+        return say("No fix has been approved or corrected yet.")
+    rows = (
+        (
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(each.at)),
+            *(str(each.incident), each.service, each.event, each.fault),
+            one_line(": ".join(filter(None, (each.by, each.reason)))),
+        )
+        for each in found
+    )
+    return print_table(("WHEN", "INCIDENT", "SERVICE", "EVENT", "FAULT", "REASON"), rows)
+
+
+def catch_up(home: Home) -> None:
+    """Do what the daemon would, in case it is down or a moment behind."""
+    if not os.access(home.database, os.W_OK):
+        return
+    from mendd.learn.rules.refresh import refresh
+
+    try:
+        with contextlib.closing(Store(home.database)) as store:
+            refresh(home, store, secrets_of(_config(home)))
+    except (MenddError, OSError) as error:
+        say(f"warning: the rules may not be up to date: {error}", err=True)
+
+
+def _config(home: Home) -> Config:
+    with contextlib.suppress(BadInput):
+        return load_config(home.config)
+    return Config()
+
+
+def _own_folders(home: Home) -> list[Path]:
+    """A service that runs in `/`, or that mendd never mends, does not make its folder ours."""
+    folders = {Path(spec.cwd) for spec in _config(home).services.values() if spec.heal != "off"}
+    apart = (f for f in folders if not (f.is_relative_to(home.root) or home.root.is_relative_to(f)))
+    return [home.root, *sorted(apart)]
+
+
+def _file_of(home: Home, id: str) -> Path:
+    from mendd.learn.rules.reading import rule_files
+
+    catch_up(home)
+    files = {path.stem: path for path in rule_files(home)}
+    if path := files.get(id) or files.get(Path(id).stem):
+        return path
+    hint = nearest(id, files) or " See `mendd rules list`."
+    raise MenddError(f"There is no rule {one_line(id)!r}.{hint}")
+
+
+def _announce(home: Home, text: str) -> None:
+    catch_up(home)
+    say(text)
+    with contextlib.suppress(MenddError):  # the daemon reads rules/ for each draft in any case
+        announce_memory_change(home)
+
+
+def _print_findings(rules: int, result: "Survey") -> None:
+    for each in result.findings:
+        place = one_line(f"{each.file}:{each.line}:{each.column}", 5000)
+        say(f"{place}: {one_line(each.what)} [{each.rule}]")
+        if each.fix:
+            say(f"    {one_line(each.fix)}")
+    found, files = counted(len(result.findings), "finding"), counted(result.files, "file")
+    say(f"{found} in {files}, by {counted(rules, 'rule')}.")
+
+
+def _print_fixes(home: Home, rules: "list[Rule]", result: "Survey") -> None:
+    from mendd.cli.render import print_diff
+    from mendd.learn.rules.survey import patch_for
+
+    for file in dict.fromkeys(finding.file for finding in result.findings):
+        patch, left = patch_for(home, rules, Path(file))
+        if patch and sys.stdout.isatty():
+            print_diff(patch.decode(errors="replace"))
+        else:
+            sys.stdout.buffer.write(patch)
+        if left:
+            say(f"{file}: {counted(left, 'finding')} must be fixed by hand", err=True)
+
+
+def _fail_on(problems: list[str]) -> None:
+    if problems:
+        raise BadInput("\n  ".join(problems))

@@ -1,0 +1,193 @@
+"""Checking memory the way code is checked. Each finding names the command that settles it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from mendd.errors import MenddError
+from mendd.heal import patching
+from mendd.heal.intake import still_applied
+from mendd.home import Home
+from mendd.learn.rules.check import Sheet, disproof, suffixes_of
+from mendd.learn.rules.places import digest_at, read_source
+from mendd.learn.rules.reading import read_rules, service_folders
+from mendd.learn.rules.rule import Rule
+from mendd.memory.incident import Attempt
+from mendd.memory.journal import Journal
+from mendd.memory.precedent import Precedent
+from mendd.memory.precedents import Precedents
+from mendd.memory.store import Store
+
+Kind = Literal[
+    "broken",
+    "code-changed",
+    "expired",
+    "file-gone",
+    "service-gone",
+    "contradiction",
+    "examples-fail",
+    "fix-overwritten",
+]
+
+
+class Flaw(Struct, frozen=True):
+    kind: Kind
+    record: str
+    problem: str
+    command: str
+
+
+def audit(home: Home, store: Store, now: datetime) -> list[Flaw]:
+    shelf, folders = read_rules(home), service_folders(home)
+    precedents = Precedents(store).all()
+    flaws = [Flaw("broken", id, why, _retire(id)) for id, why in shelf.broken.items()]
+    for rule in shelf.rules:
+        flaws += _of_rule(home, rule, folders, now)
+    flaws += _rules_at_odds(shelf.rules)
+    flaws += _precedents_at_odds(precedents, shelf.rules)
+    flaws += _orphans(precedents, folders, store.value("SELECT project FROM precedents_home"))
+    return [*flaws, *_overwritten(Journal(store), folders)]
+
+
+def let_go(store: Store, incident: int) -> None:
+    """Accept that a kept fix is no longer in its file. What was learned from it stays."""
+    journal = Journal(store)
+    if not (kept := journal.attempts(journal.incident(incident).id, "kept")):
+        raise MenddError(f"Incident {incident} has no kept fix. See `mendd incidents {incident}`.")
+    store.run("INSERT OR REPLACE INTO fixes_let_go VALUES (?, ?)", incident, kept[-1].number)
+
+
+def _of_rule(home: Home, rule: Rule, folders: dict[str, str], now: datetime) -> Iterator[Flaw]:
+    verify, retire = f"mendd rules verify {rule.id}", _retire(rule.id)
+    for name in (name for name in rule.services if name not in folders):
+        yield Flaw("service-gone", rule.id, f"there is no service {name}", retire)
+    for path in (each for each in rule.paths if "/" in each and not set(each) & set("*?[")):
+        if not (home.root / path.lstrip("/")).exists():
+            yield Flaw("file-gone", rule.id, f"{path}, which it covers, is gone", retire)
+    if why := disproof(rule):
+        yield Flaw("examples-fail", rule.id, why, retire)
+        return
+    if rule.leave_alone and not digest_at(home.root, rule.leave_alone):
+        yield Flaw("file-gone", rule.id, f"{rule.leave_alone}, which it protects, is gone", retire)
+        return
+    if not rule.receipt:
+        yield Flaw("expired", rule.id, "it has never been verified", verify)
+        return
+    at = rule.receipt.at
+    age = now - (at if at.tzinfo else at.replace(tzinfo=UTC))
+    if not timedelta(days=-1) < age < timedelta(days=rule.verify_days):
+        problem = f"its receipt is dated {at:%Y-%m-%d}, and holds for {rule.verify_days} days"
+        yield Flaw("expired", rule.id, problem, verify)
+    for place, was in rule.receipt.sources.items():
+        if not (found := digest_at(home.root, place)):
+            yield Flaw("file-gone", rule.id, f"{place}, which it cites, is gone", verify)
+        elif found != was:
+            yield Flaw(
+                "code-changed", rule.id, f"{place} has changed since it was verified", verify
+            )
+
+
+def _rules_at_odds(rules: Sequence[Rule]) -> Iterator[Flaw]:
+    """One rule's fix brings in what another forbids."""
+    for rule in rules:
+        name = "example" + suffixes_of(rule)[0]
+        fixes = [(Sheet(each.bad, name), Sheet(each.good, name)) for each in rule.examples]
+        for other in (each for each in rules if each is not rule and _overlap(rule, each)):
+            if any(_adds(other, *fix) for fix in fixes):
+                problem = f"its fix breaks the rule {other.id}. Retire or narrow one of them"
+                yield Flaw("contradiction", rule.id, problem, _retire(rule.id))
+
+
+def _precedents_at_odds(precedents: Sequence[Precedent], rules: Sequence[Rule]) -> Iterator[Flaw]:
+    changes: dict[tuple[frozenset[str], frozenset[str]], Precedent] = {}
+    for each in precedents:
+        before, after = (set(map(str.strip, t.split("\n"))) for t in (each.before, each.after))
+        gone, come = frozenset(before - after), frozenset(after - before)
+        newer = changes.get((come, gone)) if gone or come else None
+        if newer and _overlap(_reach(each), _reach(newer)):
+            problem = f"the newer precedent {newer.id} makes the opposite change"
+            yield Flaw("contradiction", each.id, problem, _retract(each.id, problem))
+        changes.setdefault((gone, come), each)
+        name = each.crash.file or "example.py"
+        fix = Sheet(each.before, name), Sheet(each.after, name)
+        for rule in (rule for rule in rules if rule.kind == "code" and not rule.paths):
+            if _overlap(rule, _reach(each)) and _adds(rule, *fix):
+                problem = f"its fix breaks the rule {rule.id}"
+                yield Flaw("contradiction", each.id, problem, _retract(each.id, problem))
+
+
+def _reach(precedent: Precedent) -> Rule:
+    services = (precedent.service,) if precedent.scope == "service" else ()
+    return Rule(id=precedent.id, what="", services=services)
+
+
+def _overlap(one: Rule, other: Rule) -> bool:
+    pairs = ((one.services, other.services), (one.paths, other.paths))
+    return all(not ours or not theirs or set(ours) & set(theirs) for ours, theirs in pairs)
+
+
+def _adds(rule: Rule, before: Sheet, after: Sheet) -> bool:
+    return bool(hits := after.hits(rule)) and len(hits) > len(before.hits(rule))
+
+
+def _orphans(
+    precedents: Sequence[Precedent], folders: dict[str, str], project: str | None
+) -> Iterator[Flaw]:
+    for each in precedents:
+        if each.scope == "service" and each.project == project and each.service not in folders:
+            problem = f"it applies only to {each.service}, and there is no such service"
+            yield Flaw(
+                "service-gone", each.id, problem, f"mendd precedents scope {each.id} project"
+            )
+
+
+def _overwritten(journal: Journal, folders: dict[str, str]) -> Iterator[Flaw]:
+    settled = set(journal.store.rows("SELECT incident, attempt FROM fixes_let_go"))
+    kept = journal.with_outcome("kept")
+    for attempt in kept:
+        folder, id = folders.get(journal.incident(attempt.incident).service), attempt.incident
+        if not folder or (id, attempt.number) in settled:
+            continue
+        later = [each for each in kept if each.at > attempt.at and each.root == attempt.root]
+        for file in attempt.files:
+            now = read_source(Path(folder, file))
+            record, command = f"incident {id}", f"mendd memory audit --let-go {id}"
+            if now is None:
+                yield Flaw("file-gone", record, f"{file}, which it mended, is gone", command)
+            elif _is_lost(journal, attempt, later, file, now):
+                problem = (
+                    f"its fix is no longer in {file}. Put it back with "
+                    f"`mendd diff {id} | git apply`, or let it go"
+                )
+                yield Flaw("fix-overwritten", record, problem, command)
+
+
+def _is_lost(journal: Journal, fix: Attempt, later: list[Attempt], file: str, now: str) -> bool:
+    """A later fix to the same lines has taken its place, and answers for itself."""
+
+    def texts(attempt: Attempt) -> list[str]:
+        return [patching.decode(journal.blob(key)) for key in attempt.files[file]]
+
+    try:
+        before, after = texts(fix)
+        if still_applied(before, after, now):
+            return False
+        others = (texts(each) for each in later if file in each.files)
+        return not any(
+            still_applied(before, after, old) and not still_applied(before, after, new)
+            for old, new in others
+        )
+    except (MenddError, ValueError):  # the files of that time have expired
+        return False
+
+
+def _retire(id: str) -> str:
+    return f"mendd rules retire {shlex.quote(id)}"
+
+
+def _retract(id: str, why: str) -> str:
+    return f"mendd precedents retract {id} --why {shlex.quote(why)}"

@@ -1,0 +1,50 @@
+"""What the rules say to a draft, and to the model that is to write one."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mendd.config.model import Service
+from mendd.heal.draft import Draft, Site
+from mendd.learn.rules.check import Sheet, suffixes_of
+from mendd.learn.rules.places import split, text_named
+from mendd.learn.rules.rule import Rule
+from mendd.text import one_line
+
+
+def objection(rules: Sequence[Rule], service: str, path: Path, draft: Draft) -> str:
+    """Violations that were there before do not count, and a draft cannot silence its own."""
+    before, after = Sheet(draft.before, path.name), Sheet(draft.after, path.name)
+    for rule in (each for each in rules if each.covers(path, service)):
+        if _protects(rule, path):
+            name = split(rule.leave_alone)[1]
+            if text_named(before.text, name) != text_named(after.text, name):
+                return f"it goes against the decision {rule.id}: {one_line(_sentence(rule))}"
+        elif (hits := after.hits(rule)) and len(hits) > len(before.hits(rule)):
+            return f"it breaks the rule {rule.id}: {one_line(rule.what)}"
+    return ""
+
+
+def advice(rules: Sequence[Rule], service: Service, site: Site) -> list[str]:
+    """Of the rules on the crash's files: decisions, rules on drafts, then those on its error."""
+    paths = [Path(service.cwd, file) for file in site.sources]
+
+    def applies(rule: Rule, path: Path) -> bool:
+        fits = _protects(rule, path) if rule.leave_alone else path.suffix in suffixes_of(rule)
+        return fits and rule.covers(path, service.name)
+
+    found = [rule for rule in rules if any(applies(rule, path) for path in paths)]
+    found.sort(
+        key=lambda r: (r.kind != "decision", r.kind != "drafts", r.raises != site.crash.type)
+    )
+    return [_sentence(rule) for rule in found]
+
+
+def _protects(rule: Rule, path: Path) -> bool:
+    file = Path(rule.root, split(rule.leave_alone)[0])
+    return bool(rule.leave_alone) and os.path.realpath(file) == os.path.realpath(path)
+
+
+def _sentence(rule: Rule) -> str:
+    parts = (rule.what, rule.fix, rule.why)
+    return " ".join(part.strip().rstrip(".") + "." for part in parts if part.strip())

@@ -1,0 +1,123 @@
+"""The fixes for a file's findings: by a rule's `replace`, or by replaying its examples."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from mendd.config.problems import Invalid
+from mendd.crash.model import Crash, Frame
+from mendd.heal.replay import Match, Pattern, Unfit, derive, find, rewrite
+from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.missing import mend_missing
+from mendd.heal.replay.patch import Patch
+from mendd.heal.replay.syntax import needs_brackets, parse, under
+from mendd.learn.rules.check import Hit, Sheet
+from mendd.learn.rules.pattern import Code, hole_name, parse_pattern
+from mendd.learn.rules.rule import Example, Rule
+from mendd.memory.precedent import Precedent
+
+_FAILS = (Unfit, Invalid, SyntaxError, ValueError, RecursionError)
+
+
+def fixed(rules: Sequence[Rule], path: Path, text: str) -> str:
+    """The text with each finding mended that can be. Every rule works on the last one's result."""
+    flagged = {rule.id: rule for rule, _ in Sheet(text, path.name).flagged(rules, path)}
+    for rule in flagged.values():
+        sheet = Sheet(text, path.name)
+        hits = [hit for _, hit in sheet.flagged([rule], path)]
+        with contextlib.suppress(*_FAILS):
+            if rule.replace is not None:
+                text = _replaced(sheet, hits, rule.replace)
+            elif rule.pattern and sheet.code:
+                text = _replayed(sheet.code, hits, rule)
+    return text
+
+
+def _replaced(sheet: Sheet, hits: list[Hit], template: str) -> str:
+    pieces, done = [], 0
+    for hit in hits:
+        if hit.start >= done and not isinstance(hit.node, ast.alias):
+            pieces += [sheet.text[done : hit.start], _filled(sheet, hit, template)]
+            done = hit.end
+    text = "".join(pieces) + sheet.text[done:]
+    if sheet.code:
+        parse(text)
+    return text
+
+
+def _filled(sheet: Sheet, hit: Hit, template: str) -> str:
+    if not (hit.node and (code := sheet.code)):
+        return re.sub(r"\\(\d)", lambda group: _group(hit, int(group[1])), template)
+    tree = parse_pattern(f"[{template}]" if re.fullmatch(r"\s*\$\w+\s*", template) else template)
+    loose = {
+        name
+        for parent in ast.walk(tree)
+        for child in ast.iter_child_nodes(parent)
+        if (name := hole_name(child)) and needs_brackets(hit.parts[name], parent, child)
+    }
+    margin = re.sub(r"\S.*", "", code.lines[sheet.line_at(hit.start) - 1])
+
+    def fill(found: re.Match[str]) -> str:
+        part = code.text_of(hit.parts[found[1]])
+        return f"({part})" if found[1] in loose else part
+
+    text = re.sub(r"\$([A-Za-z_]\w*)", fill, template.strip().replace("\n", f"\n{margin}"))
+    whole = hit.parts.get(template.strip()[1:], tree)
+    return f"({text})" if needs_brackets(whole, code.parent(hit.node), hit.node) else text
+
+
+def _group(hit: Hit, number: int) -> str:
+    groups = (hit.parts[0], *hit.parts.groups(""))
+    if number >= len(groups):
+        raise ValueError(f"there is no group {number}")
+    return str(groups[number])
+
+
+def _replayed(code: Code, hits: list[Hit], rule: Rule) -> str:
+    patterns = [pattern for example in rule.examples for pattern in _lessons(example)]
+    found: list[Match] = []
+    broken = set()
+    for node in filter(None, (hit.node for hit in hits)):
+        loads = code.imports[node].loads if node in code.imports else ""
+        missing = next((name for name in rule.pattern if under(loads, name)), "")
+        with contextlib.suppress(*_FAILS):
+            matches = _matches_for(code, node, patterns, missing)
+            for match in matches:
+                match.write(Patch(code))  # one that cannot be written must not spoil the rest
+            found += matches
+            broken |= {missing} if matches and missing else set()
+    silenced = Sheet(code.text).silences.keys() - {getattr(hit.node, "lineno", 0) for hit in hits}
+    return rewrite(code, [m for m in found if getattr(m.node, "lineno", 0) not in silenced], broken)
+
+
+def _matches_for(code: Code, node: ast.AST, patterns: list[Pattern], missing: str) -> list[Match]:
+    if missing or code.meanings(node):
+        message = f"No module named '{missing}'" if missing else ""
+        fault = Fault(type="NameError", message=message, source=code, suspects=(node,))
+        return mend_missing(patterns, fault, node)
+    # A fix may be to a little more than what failed, or to the target of an update.
+    near: list[ast.AST] = [node.target] if isinstance(node, ast.AugAssign) else []
+    near += islice(code.outward(node), 3)
+    options = (
+        match for each in near for pattern in patterns for match in find(pattern, code, [each])
+    )
+    return list(islice(options, 1))
+
+
+@lru_cache(maxsize=256)
+def _lessons(example: Example) -> list[Pattern]:
+    kind, _, message = example.error.partition(":")
+    frame = Frame(file="example.py", line=example.line or 1, own=True)
+    crash = Crash(
+        runtime="python", type=kind, message=message.strip(), frames=(frame,), line=frame.line
+    )
+    lesson = Precedent(
+        id="", crash=crash, before=example.bad, after=example.good, author="", origin="taught"
+    )
+    with contextlib.suppress(*_FAILS):
+        return derive(lesson) if example.error and example.good else []
+    return []

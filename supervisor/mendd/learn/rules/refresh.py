@@ -1,0 +1,87 @@
+"""Keeping rules/ in step with the evidence, and the store and the bank in step with rules/."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from mendd.errors import BadInput
+from mendd.home import Home
+from mendd.learn.rules.evidence import gather
+from mendd.learn.rules.places import place_of, receipt_for
+from mendd.learn.rules.promote import Learned, promote
+from mendd.learn.rules.reading import Shelf, read_rules, text_of
+from mendd.learn.rules.writing import render, retired, save, sole_writer, without_receipt
+from mendd.memory.bank import share
+from mendd.memory.incident import digest
+from mendd.memory.journal import Journal
+from mendd.memory.store import Store
+
+_HEADER = "# Learned by mendd. Once you edit or delete this file, mendd leaves it to you.\n"
+
+
+def refresh(home: Home, store: Store, secrets: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    """Returns what has changed, and what is wrong with any rule file."""
+    news: list[str] = []
+    with sole_writer(home):
+        evidence = gather(Journal(store), secrets)
+        basis = digest(msgspec.json.encode(evidence))
+        if basis != store.value("SELECT digest FROM rules_basis"):
+            news += _apply(home, store, promote(evidence))
+            with store.transaction():
+                store.run("DELETE FROM rules_basis")
+                store.run("INSERT INTO rules_basis VALUES (?)", basis)
+        shelf = read_rules(home)
+        _mirror(store, shelf)
+    return news, list(shelf.broken.values())
+
+
+def _apply(home: Home, store: Store, wanted: dict[str, Learned]) -> Iterator[str]:
+    written = dict(store.rows("SELECT id, digest FROM rules_written"))
+    for id in sorted({*wanted, *written}):
+        path = home.rules / f"{id}.toml"
+        text = _text(home, wanted[id]) if id in wanted else ""
+        now, new = _digest_of_file(path), _digest(text)
+        # A file is written before it is recorded, so an unrecorded one may be mendd's own.
+        if now not in (written.get(id), new) or (retired(home) / path.name).exists():
+            continue
+        if not text:
+            path.unlink()
+            store.run("DELETE FROM rules_written WHERE id = ?", id)
+            yield f"withdrew the rule {id}: the fixes behind it no longer stand"
+            continue
+        if now != new:
+            save(path, text.encode())
+            yield f"{'updated the' if now else 'new'} rule {id}: {wanted[id].rule.what}"
+        store.run("INSERT OR REPLACE INTO rules_written VALUES (?, ?)", id, new)
+
+
+def _text(home: Home, learned: Learned) -> str:
+    places = (place_of(home.root, Path(each.path), each.function) for each in learned.evidence)
+    receipt = receipt_for(home.root, places if learned.rule.applies_to == "code" else (), "mendd")
+    return _HEADER + render(replace(learned.rule, receipt=receipt))
+
+
+def _digest(text: str) -> str:
+    """To verify a rule is not to edit it."""
+    return digest(without_receipt(text).encode())
+
+
+def _digest_of_file(path: Path) -> str | None:
+    try:
+        return _digest(text_of(path)) if path.is_symlink() or path.exists() else None
+    except BadInput:
+        return "unreadable"
+
+
+def _mirror(store: Store, shelf: Shelf) -> None:
+    """A broken file's last good text stays."""
+    known = dict(store.rows("SELECT id, text FROM mirrored WHERE kind = 'rule'"))
+    texts = {
+        rule.id: "\n".join(filter(None, (rule.what, rule.why, rule.fix, *rule.pattern, rule.regex)))
+        for rule in shelf.rules
+    }
+    for id in sorted({*known, *texts} - shelf.broken.keys()):
+        if known.get(id) != texts.get(id):
+            share(store, "rule", id, texts.get(id))

@@ -1,0 +1,111 @@
+"""Running the rules over folders: which files count, and what to do with those that resist."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mendd.errors import BadInput
+from mendd.heal import patching
+from mendd.home import Home
+from mendd.learn.rules.check import (
+    Finding,
+    Sheet,
+    findings_in,
+    suffix_by_first_line,
+    suffixes_of,
+    too_slow,
+)
+from mendd.learn.rules.places import MAX_FILE
+from mendd.learn.rules.rule import Rule
+from mendd.text import encoding_of, read_bytes
+
+_SKIPPED = {"node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__"}
+_SKIPPED |= {".mendd", ".git", ".hg", ".tox", ".nox", ".venv"}
+
+
+@dataclass
+class Survey:
+    files: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # files, and why
+    problems: list[str] = field(default_factory=list)  # with the rules
+
+
+def survey(home: Home, rules: Sequence[Rule], paths: Sequence[Path]) -> Survey:
+    result, active = Survey(), [rule for rule in rules if rule.kind == "code"]
+    suffixes = {suffix for rule in active for suffix in suffixes_of(rule)}
+    files = (file for path in paths for file in _files(home, path.absolute(), result.skipped))
+    for path in {os.path.realpath(file): file for file in files}.values() if active else ():
+        name = shown(path)
+        try:
+            if (path.suffix.lower() or _suffix_within(path)) not in suffixes:
+                continue
+            sheet = Sheet(_decoded(read_bytes(path, MAX_FILE)), path.name)
+        except (BadInput, OSError) as error:
+            result.skipped.append(str(error).partition(". ")[0])
+            continue
+        result.files += 1
+        result.findings += sheet.findings(active, path, name)
+        if sheet.unparsed:
+            result.skipped.append(f"{name}: no pattern was tried: {sheet.unparsed}")
+        result.problems += [too_slow(rule, name) for rule in active if rule in sheet.too_slow]
+        active = [rule for rule in active if rule not in sheet.too_slow]
+    return result
+
+
+def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int]:
+    """A file's fixes, with paths from the top of any repository, and how many findings remain."""
+    from mendd.learn.rules.fixes import fixed
+
+    path = path.resolve()
+    before = read_bytes(path, MAX_FILE)
+    try:
+        after = patching.encode(fixed(rules, path, patching.decode(before)), before)
+    except (ValueError, LookupError):
+        after = before
+    left = len(findings_in(rules, path, _decoded(after)))
+    top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    name = os.path.relpath(
+        path, top or (Path.cwd() if path.is_relative_to(Path.cwd()) else home.root)
+    )
+    diff = patching.diff(name, before.decode("latin-1"), after.decode("latin-1"))
+    return (diff and patching.git_header(name) + diff).encode("latin-1"), left
+
+
+def shown(path: Path) -> str:
+    path = Path(os.path.normpath(path))
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _files(home: Home, path: Path, skipped: list[str]) -> Iterator[Path]:
+    """A path that a person names is checked wherever it is."""
+    if path.is_file():
+        yield path
+    for top, folders, names in os.walk(path, onerror=lambda error: _note(error, skipped)):
+        folders[:] = sorted(name for name in folders if not _is_skipped(home, Path(top, name)))
+        files = (os.path.join(top, name) for name in sorted(names))
+        yield from (Path(file) for file in files if os.path.isfile(file))
+
+
+def _note(error: OSError, skipped: list[str]) -> None:
+    if not isinstance(error, NotADirectoryError):
+        skipped.append(f"{shown(Path(error.filename))}: {error.strerror}")
+
+
+def _is_skipped(home: Home, folder: Path) -> bool:
+    marks = (folder / "pyvenv.cfg", folder / "conda-meta")
+    is_ours = os.path.realpath(folder) == os.path.realpath(home.backups)
+    return folder.name in _SKIPPED or is_ours or any(map(os.path.exists, marks))
+
+
+def _suffix_within(path: Path) -> str:
+    with path.open("rb") as file:
+        return suffix_by_first_line(file.read(120).decode("latin-1"))
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return patching.decode(data)
+    except (ValueError, LookupError):
+        return data.decode(encoding_of(data), errors="replace")
