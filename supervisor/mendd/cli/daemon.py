@@ -11,7 +11,7 @@ import click
 
 from mendd.cli.common import ask, current_home, say
 from mendd.control.client import call, keeper_pid
-from mendd.errors import MenddError, NoDaemon
+from mendd.errors import BadInput, MenddError, NoDaemon
 from mendd.home import Home
 from mendd.process import keeper
 
@@ -83,6 +83,10 @@ def _check_it_is_ours(home: Home) -> None:
 def _prepare(home: Home) -> None:
     from mendd.config.load import load_config
 
+    try:
+        str(home.config).encode()
+    except UnicodeEncodeError:
+        raise BadInput(f"{home.config}: this path is not UTF-8. Rename its folder.") from None
     load_config(home.config)
     home.make_state()
     if home.database.exists():

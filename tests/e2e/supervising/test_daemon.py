@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from mendd.control.client import keeper_pid
 from support.project import alive, wait_for
 from support.supervising import (
     IDLE,
@@ -137,6 +138,24 @@ def test_a_second_configuration_in_one_folder_is_refused(project):
     project.write("other.toml", "")
 
     assert "already runs" in project.mendd("-c", "other.toml", "up", "-d", status=1).stderr
+
+
+def test_up_fails_and_leaves_nothing_when_no_daemon_can_start(project):
+    project.configure(app={"command": IDLE})
+    project.write("broken/structlog.py", "raise SystemExit('a broken installation')")
+    project.env["PYTHONPATH"] = str(project.root / "broken")
+
+    assert "a broken installation" in project.mendd("up", "--detach", status=1).stderr
+
+    assert keeper_pid(project.home.lock) is None
+
+
+@needs_linux
+def test_a_path_that_is_not_utf_8_is_refused(make_project):
+    project = make_project(os.fsdecode(b"caf\xe9"))
+    project.configure(app={"command": IDLE})
+
+    assert "not UTF-8" in project.mendd("up", "--detach", status=2).stderr
 
 
 def test_a_path_longer_than_a_socket_address_works(make_project):

@@ -118,10 +118,11 @@ class Keeper:
             self._daemon[1].close()
         self._daemon = None
         self._link.close()
-        quick = self._closing or time.monotonic() - self._daemon_began < 1
+        hopeless = self._closing or not self._memos
+        quick = hopeless or time.monotonic() - self._daemon_began < 1
         self._quick_deaths = self._quick_deaths + 1 if quick else 0
-        if self._closing and self._quick_deaths > 2 and self._exit_status is None:
-            self._quit(1)  # No daemon will stop things in order, so stop them all at once.
+        if hopeless and self._quick_deaths > 2 and self._exit_status is None:
+            self._quit(1)  # No daemon will stop things in order, or none could ever start.
         self._loop.later(0.5 if self._quick_deaths > 2 else 0, self._start_daemon)
 
     def _listen_for_signals(self) -> None:
