@@ -8,6 +8,7 @@ from mendd.errors import MenddError
 from mendd.learn.consolidation import expiry
 from mendd.learn.consolidation.run import consolidate
 from mendd.learn.report.figures import report
+from mendd.learn.rules.evidence import gather
 from mendd.memory.archive import STARTER, read_archive
 from mendd.memory.journal import DAY, Journal
 from mendd.memory.precedents import Precedents
@@ -130,6 +131,7 @@ def test_an_archived_incident_keeps_its_record_and_its_kept_fix(store, journal):
     with pytest.raises(MenddError, match="no longer kept"):
         journal.blob(failed.steps[0].after)
     assert b"try_1" in store.value("SELECT doc FROM refusals")
+    assert any(each.correction for each in gather(journal, ()))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +147,7 @@ def test_nothing_expires_of_an_open_unproven_or_recent_incident(store, journal, 
     past_call(store, past_incident(journal, "rejected", "kept", **fields), 0.5)
     was = everything(store)
     assert run(store).summary == ""
-    assert everything(store) | {"refusals": []} == was
+    assert everything(store) | {"refusals": [], "rule_evidence": []} == was
 
 
 def test_a_blob_that_the_daemon_takes_up_meanwhile_stays(store, journal, monkeypatch):

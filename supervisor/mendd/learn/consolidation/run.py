@@ -14,8 +14,10 @@ from mendd.errors import MenddError
 from mendd.learn.consolidation.duplicates import Merge, Proposal, merge_duplicates, wider_scopes
 from mendd.learn.consolidation.expiry import Expired, expire
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
+from mendd.learn.rules.evidence import gather
 from mendd.learn.variants import Contest
 from mendd.memory.bank import secrets_of
+from mendd.memory.journal import Journal
 from mendd.memory.store import Store
 from mendd.worker import serve
 
@@ -36,7 +38,9 @@ def consolidate(database: Path, config: Config, *, dry_run: bool = False) -> Cha
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=database.parent)), "db")
             store.run("VACUUM INTO ?", str(copy))
             store = stack.enter_context(contextlib.closing(Store(copy)))
-        keep_refusals(store, secrets_of(config))  # before their files expire
+        # Replay and the rules take their lessons from attempts before the files behind them go.
+        keep_refusals(store, secrets_of(config))
+        gather(Journal(store), secrets_of(config))
         expired = expire(store, time.time() - config.memory.keep_output)
         merged = merge_duplicates(store)
         variants = tune_replay(store, config.memory.project)
