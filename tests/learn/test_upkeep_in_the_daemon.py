@@ -49,6 +49,7 @@ def test_after_a_person_mends_a_miss_replay_proposes_the_like(project):
         later=job(project, "later", counting.replace("seen", "votes")) | {"heal": "auto"},
     )
     assert crash(project, "first")["attempts"] == []
+    project.wait_state("first", "needs-human")  # or a restart might run the edit before its trial
     project.write("first/main.py", counting.replace("seen[word] +", "seen.get(word, 0) +"))
     assert project.wait_incident("closed", service="first")["proven"]
     assert project.json("memory", "consolidate")["variants"][0]["promoted"]["tuning"]["by_shape"]
