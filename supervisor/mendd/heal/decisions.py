@@ -147,9 +147,7 @@ class Decisions:
                     f"The fix is withdrawn, but its file cannot be written: {error.strerror}. "
                     "mendd keeps trying to restore it."
                 ) from error
-        for unit in case.units:
-            if unit.state.phase in ("starting", "running") and not unit.spec.runs_once:
-                unit.send("restart")
+        restoring.restart_exposed(self._desk, kept)
         return f"Undone. Restored {', '.join(kept.files)}, and withdrew what was learned from it."
 
     def _case(self, id: int) -> Case:

@@ -10,6 +10,7 @@ from mendd.heal import patching
 from mendd.heal.desk import Case, Desk
 from mendd.memory.incident import OPEN, Attempt, Step, digest
 from mendd.memory.source import parse
+from mendd.memory.store import StoreError
 from mendd.redact import redact
 
 if TYPE_CHECKING:
@@ -26,10 +27,22 @@ class EditWatch:
         self._desk, self._changed = desk, changed
         self._incidents: dict[str, set[int]] = {}
         self._changes: Changes | None = None
+        self._due: asyncio.TimerHandle | None = None
+        self._closed = False
 
     def refresh(self) -> None:
+        """Soon, so that a burst of crashes costs one look at the journal."""
+        if not self._due and not self._closed:
+            self._due = asyncio.get_running_loop().call_later(0.1, self._refresh)
+
+    def _refresh(self) -> None:
+        self._due = None
         wanted: dict[str, set[int]] = {}
-        for incident in self._desk.journal.incidents(*OPEN):
+        try:
+            incidents = self._desk.journal.incidents(*OPEN)
+        except StoreError:
+            return
+        for incident in incidents:
             for file in incident.sources:
                 wanted.setdefault(os.path.join(incident.root, file), set()).add(incident.id)
         if wanted == self._incidents:
@@ -39,11 +52,12 @@ class EditWatch:
             self._watch()
         if old:
             old.close()
-        if wanted:  # A new watch has missed whatever came before it.
-            asyncio.get_running_loop().call_soon(self._report, list(wanted))
+        self._report(list(wanted))  # A new watch has missed whatever came before it.
 
     def close(self) -> None:
-        self._incidents = {}
+        self._incidents, self._closed = {}, True
+        if self._due:
+            self._due.cancel()
         if self._changes:
             self._changes.close()
 

@@ -5,15 +5,14 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from mendd.crash.model import Crash
-from mendd.heal import edits, flow, intake, leads, outcomes, restoring, scene, trial, witness
-from mendd.heal.desk import Case, Desk, tree_of
+from mendd.heal import aftercare, edits, flow, intake, restoring, trial, witness
+from mendd.heal.desk import Case, Desk
 from mendd.heal.intake import Sighting
 from mendd.memory.incident import OPEN, Incident
 from mendd.memory.journal import DAY
 from mendd.memory.store import StoreError
 from mendd.process.keeper_client import Report
-from mendd.process.lifecycle import Exit, State
+from mendd.process.lifecycle import State
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
 
@@ -45,12 +44,16 @@ class Healer:
                 self.mend(case)
             elif attempt.drafter == "person":
                 journal.revise(attempt, outcome="interrupted")
-        if not restoring.restore_leftovers(self.desk):
-            self._tasks.start("restore", self._restore_later())
+        self.restore_leftovers()
         for attempt in journal.with_outcome("kept"):
             case = self.case(journal.incident(attempt.incident))
             if case and not case.incident.proven and time.time() - attempt.at < _WITNESS_FOR:
                 witness.engage(case, attempt)
+
+    def restore_leftovers(self) -> None:
+        """Now, or as soon as the disk allows."""
+        if not restoring.restore_leftovers(self.desk) and "restore" not in self._tasks:
+            self._tasks.start("restore", self._restore_later())
 
     def review(self) -> None:
         """Judge every open incident again: memory, the configuration or the daemon is new."""
@@ -64,7 +67,7 @@ class Healer:
             else:
                 self._tasks.cancel(incident.id)
             if case and (not incident.sources or case.spec.heal == "off"):
-                self._close_on_recovery(case)
+                self._await_recovery(case)
         self._edits.refresh()
         self.desk.counsel.changed()
 
@@ -99,11 +102,8 @@ class Healer:
 
     def settle(self, service: str) -> None:
         """With no fix under way, a service that keeps crashing the same way waits for a person."""
-        if not self._closed:
-            self._edits.refresh()
-        if self._closed or any(
-            s == service and id in self._tasks for id, s in self._mending.items()
-        ):
+        mending = (id in self._tasks for id, name in self._mending.items() if name == service)
+        if self._closed or any(mending):
             return
         for unit in self.desk.supervisor.services.get(service, ()):
             repeats = self._streaks.get(unit, ("", 0))[1]
@@ -126,10 +126,10 @@ class Healer:
         last = unit.state.last
         if last is None or last.ending in ("asked", "succeeded"):
             return
-        crash = self._read(unit, last, report)
-        if self._belongs_to_a_trial(unit, last, crash):
+        seen = intake.sight(self.desk, unit, last, report)
+        if any(current.claims(unit, last, seen.crash) for current in self.desk.trials.values()):
             return
-        seen = Sighting(unit, last, crash, report.output)
+        crash = seen.crash
         fingerprint, repeats = self._streaks.get(unit, ("", 0))
         repeats = min(repeats + 1 if fingerprint == crash.fingerprint else 1, unit.state.failures)
         self._streaks[unit] = (crash.fingerprint, repeats if seen.mendable else 0)
@@ -146,7 +146,7 @@ class Healer:
             case = self.case(self.desk.journal.incident(named[0]))
             if case and witness.marker(attempt) == text:
                 self.desk.journal.revise(attempt, witnessed=True)
-                self._tasks.start(("prove", case.id), self._prove(case, unit, unit.state.run))
+                self._tasks.start(("prove", case.id), aftercare.prove_by_witness(case, unit))
 
     async def _mend(self, case: Case) -> None:
         self._again.add(case.id)
@@ -167,24 +167,16 @@ class Healer:
             self._after_mending(case)
 
     def _after_mending(self, case: Case) -> None:
+        self._edits.refresh()
         with contextlib.suppress(StoreError):
             if case.incident.resolution in ("mended", "person"):
                 for unit in case.units:
                     self._streaks.pop(unit, None)
                     self._failures.discard(unit)
                 if not self._closed:
-                    self._tasks.start(("follow", case.id), self._others_follow(case))
+                    self._tasks.start(("follow", case.id), aftercare.bring_replicas_along(case))
             if not (task := asyncio.current_task()) or not task.cancelling():
                 self.settle(case.service)
-
-    async def _others_follow(self, case: Case) -> None:
-        """The other replicas take up a kept fix one at a time."""
-        kept = case.journal.attempts(case.id, "kept")[-1]
-        for unit in case.units:
-            old_code = any(case.tree.changed_since(file, unit.state.began) for file in kept.files)
-            if unit is not case.unit and old_code and trial.may_run(unit):
-                unit.send("restart")
-                await unit.until(lambda state: state.phase not in ("stopping", "starting"))
 
     async def _redo(self, case: Case) -> None:
         await self.interrupt(case.id)
@@ -203,52 +195,17 @@ class Healer:
             else:
                 self._tasks.start(("redo", id), self._redo(case))
 
-    def _read(self, unit: Unit, last: Exit, report: Report) -> Crash:
-        if last.ending == "crashed" and not report.error:
-            secrets = self.desk.secrets(unit.spec)
-            return scene.crash_in(
-                report.output, last.status, unit.spec.cwd, tree_of(unit.spec), secrets
-            )
-        # mendd ended it, or could not start it: whatever it printed is not the reason.
-        return Crash(
-            runtime="unknown",
-            cause="environment" if report.error else "unknown",
-            explanation=f"it could not be started: {report.error}" if report.error else last.reason,
-            fingerprint="not-started" if report.error else last.reason.partition(":")[0],
-            exit_status=last.status,
-        )
-
-    def _belongs_to_a_trial(self, unit: Unit, last: Exit, crash: Crash) -> bool:
-        for current in self.desk.trials.values():
-            attempt, record = current.attempt, current.attempt.trial
-            if attempt.outcome != "trial" or not record:
-                continue
-            if current.unit is unit and current.run and last.run >= current.run:
-                if last.run == current.run:
-                    current.crash = crash
-                return not current.by_person
-            same_code = tree_of(unit.spec).root == attempt.root and attempt.exposed
-            if (
-                same_code
-                and last.at - last.lasted >= record.applied
-                and leads.caused_by(current.case, attempt, crash)
-            ):
-                current.spoiled = f"it crashed {unit.name}: {crash.headline}"
-                current.unit.wake_waiters()
-                return True
-        return False
-
     def _file(self, seen: Sighting) -> bool:
         try:
+            if intake.ran_an_abandoned_patch(self.desk, seen):
+                return True
             case, news = intake.file_crash(self.desk, seen)
-            if case.journal.exposed() and not restoring.restore_leftovers(
-                self.desk, case.tree.root
-            ):
-                self._tasks.start("restore", self._restore_later())
+            self.restore_leftovers()  # of a fix that this crash has withdrawn
             if news:
+                self._edits.refresh()
                 self.mend(case)
             if case.is_open and not case.incident.sources:
-                self._close_on_recovery(case)
+                self._await_recovery(case)
             self.settle(case.service)
         except StoreError as error:
             self.desk.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
@@ -267,30 +224,9 @@ class Healer:
         while not restoring.restore_leftovers(self.desk):
             await asyncio.sleep(_STORE_RETRY)
 
-    def _close_on_recovery(self, case: Case) -> None:
-        """An incident that no fix could answer ends when its service is well again."""
-
-        async def wait() -> None:
-            unit = case.unit
-            while not await _holds(unit, unit.state.run + (0 if unit.state.alive else 1)):
-                pass
-            incident = case.incident
-            rare = incident.crash.cause == "code" and incident.lasted >= unit.spec.window
-            if incident.state == "needs-human" and not rare and not incident.sources:
-                fault = incident.crash.explanation or incident.crash.headline
-                reason = f"it recovered unpatched from: {fault}"
-                case.update(
-                    state="closed", resolution="recovered", reason=reason, ended_at=time.time()
-                )
-                case.say("recovered", reason)
-
+    def _await_recovery(self, case: Case) -> None:
         if not self._closed:
-            self._tasks.start(("recovery", case.id), wait())
-
-    async def _prove(self, case: Case, unit: Unit, run: int) -> None:
-        if await _holds(unit, run, since=time.monotonic()):
-            for attempt in case.journal.attempts(case.id, "kept"):
-                await outcomes.prove(case, attempt, witness.EVIDENCE)
+            self._tasks.start(("recovery", case.id), aftercare.close_on_recovery(case))
 
     async def _remove(self, id: int) -> None:
         await self.interrupt(id)
@@ -298,19 +234,3 @@ class Healer:
         self.desk.journal.update(
             id, state="closed", resolution="removed", reason=reason, ended_at=time.time()
         )
-
-
-async def _holds(unit: Unit, run: int, since: float = 0) -> bool:
-    """Whether this run succeeds, or stays up for its window."""
-
-    def over(state: State) -> bool:
-        return state.last is not None and state.last.run >= run
-
-    state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
-    left = max(state.began, since) + unit.spec.window - time.monotonic()
-    try:
-        async with asyncio.timeout(None if unit.spec.job or unit.spec.schedule else left):
-            state = state if over(state) else await unit.until(over)
-    except TimeoutError:
-        return True
-    return state.last is not None and state.last.ending == "succeeded"

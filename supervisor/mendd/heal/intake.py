@@ -8,6 +8,7 @@ from mendd.crash.model import Crash
 from mendd.heal import outcomes, patching, read_gate, scene
 from mendd.heal.desk import Case, Desk, tree_of
 from mendd.memory.incident import OPEN, Attempt, Gate, Incident
+from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
 from mendd.redact import redact
@@ -26,6 +27,33 @@ class Sighting(NamedTuple):
     @property
     def mendable(self) -> bool:
         return self.crash.cause == "code" and self.unit.spec.heal != "off"
+
+
+def sight(desk: Desk, unit: Unit, last: Exit, report: Report) -> Sighting:
+    spec = unit.spec
+    if last.ending == "crashed" and not report.error:
+        secrets = desk.secrets(spec)
+        crash = scene.crash_in(report.output, last.status, spec.cwd, tree_of(spec), secrets)
+    else:  # mendd ended it, or could not start it: whatever it printed is not the reason.
+        crash = Crash(
+            runtime="unknown",
+            cause="environment" if report.error else "unknown",
+            explanation=f"it could not be started: {report.error}" if report.error else last.reason,
+            fingerprint="not-started" if report.error else last.reason.partition(":")[0],
+            exit_status=last.status,
+        )
+    return Sighting(unit, last, crash, report.output)
+
+
+def ran_an_abandoned_patch(desk: Desk, seen: Sighting) -> bool:
+    """One that a full disk has kept mendd from restoring. Its crashes are not the service's."""
+    root = tree_of(seen.unit.spec).root
+    return any(
+        attempt.incident not in desk.trials
+        and attempt.root == root
+        and seen.crash.file in attempt.files
+        for attempt in desk.journal.exposed()
+    )
 
 
 def file_crash(desk: Desk, seen: Sighting) -> tuple[Case, bool]:

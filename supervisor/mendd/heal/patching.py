@@ -139,10 +139,16 @@ def arises_in_change(crash: Crash, file: str, before: str, after: str) -> bool:
     for hunk in hunks(before, after):
         was = "".join(old[n - 1] for n in hunk.old)
         for frame in own_frames(crash):
-            underlined = frame.source[slice(*frame.span)] if frame.span else None
-            if frame.file == file and frame.line in hunk.new and (underlined or "\0") not in was:
+            if frame.file == file and frame.line in hunk.new and not _stood(crash, frame, was):
                 return True
     return False
+
+
+def _stood(crash: Crash, frame: Frame, was: str) -> bool:
+    """Whether the part of a changed line that failed was there before the change."""
+    if crash.type == "ImportError" and (names := re.findall(r"'([\w.]+)'", crash.message)):
+        return set(names) <= set(re.findall(r"[\w.]+", was))
+    return frame.span is not None and frame.source[slice(*frame.span)] in was
 
 
 def own_frames(crash: Crash) -> list[Frame]:

@@ -55,12 +55,16 @@ def _record(desk: Desk, attempt: Attempt, edited: list[str]) -> None:
 
 
 def restart_exposed(desk: Desk, attempt: Attempt) -> None:
-    """Whatever started while the patch was on disk may still be running it."""
-    if attempt.trial and attempt.trial.keeper == desk.keeper_id:
-        for unit in desk.units_in(attempt.root):
-            running = unit.state.phase in ("starting", "running") and "closing" not in unit.holds
-            if running and unit.state.began >= attempt.trial.applied and not unit.spec.runs_once:
-                unit.send("restart")
+    """Whatever started while the patch was on trial may still be running it."""
+    units, record = [], attempt.trial
+    if attempt.outcome in ("undone", "withdrawn"):  # It stood for long: spare the neighbours.
+        units = desk.supervisor.services.get(desk.journal.incident(attempt.incident).service, [])
+    elif record and record.keeper == desk.keeper_id:
+        units = [unit for unit in desk.units_in(attempt.root) if unit.state.began >= record.applied]
+    for unit in units:
+        running = unit.state.phase in ("starting", "running")
+        if running and not unit.spec.runs_once and "closing" not in unit.holds:
+            unit.send("restart")
 
 
 def restore_leftovers(desk: Desk, root: str = "/") -> bool:

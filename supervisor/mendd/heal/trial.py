@@ -8,10 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from mendd.crash.model import Crash
-from mendd.heal import backups, restoring
-from mendd.heal.desk import Case
+from mendd.heal import backups, leads, restoring
+from mendd.heal.desk import Case, tree_of
 from mendd.memory.incident import Attempt, TrialRun
 from mendd.memory.store import StoreError
+from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit, holding
 
 
@@ -49,6 +50,22 @@ class Trial:
             return None
         stale = any(tree.changed_since(file, state.began) for file in self.attempt.files)
         return None if stale else state.run
+
+    def claims(self, unit: Unit, last: Exit, crash: Crash) -> bool:
+        """Whether a crash is this trial's result, rather than an incident of its own."""
+        attempt, record = self.attempt, self.attempt.trial
+        if attempt.outcome != "trial" or not record:
+            return False
+        if unit is self.unit and record.run and last.run >= record.run:
+            if last.run == record.run:
+                self.crash = crash
+            return not self.by_person
+        ran_it = tree_of(unit.spec).root == attempt.root and last.at - last.lasted >= record.applied
+        if ran_it and attempt.exposed and leads.caused_by(self.case, attempt, crash):
+            self.spoiled = f"it crashed {unit.name}: {crash.headline}"
+            self.unit.wake_waiters()
+            return True
+        return False
 
     async def apply(self) -> None:
         """From here until `start`, nothing in the tree is started."""

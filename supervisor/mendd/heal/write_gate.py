@@ -58,6 +58,9 @@ async def _apply_and_test(trial: Trial) -> Result | None:
     commands = {n: c for n, c in (("`test`", spec.test), ("`exercise`", spec.exercise)) if c}
     if not (trial.intact() if trial.by_person else leads.stands_on_disk(trial.case, trial.attempt)):
         return Result("stale", "the file has changed since the draft")
+    state = trial.unit.state
+    if state.pid and not trial.run_since_edit() and time.monotonic() - state.began > spec.window:
+        trial.case.update(lasted=time.monotonic() - state.began)  # Unpatched, it holds as well.
     if not trial.by_person and not evidence(trial):
         failed = [name for name, command in commands.items() if await _fails(trial, command)]
         trial.revise(failed_before=" and ".join(failed))
