@@ -20,7 +20,28 @@ TARGET = 5.0
 LINES = 100_000
 ROUNDS = 3
 
-REMOVED = ["time.clock", "cgi.escape", "collections.Mapping", "collections.Iterable", "fractions.gcd", "imp", "asyncio.coroutine", "base64.encodestring", "inspect.getargspec", "platform.linux_distribution", "builtins.xrange", "builtins.unicode", "builtins.basestring", "$A.iteritems", "$A.has_key", "$A.isAlive", "$A.getchildren", "$A.tostring", "os.errno", "sys.maxint"]
+REMOVED = [
+    "time.clock",
+    "cgi.escape",
+    "collections.Mapping",
+    "collections.Iterable",
+    "fractions.gcd",
+    "imp",
+    "asyncio.coroutine",
+    "base64.encodestring",
+    "inspect.getargspec",
+    "platform.linux_distribution",
+    "builtins.xrange",
+    "builtins.unicode",
+    "builtins.basestring",
+    "$A.iteritems",
+    "$A.has_key",
+    "$A.isAlive",
+    "$A.getchildren",
+    "$A.tostring",
+    "os.errno",
+    "sys.maxint",
+]
 UNGUARDED = {
     "ZeroDivisionError": ["$A / len($B)", "$A / sum($B)", "$A % len($B)", "$A / count"],
     "KeyError": ["$A['name']", "$A['id']", "sys.modules[$A]", "$A[$B] += $C", "config[$A]"],

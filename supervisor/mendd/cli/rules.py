@@ -11,13 +11,15 @@ import click
 import msgspec
 
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
-from mendd.cli.precedents_common import counted, secrets_of, user_name
+from mendd.cli.precedents_common import counted
 from mendd.config.load import load_config
 from mendd.config.model import Config
 from mendd.config.problems import nearest
+from mendd.control.client import user_name
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.memory.store import Store
+from mendd.redact import secrets_of
 from mendd.text import one_line
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from mendd.heal.counsel import Counsel
 from mendd.heal.desk import Desk
 from mendd.heal.draft import Draft, Site
 from mendd.learn.corrections import MISTAKES, correction_of
-from mendd.memory.bank import secrets_of
 from mendd.memory.store import Store
 from mendd.process.tasks import Tasks
+from mendd.redact import secrets_of
 
 MOST_GUIDANCE = 12
 _MOST_REASONS = 4

@@ -22,7 +22,7 @@ def lines(text, file="/p/app.py", **fields):
         ("f(..., 'U', ...)", "f(a, 'U', b)", "f(a, b)"),
         ("yaml.load($X)", "from yaml import load as l; l(t)", "from json import load; load(t)"),
         ("np.float", "import numpy as np; np.float", "np.float64; np.float = 1"),
-        ("imp", "import imp; imp.reload(a)", "import importlib; imp = 1; print(imp)"),
+        ("code", "import code; code.interact()", "import codecs; code = 1; print(code)"),
         ("$A['$B']", "x['$B']", "x['b']"),
         ("$A / len($B)", "n = len(b); a / n", "n = len(b); n += 1; a / n"),
         ("try:\n    ...\nexcept:\n    pass", "try: a; b\nexcept: pass", "try: a\nexcept E: pass"),
@@ -93,6 +93,13 @@ def test_a_regex_may_reach_into_a_string():
 def test_a_regex_that_backtracks_for_ever_is_stopped(monkeypatch):
     monkeypatch.setattr(regexes, "DEADLINE", 0.05)
     sheet, rule = Sheet("a" * 80 + "!"), Rule(id="r", what="w", regex="(a|aa)+$")
+    assert (sheet.hits(rule), sheet.too_slow) == ([], [rule])
+
+
+def test_a_pattern_has_a_deadline_too(monkeypatch):
+    monkeypatch.setattr("mendd.learn.rules.pattern.DEADLINE", 0.01)
+    rule = Rule(id="r", what="w", pattern=("$A / len($B)",), raises="ZeroDivisionError")
+    sheet = Sheet("b = a / len(b)\n" * 2000)
     assert (sheet.hits(rule), sheet.too_slow) == ([], [rule])
 
 

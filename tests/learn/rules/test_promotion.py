@@ -36,6 +36,13 @@ LESSONS = {
         """,
         "from collections.abc import Sequence",
     ),
+    "a removed module": (
+        "-import Queue\n+import queue\n-Queue.Queue()\n+queue.Queue()",
+        "-from Queue import Queue\n+from queue import Queue\nQueue(1)",
+        "def f():\n    import Queue  # !\n    return Queue.Queue()\n"
+        "def g():\n    from queue import Queue\n    return Queue()",
+        "queue.Queue()",
+    ),
     "a removed builtin": (
         "-print(xrange(3))\n+print(range(3))",
         "-for n in xrange(2): pass\n+for n in range(2): pass",
@@ -100,6 +107,7 @@ LESSONS = {
             hits[k] += 1  # !
             ok[k] += 1
             row[a] += 1
+            unknown[0] += 1
         """,
         "hits.setdefault(k, 0)",
     ),
@@ -145,6 +153,11 @@ TOO_WIDE = {
     "every name": (
         "user = None\n-user.name\n+user.name if user else ''",
         "team = None\n-team.name\n+team.name if team else ''",
+    ),
+    "every line that is stripped": (
+        "def f(a):\n    s = a.get(1)\n-    s.strip()\n+    s and s.strip()\nf({})",
+        "def g():\n    global t\n"
+        "-    t = t.strip()\n+    t = t.strip() if t else ''\nt = None\ng()",
     ),
     "the good code as well": (
         "import hashlib\ns = 'a'\n-hashlib.md5(s)\n+hashlib.md5(s.encode())",

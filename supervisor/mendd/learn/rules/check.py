@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from mendd.learn.rules.guards import has_member, is_guarded
 from mendd.learn.rules.pattern import Code, matches, matches_at, words_of
-from mendd.learn.rules.regexes import DEADLINE, SYNTAX, Prose
+from mendd.learn.rules.regexes import SYNTAX, Prose
 from mendd.learn.rules.rule import Rule, Written
 
 PYTHON = (".py", ".pyw")
@@ -163,10 +163,3 @@ def disproof(rule: Written) -> str:
         if example.good and example_hits(rule, example.good):
             return f"it matches the good code of example {number}"
     return ""
-
-
-def too_slow(rule: Rule, name: str) -> str:
-    return (
-        f"rules/{rule.id}.toml: its regex took more than {DEADLINE:g} s on {name}, and was not "
-        "tried further. Take out repeats within repeats."
-    )

@@ -27,6 +27,8 @@ Subject = set[Hashable]  # the spellings of one value that a guard may test
 
 
 def is_guarded(code: Source, node: ast.AST, error: str) -> bool:
+    if error == "ModuleNotFoundError" and node not in code.imports:
+        return True  # `Queue` is a missing module only in an import
     if _is_caught(code, node, error) or (error in _OF_OLD_VERSIONS and is_fallback(code, node)):
         return True
     values = _at_risk(code, node, error)
@@ -82,8 +84,8 @@ def _at_risk(code: Source, node: ast.AST, error: str) -> list[ast.AST]:
 def _cannot_fail(code: Source, node: ast.AST, values: list[ast.AST], error: str) -> bool:
     made: list[ast.AST] = [*definitions(code, values[0])] or [values[0]]
     if error == "KeyError" and values[1:]:
-        if isinstance(node, ast.AugAssign) and not is_literal(values[1]):
-            return not _may_start_empty(code, values[0])
+        if isinstance(node, ast.AugAssign) and not is_text(values[1]):
+            return is_literal(values[1]) or not _may_start_empty(code, values[0])
         return any(_has_key(code, each, values[1]) for each in made)
     if error == "ZeroDivisionError" and is_text(getattr(node, "left", node)):
         return True

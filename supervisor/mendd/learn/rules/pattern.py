@@ -5,8 +5,9 @@ import builtins
 import re
 import sys
 import textwrap
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from mendd.heal.replay import Source
 from mendd.heal.replay.syntax import last_name, parse, under
 
 MAX_PATTERN = 2000  # characters
+DEADLINE = 3.0  # seconds of processor time, for one pattern on one file
 HOLE = "__hole_"
 _DOLLAR = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')|\$(?=[A-Za-z_])""")
 _IGNORED = ("ctx", "kind", "type_comment")
@@ -82,11 +84,12 @@ def words_of(text: str) -> frozenset[str]:
 
 
 def matches(text: str, code: Code) -> Iterator[tuple[ast.AST, Bound]]:
+    """Raises TimeoutError. The deadline includes what the caller does between two matches."""
     pattern = parse_pattern(text)
     if name := dotted(pattern):
         yield from ((node, {}) for node in _uses(name, code))
         return
-    for node in code.by_type.get(type(pattern), ()):
+    for node in _in_time(code.by_type[type(pattern)]):
         bound: Bound = {}
         if _same(pattern, node, code, bound) and _is_read(code, node):
             yield node, bound
@@ -101,22 +104,31 @@ def made_by(source: Source, node: ast.AST) -> ast.Call | None:
     if not isinstance(node, ast.Name) or len(source.bindings(node.id, node)) != 1:
         return None
     setting = source.parent(source.bindings(node.id, node)[0])
-    is_plain = isinstance(setting, ast.Assign | ast.AnnAssign | ast.NamedExpr)
-    value = getattr(setting, "value", None)
-    return value if is_plain and isinstance(value, ast.Call) else None
+    if not isinstance(setting, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+        return None
+    is_its_input = source.holds(setting, node)  # as in `a = a.b()`
+    return setting.value if isinstance(setting.value, ast.Call) and not is_its_input else None
 
 
 def _uses(name: str, code: Code) -> Iterator[ast.AST]:
     """An import of the name fails first, and stands for all the uses that come through it."""
-    imports = [alias for alias, each in code.imports.items() if under(each.loads, name)]
-    yield from imports
+    imports = {alias: each for alias, each in code.imports.items() if under(each.loads, name)}
+    yield from _in_time(imports)
     if name.startswith("builtins.") and any(each.name == "*" for each in code.imports.values()):
         return
-    for node in (*code.by_type[ast.Attribute], *code.by_type[ast.Name]):
+    for node in _in_time((*code.by_type[ast.Attribute], *code.by_type[ast.Name])):
         if _means(name, node, code) and _is_read(code, node):
             head = next(each for each in ast.walk(node) if isinstance(each, ast.Name))
             if not any(binding in imports for binding in code.bindings(head.id, head)):
                 yield node
+
+
+def _in_time(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    end = time.thread_time() + DEADLINE
+    for number, node in enumerate(nodes):
+        if number % 32 == 0 and time.thread_time() > end:
+            raise TimeoutError
+        yield node
 
 
 def _is_read(code: Code, node: ast.AST) -> bool:

@@ -171,17 +171,17 @@ def _proves(check: Written, fix: _Fix) -> bool:
 def _described(check: Written, fixes: list[_Fix]) -> Written:
     first, seen = fixes[0], [fix.seen for fix in fixes]
     shown = [f"`{text.removeprefix('builtins.')}`" for text in check.pattern or [first.missing]]
-    subject = " or ".join(shown[:2]) + (", and the like," if shown[2:] else "")
+    subject = " or ".join(shown[:2]) + (f" (or {len(shown) - 2} more)" if shown[2:] else "")
+    wrong = "does not exist" if first.missing else f"can raise {check.raises}"
+    wrong = "is not defined" if check.raises == "NameError" else wrong
     ours = all(fix.lesson.scope == "service" for fix in fixes)
-    how = first.change.summary if first.change else "see how the examples changed"
+    how = first.change.summary if first.change else "see the examples"
     examples = dict.fromkeys(map(_example, fixes))
     return replace(
         check,
-        what=f"Do not use {subject}: it does not exist"
-        if first.missing
-        else f"{subject} can raise {check.raises}",
+        what=f"{subject} {wrong}",
         why=one_line(f"It crashed {_services(seen)} with {first.lesson.crash.headline}", 300),
-        fix=f"In incident {first.seen.incident}, {how}",
+        fix=f"As in incident {first.seen.incident}: {how}",
         services=tuple(sorted({each.service for each in seen})) if ours else (),
         incidents=tuple(dict.fromkeys(each.incident for each in seen)),
         precedents=tuple(dict.fromkeys(fix.lesson.id for fix in fixes)),

@@ -47,7 +47,9 @@ class _Shaper(NamedTuple):
             return ast.Name(name.removeprefix("builtins."))
         if self.detail == "traced" and (call := made_by(self.source, node)):
             keywords = [ast.keyword(each.arg, _hole()) for each in call.keywords]
-            return ast.Call(self.callee(call.func), [_hole() for _ in call.args], keywords)
+            func = _Shaper(self.source, "bare").callee(call.func)  # one step back is enough
+            func = call.func if isinstance(call.func, ast.Name) and hole_name(func) else func
+            return ast.Call(func, [_hole() for _ in call.args], keywords)
         if isinstance(node, ast.Call):
             return self.call(node)
         named = self.detail == "named" and _is_variable(node)
@@ -128,7 +130,7 @@ def added_by(before: str, after: str) -> str:
             text = text_of(shape)
             if len([*matches(text, new)]) > len([*matches(text, old)]):
                 return text
-    except (SyntaxError, ValueError, RecursionError, Invalid):
+    except (SyntaxError, ValueError, RecursionError, TimeoutError, Invalid):
         pass
     return ""
 

@@ -14,7 +14,6 @@ from mendd.learn.rules.check import (
     findings_in,
     suffix_by_first_line,
     suffixes_of,
-    too_slow,
 )
 from mendd.learn.rules.places import MAX_FILE
 from mendd.learn.rules.rule import Rule
@@ -49,7 +48,7 @@ def survey(home: Home, rules: Sequence[Rule], paths: Sequence[Path]) -> Survey:
         result.findings += sheet.findings(active, path, name)
         if sheet.unparsed:
             result.skipped.append(f"{name}: no pattern was tried: {sheet.unparsed}")
-        result.problems += [too_slow(rule, name) for rule in active if rule in sheet.too_slow]
+        result.problems += [_too_slow(rule, name) for rule in active if rule in sheet.too_slow]
         active = [rule for rule in active if rule not in sheet.too_slow]
     return result
 
@@ -76,6 +75,11 @@ def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int
 def shown(path: Path) -> str:
     path = Path(os.path.normpath(path))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _too_slow(rule: Rule, name: str) -> str:
+    remedy = "Take out repeats within repeats" if rule.regex else "Add that file to its `exclude`"
+    return f"rules/{rule.id}.toml: it ran out of time on {name}, and was set aside. {remedy}."
 
 
 def _files(home: Home, path: Path, skipped: list[str]) -> Iterator[Path]:
