@@ -5,12 +5,14 @@ numbers still hold.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
+from mendd.config.model import Config
 from mendd.crash.model import Crash, Frame
 
 MARK = "__REDACTED__"  # an identifier, so that it parses wherever it lands
@@ -101,6 +103,13 @@ def secrets_in(env: Mapping[str, str]) -> tuple[str, ...]:
             found += [value[start:end], unquote(value[start:end])]
         found += [value[start:end] for start, end in _named(value)]
     return tuple(dict.fromkeys(value for value in found if not _trivial(value)))
+
+
+def secrets_of(config: Config) -> tuple[str, ...]:
+    """The keys in a configuration, and the secrets in our own and each service's environment."""
+    keys = (config.memory.api_key, config.model.api_key if config.model else None)
+    environments = (os.environ, *(service.env for service in config.services.values()))
+    return (*filter(None, keys), *(value for env in environments for value in secrets_in(env)))
 
 
 def redact_crash(crash: Crash, secrets: Iterable[str] = ()) -> Crash:

@@ -19,7 +19,7 @@ _HOW = {
 
 
 @click.command()
-@click.argument("id", type=click.IntRange(1, 2**62), required=False)
+@click.argument("id", type=int, required=False)
 @json_option
 def incidents_command(id: int | None, as_json: bool) -> None:
     """List the incidents, or tell the story of one."""
@@ -33,10 +33,10 @@ def incidents_command(id: int | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("id", type=click.IntRange(1, 2**62))
+@click.argument("id", type=int)
 @click.option(
     "--attempt",
-    type=click.IntRange(1, 2**62),
+    type=int,
     metavar="N",
     help="Default: the kept fix, or else the latest.",
 )

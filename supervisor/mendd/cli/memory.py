@@ -13,10 +13,11 @@ from mendd.cli.consolidate import consolidate
 from mendd.config.load import load_config
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
-from mendd.memory.bank import Bank, outbox, secrets_of
+from mendd.memory.bank import Bank, outbox
 from mendd.memory.bank.questions import MAX_QUESTION, ask
 from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store
+from mendd.redact import secrets_of
 
 
 @click.group("memory")

@@ -15,9 +15,9 @@ from mendd.cli.precedents_common import (
     open_memory,
     reach_of,
     scope_choice,
-    user_name,
 )
 from mendd.config.model import Scope
+from mendd.control.client import user_name
 from mendd.crash.kinds import kinds_of
 from mendd.errors import BadInput, MenddError
 from mendd.memory.exchange import is_id
@@ -118,10 +118,15 @@ def retract_command(id: str, why: str) -> None:
         id = id.strip().lower()
         unseen = is_id(id) and not memory.precedents.get(id)
         id = id if unseen else memory.precedents.find(id).id
+        duplicates = memory.precedents.duplicates(id)
         is_new = memory.precedents.retract(id, why, user_name())
     if unseen and is_new:
         say(f"warning: this host has never seen {id}. It will be refused if it comes.", err=True)
     say(f"Retracted {id}." if is_new else f"{id} was already retracted.")
+    if duplicates:
+        say(
+            f"The same fix was also proven as {', '.join(duplicates)}. Retract those too, if wrong."
+        )
 
 
 @precedents_command.command("scope")

@@ -2,8 +2,6 @@
 
 import contextlib
 import difflib
-import getpass
-import os
 from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
@@ -16,7 +14,7 @@ from mendd.errors import BadInput, MenddError
 from mendd.memory.precedent import Precedent
 from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store
-from mendd.redact import secrets_in
+from mendd.redact import secrets_of
 
 scope_choice = click.Choice(get_args(Scope), case_sensitive=False)
 
@@ -59,12 +57,6 @@ def open_memory(*, changes: bool = False, needs_config: bool = False) -> Iterato
             say(f"warning: saved here, but not yet passed on. {error}", err=True)
 
 
-def secrets_of(config: Config) -> tuple[str, ...]:
-    environments = (os.environ, *(service.env for service in config.services.values()))
-    keys = (config.memory.api_key, config.model.api_key if config.model else None)
-    return (*(secret for env in environments for secret in secrets_in(env)), *filter(None, keys))
-
-
 def check_service(config: Config, scope: Scope, service: str) -> None:
     if scope == "service" and not service:
         raise BadInput("The scope `service` needs a service. Name it with --service NAME.")
@@ -72,13 +64,6 @@ def check_service(config: Config, scope: Scope, service: str) -> None:
         near = difflib.get_close_matches(service, config.services, 1)
         hint = f"Did you mean {near[0]!r}?" if near else "Add it to the configuration first."
         raise BadInput(f"There is no service {service!r}. {hint}")
-
-
-def user_name() -> str:
-    try:
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"
 
 
 def reach_of(precedent: Precedent) -> str:

@@ -19,10 +19,9 @@ from mendd.cli.precedents_common import (
     open_memory,
     reach_of,
     scope_choice,
-    secrets_of,
-    user_name,
 )
 from mendd.config.model import Config, Scope
+from mendd.control.client import user_name
 from mendd.crash.model import Crash
 from mendd.errors import BadInput, MenddError
 from mendd.memory import from_git
@@ -32,6 +31,7 @@ from mendd.memory.history import Commit
 from mendd.memory.lesson import Unrelated, crash_in, make_precedent
 from mendd.memory.precedent import Precedent
 from mendd.memory.source import MAX_SOURCE, decode, parse, parse_or_raise
+from mendd.redact import secrets_of
 from mendd.text import one_line, read_bytes
 
 _path = click.Path(path_type=Path, readable=False)

@@ -22,7 +22,7 @@ from mendd.heal.healer import Healer
 from mendd.heal.notify import Notifier
 from mendd.home import Home
 from mendd.learn.counsel import Rulebook
-from mendd.memory.bank import Bank, secrets_of
+from mendd.memory.bank import Bank
 from mendd.memory.feed import Feed
 from mendd.memory.journal import Journal
 from mendd.memory.precedents import Precedents
@@ -32,6 +32,7 @@ from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
+from mendd.redact import secrets_of
 
 _STORE_PATIENCE = 0.25  # seconds; waiting longer for another writer would delay restarts
 

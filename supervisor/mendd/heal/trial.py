@@ -15,6 +15,8 @@ from mendd.memory.store import StoreError
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit, holding
 
+_START_UP = 1  # seconds
+
 
 class Trial:
     def __init__(self, case: Case, attempt: Attempt) -> None:
@@ -48,7 +50,10 @@ class Trial:
         asked = state.last and state.last.run == state.run and state.last.ending == "asked"
         if not self.by_person or not state.run or asked or state.phase == "stopping":
             return None
-        stale = any(tree.changed_since(file, state.began) for file in self.attempt.files)
+        # A job that has succeeded may have read a file that was saved while it was starting up.
+        done = state.last if state.phase == "done" else None
+        read_by = min(state.began + _START_UP, done.at) if done else state.began
+        stale = any(tree.changed_since(file, read_by) for file in self.attempt.files)
         return None if stale else state.run
 
     def claims(self, unit: Unit, last: Exit, crash: Crash) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from mendd.control.display import duration
 from mendd_tui.draw.lines import MUTED, said
-from mendd_tui.draw.states import incident_state, is_unproven
+from mendd_tui.draw.states import has_kept_fix, incident_state, is_unproven
 from mendd_tui.link import Json
 from mendd_tui.mirror import OPEN
 from mendd_tui.widgets.pane import Open
@@ -49,10 +49,11 @@ def inbox(incidents: Iterable[Json], now: float) -> list[Json]:
     """What waits for a person, then what mendd is working on, then what it mended lately."""
 
     def belongs(each: Json) -> bool:
-        lately = each["state"] == "healed" and now - (each["ended_at"] or 0) < _LATELY
+        lately = now - (each["ended_at"] or 0) < _LATELY and has_kept_fix(each)
         return each["state"] in OPEN or is_unproven(each) or lately
 
-    def place(each: Json) -> tuple[int, bool, int]:
-        return (*OPEN, "healed").index(each["state"]), not is_unproven(each), -each["id"]
+    def place(each: Json) -> tuple[int, bool, float]:
+        rank = OPEN.index(each["state"]) if each["state"] in OPEN else len(OPEN)
+        return rank, not is_unproven(each), -(each["ended_at"] or each["opened_at"])
 
     return sorted(filter(belongs, incidents), key=place)

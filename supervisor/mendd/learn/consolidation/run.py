@@ -16,9 +16,9 @@ from mendd.learn.consolidation.expiry import Expired, expire
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
 from mendd.learn.rules.evidence import gather
 from mendd.learn.variants import Contest
-from mendd.memory.bank import secrets_of
 from mendd.memory.journal import Journal
 from mendd.memory.store import Store
+from mendd.redact import secrets_of
 from mendd.worker import serve
 
 

@@ -16,10 +16,9 @@ from mendd.learn.review.recall import Record, past_incidents, similar_cases
 from mendd.learn.review.rubric import Rubric
 from mendd.learn.rules import Finding, findings_in
 from mendd.learn.rules.reading import read_rules
-from mendd.memory.bank import secrets_of
 from mendd.memory.incident import digest
 from mendd.memory.store import Store
-from mendd.redact import redact
+from mendd.redact import redact, secrets_of
 from mendd.text import plain, read_text
 
 MAX_FILE = 1_000_000  # bytes

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -19,7 +18,7 @@ from mendd.memory.bank.link import BankDown, call_bank, server_name
 from mendd.memory.bank.messages import Query, Recall, Reply, Retractions, Task
 from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store
-from mendd.redact import redact, redact_crash, secrets_in
+from mendd.redact import redact, redact_crash, secrets_of
 from mendd.text import one_line
 
 RETRY_FIRST = 1  # seconds
@@ -182,13 +181,6 @@ class Bank:
         if self._met_newer:
             return f"{name} holds records of a newer format, which were skipped. Upgrade mendd."
         return ""
-
-
-def secrets_of(config: Config) -> tuple[str, ...]:
-    """The keys in a configuration, and the secrets in our own and each service's environment."""
-    keys = (config.memory.api_key, config.model.api_key if config.model else None)
-    environments = (os.environ, *(service.env for service in config.services.values()))
-    return (*filter(None, keys), *(value for env in environments for value in secrets_in(env)))
 
 
 def flush_now(store: Store, settings: Memory, secrets: Iterable[str] = ()) -> str:
