@@ -1,5 +1,6 @@
 """The application: which screen is up, and what is sent to the daemon."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -32,6 +33,7 @@ _FRAME = 0.04  # seconds over which the mirror's changes are drawn as one
 
 def run(socket: Path) -> None:
     app = Mendd(Link(socket))
+    gc.freeze()  # Each full collection would otherwise walk every imported module, and stutter.
     app.run()
     if app.return_code:
         sys.exit(app.return_code)
@@ -45,6 +47,9 @@ class Mendd(App[None]):
     ESCAPE_TO_MINIMIZE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(at[0], f"go('{at}')", show=False, id=at) for at in (Overview.place, *_PLACES)),
+        Binding("slash", "screen.filter", "filter", id="filter"),
+        Binding("f", "screen.zoom", show=False, id="zoom"),
+        Binding("escape", "screen.back", "back", id="back"),
         Binding("colon", "command_palette", show=False, id="commands"),
         Binding("T", "toggle_dark", show=False, id="theme"),
         Binding("question_mark", "help", "help", id="help"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def edit(app: "Mendd", story: Json) -> None:
+    app.clear_notifications()
     try:
         command = edit_command(story)
         with app.suspend():

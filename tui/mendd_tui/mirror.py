@@ -12,7 +12,7 @@ from mendd_tui.link import Json, Link
 OPEN = ("proposed", "needs-human", "trial", "healing")
 MOST_ENTRIES = 1000
 MOST_INCIDENTS = 500  # that have ended; every open one is kept
-MOST_SAMPLES = 120
+MOST_SAMPLES = 60
 
 _SAMPLE_EVERY = 1.0
 _COALESCE = 0.15  # seconds between two rounds of questions, however busy the feed is

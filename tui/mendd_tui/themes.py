@@ -16,7 +16,6 @@ DARK = Theme(
     background="#12161c",
     surface="#1a2029",
     panel="#232b37",
-    variables={"footer-key-foreground": "#6ea8fe"},
 )
 LIGHT = Theme(
     name="mendd-light",
@@ -31,7 +30,6 @@ LIGHT = Theme(
     background="#fcfcfa",
     surface="#f1f3f5",
     panel="#e4e8ed",
-    variables={"footer-key-foreground": "#1558c0"},
 )
 
 

@@ -9,7 +9,7 @@ from mendd_tui.link import Json
 
 EVERYTHING = "all services"  # No service has a space in its name.
 _SUMS = ("crashes", "repeats", "mended", "rolled_back", "escalated", "model_cost")
-_HEADER = "WEEK     CRASHES REPEATS MENDED ROLLED BACK ESCALATED RECOVERY    COST  "
+_HEADER = "WEEK CRASHES REPEATS MENDED ROLLED BACK ESCALATED RECOVERY    COST  "
 
 
 def rows(report: Json) -> list[Json]:
@@ -43,7 +43,7 @@ def cost(dollars: float) -> str:
 def page(row: Json, width: int) -> list[Line]:
     top, room = max(week["crashes"] for week in row["weeks"]), width - len(_HEADER) - 1
     lines = [Line(Content.styled(_HEADER, MUTED))]
-    for week in row["weeks"]:
+    for week in reversed(row["weeks"]):
         firsts = max(week["crashes"] - week["repeats"], 0)
         drawn = bar([(firsts, "█", BAD), (week["repeats"], "▒", WARN)], top, max(room - 1, 1))
         lines.append(Line(Content.assemble(*_figures(week), "  ", drawn), verbatim=True))
@@ -65,4 +65,4 @@ def _figures(week: Json) -> list[Content]:
         (cost(week["model_cost"]), 8, ""),
     ]
     figures = [Content.styled(f"{v:>{room}}", MUTED if v == "-" else ink) for v, room, ink in cells]
-    return [said(week["week"]), *figures]
+    return [said(week["week"].partition("-")[2]).pad_right(1), *figures]

@@ -34,7 +34,7 @@ def cpu_line(samples: Iterable[Sample], width: int) -> Content:
 def memory_line(samples: Iterable[Sample], width: int) -> Content:
     values = [sample.memory for sample in samples]
     headroom = 2 * min(filter(None, values[-width:]), default=0)  # Steady use is half height.
-    return Content.styled(sparkline(values, width, least_top=headroom), "$text-accent 75%")
+    return Content.styled(sparkline(values, width, least_top=headroom), "$text-accent 60%")
 
 
 def last_exit(row: Json, now: float) -> str:

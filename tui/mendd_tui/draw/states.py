@@ -29,6 +29,8 @@ def incident_state(incident: Json, now: float) -> Content:
         return Content.styled(f"trial {time_left(incident, now)}", BUSY)
     if is_unproven(incident):
         return Content.styled("unproven", WARN)
+    if state == "closed" and incident["resolution"] == "person":
+        return Content.styled("fixed", GOOD)
     word = incident["resolution"] if state == "closed" else ""
     return said(word or state, _INCIDENT.get(state, BUSY))
 
@@ -38,7 +40,11 @@ def time_left(incident: Json, now: float) -> str:
 
 
 def is_unproven(incident: Json) -> bool:
-    return incident["state"] == "healed" and incident["proven"] is False
+    return incident["proven"] is False and has_kept_fix(incident)
+
+
+def has_kept_fix(incident: Json) -> bool:
+    return any(attempt["outcome"] == "kept" for attempt in incident["attempts"])
 
 
 def needs_person(incident: Json) -> bool:

@@ -50,15 +50,20 @@ def title(incident: Json, now: float) -> Content:
     return Content.assemble(name, " · ", incident_state(incident, now))
 
 
-def brief(incident: Json, now: float, width: int) -> list[Line]:
+def brief(incident: Json, now: float, width: int, height: int) -> list[Line]:
     """For a few lines of a small terminal: what crashed, and the fix or the reason for none."""
     lines = [Line(_headline(incident).truncate(width, ellipsis=True))]
-    if attempt := current_attempt(incident):
-        basis = Content.assemble(_drafter(attempt), ": ", said(incident["reason"], MUTED))
-        lines += list(_countdown(incident, now)) or [Line(basis)]
-        return [*lines, *code.diff(attempt["diff"], decisive=True, context=0)]
-    lines.append(Line(said(incident["reason"], MUTED)))
-    return [*lines, *_scene(incident, around=1)]
+    if not (attempt := current_attempt(incident)):
+        around = max((height - 4) // 2, 1)
+        return [*lines, Line(said(incident["reason"], MUTED)), *_scene(incident, around)]
+    reason = attempt["reason"] if attempt["outcome"] == "kept" else incident["reason"]
+    basis = Content.assemble(_drafter(attempt), ": ", said(reason, MUTED))
+    lines += list(_countdown(incident, now)) or [Line(basis)]
+    for context in (3, 2, 1, 0):
+        change = code.diff(attempt["diff"], decisive=True, context=context)
+        if len(lines) + len(change) <= height:
+            break
+    return [*lines, *change]
 
 
 def story(incident: Json, now: float, *, fix_first: bool = False) -> list[Line]:
@@ -71,16 +76,11 @@ def story(incident: Json, now: float, *, fix_first: bool = False) -> list[Line]:
         Line(said(incident["reason"])),
         Line(said(f"{crashes} since {date(incident['opened_at'])}, the last {last}", MUTED)),
         *_countdown(incident, now),
-        *(line for each in early for line in _attempt(each, decisive=True)),
+        *(line for each in early for line in _attempt(each, incident)),
         *heading("Crash", said(_place(incident["crash"]), MUTED)),
         *_scene(incident, around=3),
         *_gate(incident),
-        *(
-            line
-            for each in attempts
-            if each not in early
-            for line in _attempt(each, decisive=each is current)
-        ),
+        *(line for each in attempts if each not in early for line in _attempt(each, incident)),
         *_outcome(incident),
         *_timeline(incident),
     ]
@@ -133,11 +133,13 @@ def _drafter(attempt: Json) -> Content:
     return Content.assemble(drafter, (" with no precedent", f"bold {WARN}"))
 
 
-def _attempt(attempt: Json, *, decisive: bool) -> Iterator[Line]:
+def _attempt(attempt: Json, incident: Json) -> Iterator[Line]:
     outcome = said(attempt["outcome"], _OUTCOMES.get(attempt["outcome"], MUTED))
     yield from heading(f"Attempt {attempt['number']}", outcome, " · ", _drafter(attempt))
-    yield from (prose(said(attempt[part], MUTED)) for part in ("note", "reason") if attempt[part])
-    yield from code.diff(attempt["diff"], decisive=decisive)
+    for words in (attempt["note"], attempt["reason"]):
+        if words and words != incident["reason"]:
+            yield prose(said(words, MUTED))
+    yield from code.diff(attempt["diff"], decisive=attempt is current_attempt(incident))
 
 
 def _outcome(incident: Json) -> Iterator[Line]:

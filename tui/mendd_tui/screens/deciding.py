@@ -57,7 +57,7 @@ class Deciding(View):
         if whole or self.page.size.height >= _SMALL:
             lines = story.story(incident, now, fix_first=not whole)
         else:
-            lines = story.brief(incident, now, self.page.room)
+            lines = story.brief(incident, now, self.page.room, self.page.size.height)
         self.page.set_label(story.title(incident, now))
         self.page.show((id, fix), lines)
 

@@ -9,6 +9,7 @@ from textual.containers import Container, Horizontal
 from textual.content import Content
 
 from mendd_tui.draw.states import needs_person
+from mendd_tui.link import Json
 from mendd_tui.mirror import OPEN
 from mendd_tui.screens.deciding import Deciding
 from mendd_tui.screens.service import ServiceScreen
@@ -36,7 +37,8 @@ class Overview(Deciding):
         self.feed, self.logs = Feed(app.mirror), Logs(app.link)
         self.lists = Horizontal(self.services, self.inbox, id="lists")
         self.page.empty = "When a service crashes, its story appears here."
-        self._touched = False
+        self._touched = False  # Until a person acts, the focus goes to what needs them.
+        self._listed: list[Json] = []
         self._reading: Pane = self.logs
         yield self.lists
         yield Container(self.feed, self.page, self.logs, id="details")
@@ -45,7 +47,9 @@ class Overview(Deciding):
         mirror = self.mendd.mirror
         incidents = inbox(mirror.incidents.values(), self.mendd.now())
         waiting = sum(map(needs_person, incidents))
-        self.services.show(mirror.services)
+        if mirror.services is not self._listed:  # not on every key press
+            self._listed = mirror.services
+            self.services.show(mirror.services)
         self.inbox.show(incidents)
         self.inbox.set_label(Content(f"2 Needs you ({waiting})" if waiting else "2 Needs you"))
         self.inbox.set_class(bool(waiting), "waiting")

@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from mendd_tui.widgets.filter import Filter
+from mendd_tui.widgets.keys import Keys
 from mendd_tui.widgets.pane import Pane
 from mendd_tui.widgets.top import Top
 
@@ -16,13 +15,8 @@ if TYPE_CHECKING:
 
 
 class View(Screen[None]):
-    ALLOW_IN_MAXIMIZED_VIEW = "Top, Filter, Footer"
+    ALLOW_IN_MAXIMIZED_VIEW = "Top, Filter, Keys"
     AUTO_FOCUS = "Pane"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "filter", id="filter"),
-        Binding("f", "zoom", show=False, id="zoom"),
-        Binding("escape", "back", "back", id="back"),
-    ]
     place: ClassVar[str] = ""  # its tab
     ready = False
 
@@ -40,7 +34,7 @@ class View(Screen[None]):
         yield Top(self.place)
         yield from self.panes()
         yield Filter()
-        yield Footer(show_command_palette=False)
+        yield Keys()
 
     def sync(self) -> None:
         if self.ready and self.is_running:

@@ -1,15 +1,18 @@
 """What every pane shares. Each draws only its visible rows, however many it holds."""
 
+from collections.abc import Hashable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from mendd_tui.draw.lines import MUTED, WARN, said
+from mendd_tui.draw.lines import BLANK, MUTED, WARN, Line, said
 
 
 class Open(Message):
@@ -36,6 +39,8 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
         super().__init__(id=id)
         self.wanted = ""  # the filter
         self.empty = empty
+        self._on_screen: dict[int, Line] = {}
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(200)
         self._label, self._shown_label = Content(), Content()
         self.set_label(Content(label))
 
@@ -64,16 +69,29 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
     def action_leap(self, pages: int) -> None:
         self.action_step(pages * max(self.size.height - 2, 1))
 
-    def placeholder(self, y: int) -> Strip:
+    def row(self, y: int) -> Line:
+        """What belongs on a row of the screen."""
+        raise NotImplementedError
+
+    def placeholder(self, y: int) -> Line:
         """A row of a pane that has nothing to show."""
         words = said("Nothing matches the filter." if self.wanted else self.empty, MUTED)
-        rows = words.wrap(self.room)
-        return self.draw(rows[y] if y < len(rows) else Content())
+        rows = words.wrap(max(self.room - 1, 1))
+        return Line(rows[y]) if y < len(rows) else BLANK
 
-    def draw(self, text: Content, background: str = "") -> Strip:
+    def repaint(self) -> None:
+        """Only the rows that have changed, which also spares a slow connection."""
+        for y in range(self.size.height):
+            if self.row(y) != self._on_screen.get(y):
+                self.refresh(Region(0, y, self.size.width, 1))
+
+    def render_line(self, y: int) -> Strip:
+        self._on_screen[y] = row = self.row(y)
+        text = row.gutter + row.text
         left, right = self.scroll_offset.x, self.scroll_offset.x + self.room
-        text = text.truncate(right, ellipsis=True, pad=True)
-        if background:
-            text = text.stylize_before(background)
-        strips = Visual.to_strips(self, text, right, 1, self.visual_style, apply_selection=False)
-        return strips[0].crop_extend(left, right, self.rich_style)
+        key = (text.plain, tuple(text.spans), row.background, left, right, self.visual_style)
+        if (strip := self._strips.get(key)) is None:
+            text = text.truncate(right, ellipsis=True, pad=True).stylize_before(row.background)
+            drawn = Visual.to_strips(self, text, right, 1, self.visual_style, apply_selection=False)
+            strip = self._strips[key] = drawn[0].crop_extend(left, right, self.rich_style)
+        return strip

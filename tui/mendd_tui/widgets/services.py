@@ -37,7 +37,7 @@ class Services(Table):
     def columns(self) -> list[Column]:
         name = self.fit("name", "NAME", min(self.room - _FIGURES, 32))
         spare = self.room - _FIGURES - name
-        spark = min((spare - 2) // 2, 12) if spare >= 12 else 0
+        spark = min((spare - 2) // 2, max(spare // 5, 8), 20) if spare >= 12 else 0
         noted = spare - 2 * spark >= 12
         columns = [
             Column("NAME", name if noted else 0, lambda row: said(row["name"], "bold")),
@@ -58,4 +58,4 @@ class Services(Table):
         return self._mirror.samples.get(row["name"], ())
 
     def _note(self, row: Json) -> str:
-        return row["detail"] or service.last_exit(row, self._now())
+        return row["detail"] or ("" if row["pid"] else service.last_exit(row, self._now()))

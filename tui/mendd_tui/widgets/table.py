@@ -12,9 +12,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
-from textual.strip import Strip
 
-from mendd_tui.draw.lines import BUSY, MUTED, said
+from mendd_tui.draw.lines import BLANK, BUSY, MUTED, Line, said
 from mendd_tui.link import Json
 from mendd_tui.widgets.pane import Pane
 
@@ -40,6 +39,7 @@ class Table(Pane):
         self._cursor = 0
         self._held: Hashable = None  # None until a person chooses: the cursor stays on top
         self._columns: list[Column] = []
+        self._joined: dict[int, Content] = {}
 
     def columns(self) -> list[Column]:
         """Those that fit in `room`."""
@@ -93,7 +93,7 @@ class Table(Pane):
         self._cursor = max(min(self._cursor + rows, len(self.rows) - 1), 0)
         self.hold()
         self._scroll_to_cursor()
-        self.refresh()
+        self.repaint()
         self.post_message(self.Moved())
 
     def on_click(self, event: events.Click) -> None:
@@ -108,34 +108,36 @@ class Table(Pane):
         columns = self.columns()
         left = self.room - sum(column.width + 1 for column in columns)
         self._columns = [c._replace(width=c.width or max(left, 1)) for c in columns]
-        self.refresh()
+        self._joined.clear()
+        self.repaint()
 
     def fit(self, field: str, title: str, most: int) -> int:
         """The width that the longest value of a field needs."""
         longest = max((len(str(row[field])) for row in self._all), default=0)
         return max(min(longest, most), len(title))
 
-    def render_line(self, y: int) -> Strip:
+    def row(self, y: int) -> Line:
         if not self.rows:
-            return self.placeholder(y)
+            return self.placeholder(y)._replace(gutter=Content(" "))
         if y == 0:
-            return self.draw(self._join(" ", [said(c.title, MUTED) for c in self._columns]))
+            return Line(self._join([said(c.title, MUTED) for c in self._columns]), Content(" "))
         if (index := y - 1 + self.scroll_offset.y) >= len(self.rows):
-            return self.draw(Content())
-        cells = [column.cell(self.rows[index]) for column in self._columns]
+            return BLANK
+        if index not in self._joined:
+            self._joined[index] = self._join([c.cell(self.rows[index]) for c in self._columns])
         if index != self._cursor:
-            return self.draw(self._join(" ", cells))
+            return Line(self._joined[index], Content(" "))
         background = "on $primary 24%" if self.has_focus else "on $foreground 7%"
-        return self.draw(self._join("▌", cells), background)
+        return Line(self._joined[index], Content.styled("▌", BUSY), background)
 
-    def _join(self, mark: str, cells: Sequence[Content | str]) -> Content:
+    def _join(self, cells: Sequence[Content | str]) -> Content:
         fitted = []
         for column, cell in zip(self._columns, cells, strict=True):
             text = said(cell) if isinstance(cell, str) else cell
             if column.right:
                 text = text.pad_left(max(column.width - text.cell_length, 0))
             fitted.append(text.truncate(column.width, ellipsis=True, pad=True))
-        return Content.assemble((mark, BUSY), Content(" ").join(fitted))
+        return Content(" ").join(fitted)
 
     def _scroll_to_cursor(self) -> None:
         row_and_header = Region(0, self._cursor, 1, 2)

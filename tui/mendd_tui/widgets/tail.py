@@ -109,4 +109,4 @@ class Tail(TextPane):
         self.virtual_size = Size(0 if self._wrap else _WIDEST, len(self._rows))
         self.scroll_to(y=self.max_scroll_y, animate=False, immediate=True, force=True)
         self._adjusting = False
-        self.refresh()
+        self.repaint()

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from textual import events
 from textual.content import Content
-from textual.strip import Strip
 
 from mendd_tui.draw.lines import BLANK, Line
 from mendd_tui.widgets.pane import Open, Pane
@@ -15,21 +14,17 @@ class TextPane(Pane):
         super().__init__(id=id, label=label, empty=empty)
         self._rows: list[Line] = []
 
-    def render_line(self, y: int) -> Strip:
+    def row(self, y: int) -> Line:
         if not self._rows:
             return self.placeholder(y)
-        row = self._row_at(y)
-        return self.draw(row.gutter + row.text, row.background)
+        y += self.scroll_offset.y
+        return self._rows[y] if y < len(self._rows) else BLANK
 
     def on_click(self, event: events.Click) -> None:
         if (at := event.get_content_offset(self)) is None:
             return
-        if incident := self._row_at(at.y).incident:
+        if incident := self.row(at.y).incident:
             self.post_message(Open(incident))
-
-    def _row_at(self, y: int) -> Line:
-        y += self.scroll_offset.y
-        return self._rows[y] if y < len(self._rows) else BLANK
 
 
 def wrapped(line: Line, width: int) -> Iterator[Line]:

@@ -1,0 +1,43 @@
+"""Reading the screen as a person would."""
+
+import asyncio
+import contextlib
+import time
+
+from mendd_tui.app import Mendd
+from mendd_tui.link import Link
+from support.project import PATIENCE
+
+
+def strips(app):
+    return app.screen._compositor.render_strips()
+
+
+def screen(app):
+    return "\n".join(strip.text for strip in strips(app))
+
+
+async def until(app, condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out, with this on screen:\n{screen(app)}"
+        await asyncio.sleep(0.02)
+
+
+async def see(app, *texts):
+    await until(app, lambda: all(map(screen(app).__contains__, texts)))
+
+
+async def press(pilot, *keys, then=()):
+    """Press keys, and wait for some text."""
+    await pilot.press(*keys)
+    await see(pilot.app, *([then] if isinstance(then, str) else then))
+
+
+@contextlib.asynccontextmanager
+async def opened(source, size=(80, 24)):
+    """The interface, on a project's real daemon or on canned answers."""
+    app = Mendd(Link(source.home.socket)) if hasattr(source, "home") else source.app()
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await see(app, " up")
+        yield app, pilot

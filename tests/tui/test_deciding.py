@@ -1,0 +1,71 @@
+"""A decision is about what the person saw, and nothing else."""
+
+from tui.driving import opened, press, screen, see, until
+
+
+def approval(incident, **more):
+    return ("approve", {"id": incident["id"], "by": "operator", **more})
+
+
+def propose_again(canned, service):
+    attempts = canned.incident(service)["attempts"]
+    diff = attempts[0]["diff"].replace("collections.abc", "typing")
+    attempts[:] = [attempts[0] | {"outcome": "stale"}, attempts[0] | {"number": 2, "diff": diff}]
+    canned.push("drafted again", service=service)
+
+
+async def test_a_diff_too_long_for_the_screen_must_be_paged_to_its_end(canned):
+    incident = canned.incident("scheduler")
+    added = "".join(f"+step_{number}()\n" for number in range(30))
+    incident["attempts"][0]["diff"] = f"--- a/a.py\n+++ b/a.py\n@@ -0,0 +1,30 @@\n{added}"
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        await press(pilot, "a", then=("step_0()", "step_19()", "esc back"))
+        assert "step_29()" not in screen(app)
+        await press(pilot, "a", then="step_29()")
+        assert canned.sent == []
+        await press(pilot, "a", then="Done.")
+    assert canned.sent == [approval(incident, attempt=1)]
+
+
+async def test_a_diff_that_has_just_replaced_another_is_not_approved_by_the_same_press(
+    canned, monkeypatch
+):
+    monkeypatch.setattr("mendd_tui.screens.deciding._READING", 600)
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        propose_again(canned, "scheduler")
+        await see(app, "from typing")
+        await press(pilot, "a", then="Read it first")
+        assert canned.sent == []
+        monkeypatch.setattr("mendd_tui.screens.deciding._READING", 0)
+        await press(pilot, "a", then="Done.")
+    assert canned.sent == [approval(canned.incident("scheduler"), attempt=2)]
+
+
+async def test_nothing_is_decided_from_another_pane_or_about_a_fix_that_changed(canned):
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        await press(pilot, "1", "a", "2", "x", then="Reject the fix")
+        propose_again(canned, "scheduler")
+        await until(app, lambda: len(app.mirror.incidents[2]["attempts"]) == 2)
+        await press(pilot, "enter", then="changed meanwhile")
+    assert canned.sent == []
+
+
+async def test_asking_the_model_confirming_and_dismissing(canned):
+    ledger, nightly = canned.incident("ledger"), canned.incident("nightly")
+    ledger["actions"] = ["edit", "ask-model", "dismiss"]
+    nightly |= {"proven": False, "actions": ["confirm", "undo"]}
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        await press(pilot, "G", then=("unproven", "c confirm"))
+        await press(pilot, "c", "k", then="m ask model")
+        await pilot.press("m", "enter", "m", *"int", "enter", "D", "enter")
+        await until(app, lambda: len(canned.sent) == 4)
+    assert canned.sent == [
+        ("confirm", {"id": nightly["id"], "by": "operator"}),
+        approval(ledger, hint=" "),  # never empty, which could approve a proposal unseen
+        approval(ledger, hint="int"),
+        ("dismiss", {"id": ledger["id"], "by": "operator", "why": ""}),
+    ]
