@@ -125,7 +125,7 @@ def retract_command(id: str, why: str) -> None:
     say(f"Retracted {id}." if is_new else f"{id} was already retracted.")
     if duplicates:
         say(
-            f"The same fix was also proven as {', '.join(duplicates)}. Retract those too, if wrong."
+            f"The same fix was also proven as {', '.join(duplicates)}. Retract those if wrong."
         )
 
 
