@@ -14,7 +14,7 @@ from mendd.home import Home
 from mendd.text import plain
 
 _COLOURS = {
-    **dict.fromkeys(("healed", "learned", "recovered", "proven"), "green"),
+    **dict.fromkeys(("healed", "learned", "recovered", "proven", "rule"), "green"),
     **dict.fromkeys(("crashed", "unhealthy", "rolled-back", "problem", "withdrawn"), "red"),
     **dict.fromkeys(("needs-human", "proposed", "parked", "refused"), "yellow"),
 }
