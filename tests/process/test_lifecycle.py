@@ -38,6 +38,8 @@ class World:
         self.orders.extend(effects)
         if effects == ("spawn",) or old.held != self.state.held:
             self.orders.append("disarm" if self.state.held or self.spec.runs_once else "arm")
+        if isinstance(event, Exited) and event.status == -15:
+            assert self.state.last.ending != "crashed", "our own stop was taken for a crash"
         if self.state.phase == "backoff":
             assert self.state.deadline - self.now <= self.spec.backoff_max + 1e-6
 
@@ -124,6 +126,17 @@ def test_stop_is_final(spec, before, after):
     world.settle()
 
     assert (world.state.phase, world.began) == ("stopped", None)
+
+
+def test_a_request_may_cross_the_keepers_own_restart_in_any_order():
+    stable = [("send", "start"), ("settle",), ("wait", 100)]
+    crossing = [("send", "stop"), ("send", "restart"), ("obey",), ("hear",), ("exit", 1)]
+    for history in itertools.product(crossing, repeat=5):
+        world = play(service(), [*stable, *history, ("settle",)])
+
+        assert world.state.alive == (world.began is not None), history
+        assert world.state.run == world.launches, history
+        assert world.state.wanted or world.state.phase == "stopped", history
 
 
 @seeded

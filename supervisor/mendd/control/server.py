@@ -19,6 +19,7 @@ from mendd.errors import BadInput, MenddError
 LONGEST_REQUEST = 1024 * 1024
 MOST_CLIENTS = 256
 _PATIENCE = 60  # seconds for which a client may leave an answer unread
+_TURNS_TO_ACCEPT = 5  # asyncio mishandles a connection that is half accepted when its server closes
 
 # Takes the request's arguments by name. It returns the result, or yields several.
 Handler = Callable[..., Any]
@@ -55,11 +56,13 @@ class ControlServer:
         )
 
     async def close(self) -> None:
-        if self._server:
-            self._server.close()
         with contextlib.suppress(OSError):
             if self._bound and os.path.samestat(self._bound, self._path.stat()):
-                self._path.unlink()
+                self._path.unlink()  # From now on, clients wait for the next daemon.
+        for _ in range(_TURNS_TO_ACCEPT):
+            await asyncio.sleep(0)
+        if self._server:
+            self._server.close()
         for client in self._clients:
             client.cancel()
         await asyncio.gather(*self._clients, return_exceptions=True)

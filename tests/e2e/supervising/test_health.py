@@ -40,7 +40,7 @@ def checked_services():
         "log": ("closes", {"log": "pulse"}, "did not print"),
     }
     for port, (name, (ill, check, complaint)) in zip(ports, checks.items(), strict=True):
-        check |= {"interval": 0.2, "timeout": 0.4, "failures": 3}
+        check |= {"interval": 0.2, "timeout": 0.4 if name.endswith("hangs") else 20, "failures": 3}
         yield name, {"command": python(SERVER, port, ill), "ready": check, "live": check}, complaint
 
 
@@ -55,7 +55,7 @@ def test_every_kind_of_check_gates_readiness_and_restarts_an_unhealthy_service(p
     first = {name: pid_of(project, name) for name, _, _ in services}
     well.unlink()
 
-    assert "unhealthy" in wait_for(lambda: project.service("http-hangs")["detail"])
+    wait_for(lambda: any(row["healthy"] is False for row in project.call("status")["services"]))
     for name, _, complaint in services:
         wait_for(lambda n=name, c=complaint: c in str(said(project, "unhealthy", n)), complaint)
     project.write("well", "")

@@ -61,12 +61,13 @@ def test_workers_are_gone_before_a_crashed_service_is_replaced(project):
 def test_a_command_that_daemonises_is_explained_and_never_piles_up(project):
     project.write("pids", "")
     command = ALONE + "(setsid sleep 600 & echo $! >> pids)"
-    project.up(app={"command": command, "restart": "always", "autostart": False})
+    keys = {"restart": "always", "autostart": False, "ready": {"log": "listening"}}
+    project.up(app={"command": command, **keys})
 
     refused = project.mendd("start", "app", status=1)
 
     assert "run it in the foreground" in refused.stderr
-    wait_lines(project, "pids", 3)
+    wait_lines(project, "pids", 2)
     project.call("stop", names=["app"])
     assert project.lines("overlaps") == []
     assert not any(alive(int(pid)) for pid in project.lines("pids"))

@@ -19,7 +19,6 @@ from mendd.process.users import User, other_user
 Launch = dict[str, Any]
 
 _AFTER_CRASH = 2  # seconds that a dead process's children get to follow it
-_LINGER = 0.1  # seconds in which a helper, such as `tee`, may finish unasked
 _UNKILLABLE = 10  # seconds after SIGKILL at which descendants are given up on
 
 
@@ -45,6 +44,11 @@ class Run:
             self._group_gone = self.status is not None
             return False
         return True
+
+    @property
+    def may_linger(self) -> bool:
+        """A filter such as `tee` gets a moment to finish unasked; less if a restart is waiting."""
+        return not self.stopping and time.monotonic() - self.ended < (0.1 if self.status else 0.5)
 
     @property
     def restarts_itself(self) -> bool:
@@ -145,7 +149,7 @@ class Slots:
             run.signal_group(signal.SIGKILL)
             strays.signal_trees(orphans, signal.SIGKILL)
             return time.monotonic() - run.killed_at < _UNKILLABLE
-        if not run.strays and (run.stopping or time.monotonic() - run.ended >= _LINGER):
+        if not run.strays and not run.may_linger:
             run.strays = len(orphans) or 1
             if not run.timer:
                 run.signal_group(run.launch["stop_signal"])
