@@ -1,4 +1,4 @@
-"""Crashing, flooding and healthy services, with reloads, clients and kills of the daemon. Linux only.
+"""Crashing, flooding and healthy services, with reloads, clients and kills of the daemon.
 
     python benchmarks/soak.py [--minutes 20] [--seed 1]
 

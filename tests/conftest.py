@@ -1,4 +1,7 @@
 import contextlib
+import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -17,3 +20,12 @@ def make_project(tmp_path):
 @pytest.fixture
 def project(make_project):
     return make_project("project")
+
+
+@pytest.fixture
+def public_project():
+    """In a folder that another user can reach, which pytest's own is not."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        with contextlib.closing(Project(Path(folder) / "project")) as project:
+            yield project

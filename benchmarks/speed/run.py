@@ -21,8 +21,8 @@ from pathlib import Path
 import psutil
 from contenders import EVERYONE, Mendd
 
-from mendd.process import linux
 from mendd.process.keeper.strays import signal_trees
+from mendd.system import linux
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support.healing import broken_service, teach_rename

@@ -1,6 +1,7 @@
 """Text from outside: reading it as people save it, and showing it without obeying it."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 
@@ -40,11 +41,15 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """The contents of a file that a person named, or an error that they can act on."""
+def read_bytes(path: Path, limit: int, *, wait: bool = True) -> bytes:
+    """The contents of a file that a person named, or an error that they can act on.
+
+    Without `wait`, a pipe that no one writes to reads as empty.
+    """
     try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
+        extra = 0 if wait else os.O_NONBLOCK
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | extra)) as file:
+            data = file.read(limit + 1) or b""
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}. Check the path and its permissions.") from error
     if len(data) > limit:
@@ -59,7 +64,10 @@ def encoding_of(data: bytes) -> str:
 
 def read_text(path: Path, limit: int) -> str:
     """A text file, with or without a byte-order mark, with its line ends made `\\n`."""
-    data = read_bytes(path, limit)
+    return as_text(read_bytes(path, limit), path)
+
+
+def as_text(data: bytes, path: Path) -> str:
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:

@@ -21,7 +21,7 @@ _DISPENSABLE = ("PID", "LAST EXIT", "CPU", "MEM", "UPTIME")  # dropped, in order
 @json_option
 def status_command(names: tuple[str, ...], as_json: bool) -> None:
     """Show each service's state, uptime, restarts, CPU and memory."""
-    status = ask("status")
+    status = ask("status", fresh=not as_json)
     if names:
         chosen = ask("log-files", names=names)
         status["services"] = [row for row in status["services"] if row["name"] in chosen]

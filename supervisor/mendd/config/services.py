@@ -40,7 +40,9 @@ class ServiceReader:
         self._defaults = entries(defaults, SERVICE.keys, problems)
         self._environ = dict(environ)
         self._problems = problems
-        self._env_files: dict[str, dict[str, str]] = {}  # many services may share one
+        self._env_files: dict[
+            tuple[str, str | None], dict[str, str]
+        ] = {}  # many services may share one
         self._variable_count = self._env_size = 0
 
     def read(self, name: str, table: Written) -> Service:
@@ -56,7 +58,7 @@ class ServiceReader:
         if "command" not in given and has_only_known_keys(table, SERVICE):
             self._problems.add(table.place.at("command"), missing(SERVICE.keys["command"]))
 
-        env = self._read_env(given.pop("env_file", None), own)
+        env = self._read_env(given.pop("env_file", None), own, self._user(given))
         given.pop("env", None)
         values = read_values(SERVICE, given, ChainMap(env, self._environ), self._problems)
         cwd = absolute(values["cwd"], given["cwd"].place) if "cwd" in values else None
@@ -69,9 +71,20 @@ class ServiceReader:
         self._reconcile(values, given)
         return Service(name=name, env=env, **{"command": "", **values})
 
-    def _read_env(self, files: Written | None, own: dict[str, Written]) -> dict[str, str]:
+    def _user(self, given: dict[str, Written]) -> str | None:
+        """Needed before its env files are read. Any fault in it is reported later."""
+        if "user" not in given:
+            return None
+        user: str | None = read_value(
+            SERVICE.keys["user"], given["user"], self._environ, Problems()
+        )
+        return user
+
+    def _read_env(
+        self, files: Written | None, own: dict[str, Written], user: str | None
+    ) -> dict[str, str]:
         """As in a shell, each value sees the variables that were set before it."""
-        env = self._read_env_files(files) if files else {}
+        env = self._read_env_files(files, user) if files else {}
         variables = ChainMap(env, self._environ)
         for table in (layer["env"] for layer in (self._defaults, own) if "env" in layer):
             for name, written in entries(table, None, self._problems).items():
@@ -90,16 +103,16 @@ class ServiceReader:
             self._problems.add(place, f"the services' environments pass {limit} in all. Trim them.")
             self._problems.raise_any()
 
-    def _read_env_files(self, files: Written) -> dict[str, str]:
+    def _read_env_files(self, files: Written, user: str | None) -> dict[str, str]:
         env: dict[str, str] = {}
         for name in (
             read_value(SERVICE.keys["env_file"], files, self._environ, self._problems) or ()
         ):
             path = absolute(name, files.place)
             with self._problems.at(files.place):
-                if path not in self._env_files:
-                    self._env_files[path] = read_env_file(Path(path), self._problems)
-                env |= self._env_files[path]
+                if (path, user) not in self._env_files:
+                    self._env_files[path, user] = read_env_file(Path(path), user, self._problems)
+                env |= self._env_files[path, user]
         self._count(env, files.place)
         return env
 

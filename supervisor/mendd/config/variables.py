@@ -9,7 +9,7 @@ from mendd.config.document import refuse_odd_text
 from mendd.config.model import REPLICA
 from mendd.config.problems import Invalid, Problems
 from mendd.config.values import MAX_TEXT, WORD
-from mendd.text import read_text
+from mendd.text import as_text, read_bytes
 
 MAX_ENV_FILE_SIZE = 1024 * 1024
 MAX_NESTING = 8
@@ -70,11 +70,24 @@ def check_name(name: str) -> None:
         raise Invalid('a variable\'s name cannot be empty, or hold "=" or NUL. Rename it.')
 
 
-def read_env_file(path: Path, problems: Problems) -> dict[str, str]:
+def _read_for(name: str | None, path: Path) -> bytes:
+    """Root must not hand a service a file that its user has linked to, but could not read."""
+    from mendd.system.users import acting_as, can_redirect, other_user
+
+    try:
+        user = other_user(name)
+    except OSError:  # That service will not start, and says why.
+        user = None
+    guarded = user is not None and can_redirect(user, str(path))
+    with acting_as(user if guarded else None):
+        return read_bytes(path, MAX_ENV_FILE_SIZE, wait=not guarded)
+
+
+def read_env_file(path: Path, user: str | None, problems: Problems) -> dict[str, str]:
     """Values are taken as they are: a password may well hold `${`."""
     from dotenv.parser import parse_stream
 
-    text = read_text(path, MAX_ENV_FILE_SIZE)
+    text = as_text(_read_for(user, path), path)
     refuse_odd_text(text, path)
     variables = {}
     for binding in parse_stream(io.StringIO(text)):

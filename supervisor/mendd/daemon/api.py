@@ -72,8 +72,8 @@ class Queries:
     def __init__(self, daemon: "Daemon") -> None:
         self._daemon, self._desk = daemon, daemon.desk
 
-    async def status(self) -> dict[str, Any]:
-        return await status(self._daemon)
+    async def status(self, fresh: bool = False) -> dict[str, Any]:
+        return await status(self._daemon, fresh=fresh)
 
     def log_files(self, names: list[str]) -> dict[str, str]:
         units = self._daemon.supervisor.select(names)

@@ -29,12 +29,12 @@ STATES: dict[Phase, str] = {
 }
 
 
-async def status(daemon: "Daemon") -> dict[str, Any]:
+async def status(daemon: "Daemon", *, fresh: bool = False) -> dict[str, Any]:
     from mendd.process.usage import Tree
 
     units = daemon.supervisor.units
     trees = {name: Tree(u.state.pid, u.state.began) for name, u in units.items() if u.state.pid}
-    usage = await asyncio.to_thread(_meter().measure, trees)
+    usage = await asyncio.to_thread(_meter().measure, trees, fresh=fresh)
     due, tally = daemon.supervisor.triggers.due, {}
     with contextlib.suppress(StoreError):
         tally = daemon.desk.journal.tally()

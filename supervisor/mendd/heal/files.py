@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from mendd.errors import MenddError
 from mendd.memory.incident import digest
-from mendd.process import linux
-from mendd.process.users import User, acting_as, other_user
+from mendd.system import linux
+from mendd.system.users import User, acting_as, other_user
 
 MAX_SIZE = 2 * 1024 * 1024
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from mendd.process import linux
+from mendd.system import linux
 
 _FRESH = 0.5  # seconds for which a measurement is reused
 _STALE = 120  # seconds after which an average says little about now
@@ -32,8 +32,11 @@ class Meter:
         self._processes: dict[int, psutil.Process] = {}
         self._last: dict[Tree, tuple[float, float, Usage | None]] = {}  # when, CPU time, result
 
-    def measure(self, trees: Mapping[str, Tree]) -> dict[str, Usage]:
-        """Blocks, so call it in a thread. Trees that are not named are forgotten."""
+    def measure(self, trees: Mapping[str, Tree], *, fresh: bool = False) -> dict[str, Usage]:
+        """Blocks, so call it in a thread. Trees that are not named are forgotten.
+
+        With `fresh`, it takes a moment to measure CPU now, rather than give a long average.
+        """
         with self._lock:
             known, self._processes = self._processes, {}
             members = _members([tree.pid for tree in trees.values()])
@@ -41,7 +44,8 @@ class Meter:
                 with contextlib.suppress(psutil.Error):
                     self._processes[pid] = known.get(pid) or psutil.Process(pid)
             since = {tree: self._last.get(tree, (tree.began,))[0] for tree in trees.values()}
-            if stale := [tree for tree in since if time.monotonic() - since[tree] > _STALE]:
+            stale = [tree for tree in since if time.monotonic() - since[tree] > _STALE]
+            if stale and fresh:
                 for tree in stale:
                     self._last[tree] = *self._sample(tree, members[tree.pid])[:2], None
                 time.sleep(_GLANCE)

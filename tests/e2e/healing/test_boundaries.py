@@ -1,16 +1,13 @@
 """What mendd will not edit, and what service output cannot make it do."""
 
 import os
-import pwd
-import shutil
-import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from support.healing import GAUGE, STAYS_UP, broken_service, source, teach_rename
-from support.project import Project, wait_for
+from support.healing import GAUGE, STAYS_UP, broken_service, source, teach_rename, until_file
+from support.project import wait_for
+from support.supervising import nobody
 
 VICTIM = "import gauge\ngauge.poll('x')\n"
 
@@ -66,8 +63,8 @@ def test_hostile_output_stays_text_and_secrets_stay_hidden(project):
         r"""
         import os, sys
         sys.stdout.buffer.write(os.urandom(300_000) + b"x" * 3_000_000 + b"\n")
-        raise ValueError("[/etc/x] [@click=app.quit]a[/] \x1b]0;t\x07\x1b[2J '); DROP TABLE feed;-- "
-                         + os.environ["DB_PASSWORD"])
+        raise ValueError("[/etc/x] [@click=app.quit]a[/] \x1b]0;t\x07\x1b[2J "
+                         "'); DROP TABLE feed;-- " + os.environ["DB_PASSWORD"])
         """,
     )
     project.up(app={"command": "python main.py", "env": {"DB_PASSWORD": "tr0ub4dor-x9"}})
@@ -79,23 +76,13 @@ def test_hostile_output_stays_text_and_secrets_stay_hidden(project):
         assert "tr0ub4dor-x9" not in shown
 
 
-@pytest.fixture
-def public_project():
-    """Under a folder that another user can reach, which pytest's own is not."""
-    if os.geteuid() != 0 or not Path("/usr/bin/python3").exists():
-        pytest.skip("needs root, and a Python that any user can run")
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o755)
-    with closing(Project(folder / "project")) as project:
-        yield project
-    shutil.rmtree(folder)
-
-
 def give_to_nobody(*paths):
-    nobody = pwd.getpwnam("nobody")
+    user = nobody()
+    if not Path("/usr/bin/python3").exists():
+        pytest.skip("needs a Python that any user can run")
     for path in paths:
-        os.chown(path, nobody.pw_uid, nobody.pw_gid, follow_symlinks=False)
-    return nobody.pw_uid
+        os.chown(path, user.pw_uid, user.pw_gid)
+    return user.pw_uid
 
 
 def test_root_mends_and_tests_as_the_services_user(public_project):
@@ -124,7 +111,7 @@ def test_root_touches_no_file_that_the_services_user_could_not(public_project, m
 
 def test_a_crash_of_code_that_has_since_been_replaced_leads_to_no_draft(project):
     teach_rename(project)
-    waits = "import os, time, gauge\nprint('up')\nwhile not os.path.exists('go'):\n    time.sleep(0.01)\n"
+    waits = "import os, time, gauge\nprint('up')\n" + until_file("go")
     app = broken_service(project, restart="never")
     project.write("app/main.py", waits + "gauge.poll('x')\n")
     project.up(app=app)

@@ -1,24 +1,17 @@
-import contextlib
 import os
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from support.project import Project, wait_for
+from support.project import wait_for
 from support.supervising import IDLE, needs_root, nobody, pid_of, until_file, wait_log
 
 pytestmark = needs_root
 
 
 @pytest.fixture
-def project():
-    """In a folder that another user can reach, which pytest's own is not."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        os.chmod(folder, 0o755)
-        with contextlib.closing(Project(Path(folder))) as project:
-            yield project
+def project(public_project):
+    return public_project
 
 
 def test_a_service_has_its_users_ids_groups_and_home(project):
@@ -97,3 +90,16 @@ def test_replacing_the_state_folder_does_not_redirect_a_log(project):
 
     wait_log(project, "app", "100")
     assert precious.read_text() == "root's own\n"
+
+
+def test_a_services_user_cannot_have_root_read_it_a_secret_as_its_env_file(project):
+    user = nobody()
+    project.write("secret.env", "TOKEN=only-for-root\n").chmod(0o600)
+    (theirs := project.root / "theirs").mkdir()
+    os.chown(theirs, user.pw_uid, user.pw_gid)
+    (theirs / ".env").symlink_to("../secret.env")
+    app = {"command": IDLE, "user": user.pw_name}
+    project.configure(app=app | {"env_file": "theirs/.env"})
+    assert "Permission denied" in project.mendd("check", status=2).stderr
+    project.configure(app=app | {"env_file": "secret.env"})  # Root's own choice is honoured.
+    project.mendd("check")

@@ -47,7 +47,7 @@ def _entries(text: str, path: Path, conversion: Conversion) -> dict[str, tuple[s
 
 
 def _base_port(env_file: Path, conversion: Conversion) -> int | None:
-    env = read_env_file(env_file, conversion.problems)
+    env = read_env_file(env_file, None, conversion.problems)
     for name in (name for name, value in env.items() if "${" in value):
         conversion.warn(f"{env_file}: {name}", "its ${...} is passed on as it is, not expanded.")
     with conversion.at(f"{env_file}: PORT"):

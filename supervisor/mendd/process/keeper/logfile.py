@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 
-from mendd.process.users import User, acting_as
+from mendd.system.users import User, acting_as
 
 
 class LogFile:

@@ -8,7 +8,7 @@ from typing import Any
 from mendd.process.keeper.logfile import LogFile
 from mendd.process.keeper.loop import Loop, Timer
 from mendd.process.keeper.stream import Stream, is_stream, open_stream
-from mendd.process.users import User, acting_as, can_redirect
+from mendd.system.users import User, acting_as, can_redirect
 
 TAIL = 128 * 1024  # what is kept in memory for reading a crash
 _CHUNK = 64 * 1024

@@ -6,8 +6,8 @@ import resource
 import subprocess
 from typing import Any
 
-from mendd.process import linux
-from mendd.process.users import User
+from mendd.system import linux
+from mendd.system.users import User
 
 _INHERITED = dict(os.environ)
 

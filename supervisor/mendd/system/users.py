@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mendd.process import linux
+from mendd.system import linux
 
 _MOST_LINKS = 40  # as the kernel
 

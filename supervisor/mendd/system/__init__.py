@@ -1,0 +1,1 @@
+"""What the operating system offers beyond `os`. Standard library only, as the keeper uses it."""
