@@ -109,6 +109,10 @@ async def test_it_says_when_the_daemon_is_gone_and_resumes_the_feed_when_it_is_b
         await until(app, lambda: list(app.mirror.feed) == project.feed())
         await until(app, lambda: "Reconnecting" not in screen(app))
 
+        app.open_story(99)  # as a click on an old feed entry may
+        await see(app, "no incident 99")
+        assert not app.mirror.trouble
+
 
 async def test_hostile_output_and_source_are_plain_text(project):
     with_a_proposal(

@@ -1,5 +1,7 @@
 """A decision is about what the person saw, and nothing else."""
 
+from textual.events import Key
+
 from tui.driving import opened, press, screen, see, until
 
 
@@ -50,6 +52,23 @@ async def test_nothing_is_decided_from_another_pane_or_about_a_fix_that_changed(
         propose_again(canned, "scheduler")
         await until(app, lambda: len(app.mirror.incidents[2]["attempts"]) == 2)
         await press(pilot, "enter", then="changed meanwhile")
+    assert canned.sent == []
+
+
+async def test_a_diff_hidden_by_a_full_screen_pane_is_shown_before_it_is_approved(canned):
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        await press(pilot, "f", then="TIMES")
+        await press(pilot, "a", then="+ from collections.abc import Mapping")
+    assert canned.sent == []
+
+
+async def test_a_filter_typed_in_one_burst_arrives_whole_and_decides_nothing(canned):
+    async with opened(canned) as (app, _):
+        await see(app, "a approve")
+        for key, character in (("slash", "/"), *zip("mail", "mail", strict=True)):
+            app.post_message(Key(key, character))
+        await see(app, "/mail", "#3 mailer")
     assert canned.sent == []
 
 

@@ -86,6 +86,13 @@ async def test_the_cursor_keeps_to_its_service_and_the_mouse_works(canned):
         await see(app, "Needs you")
 
 
+async def test_paging_through_a_palette_with_no_matches_is_harmless(canned):
+    async with opened(canned) as (app, pilot):
+        await see(app, "a approve")
+        await pilot.press(":", "%", "%", "pagedown", "pageup", "escape")
+        await see(app, "Needs you")
+
+
 def test_a_changed_line_that_looks_like_a_header_is_still_shown_as_a_change():
     patch = "--- a/q.sql\n+++ b/q.sql\n@@ -7 +7 @@\n--- note\n+++ b/other\n"
     changes = [line for line in code.diff(patch, decisive=True) if line.decisive]

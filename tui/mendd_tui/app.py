@@ -16,7 +16,7 @@ from mendd.errors import MenddError
 from mendd_tui import themes
 from mendd_tui.link import Link
 from mendd_tui.mirror import Mirror
-from mendd_tui.palette import Commands
+from mendd_tui.palette import Commands, Palette
 from mendd_tui.screens.help import HelpScreen
 from mendd_tui.screens.history import HistoryScreen
 from mendd_tui.screens.overview import Overview
@@ -47,7 +47,8 @@ class Mendd(App[None]):
     ESCAPE_TO_MINIMIZE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(at[0], f"go('{at}')", show=False, id=at) for at in (Overview.place, *_PLACES)),
-        Binding("slash", "screen.filter", "filter", id="filter"),
+        # With priority, the focus has moved before the next key is delivered, however soon.
+        Binding("slash", "screen.filter", "filter", id="filter", priority=True),
         Binding("f", "screen.zoom", show=False, id="zoom"),
         Binding("escape", "screen.back", "back", id="back"),
         Binding("colon", "command_palette", show=False, id="commands"),
@@ -96,6 +97,10 @@ class Mendd(App[None]):
             self.pop_screen()
         else:
             self.push_screen(HelpScreen())
+
+    def action_command_palette(self) -> None:
+        if isinstance(self.screen, View):
+            self.push_screen(Palette(id="--command-palette"))
 
     def action_toggle_dark(self) -> None:
         self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name

@@ -30,6 +30,7 @@ class Mirror:
         self.status: Json | None = None
         self.samples: dict[str, deque[Sample]] = {}
         self.incidents: dict[int, Json] = {}  # summaries, or stories once they have been wanted
+        self.refusals: dict[int, str] = {}  # why an incident has no story
         self.feed: deque[Json] = deque(maxlen=MOST_ENTRIES)
         self.entries_seen = 0
         self.memory_version = 0  # goes up when the precedents or the report may have changed
@@ -53,7 +54,7 @@ class Mirror:
     def story(self, id: int) -> Json | None:
         """What is known of an incident now. The rest is fetched, and announced when it is here."""
         known = self.incidents.get(id)
-        if not known or "actions" not in known:
+        if "actions" not in (known or ()) and id not in self.refusals:
             self._stale.add(id)
             self._incidents_due.set()
         return known
@@ -154,10 +155,16 @@ class Mirror:
         latest = await self._link.ask("incidents", limit=MOST_INCIDENTS)
         still_open = await self._link.ask("incidents", states=OPEN)
         self.incidents = {each["id"]: each for each in (*latest, *still_open)}
+        self.refusals.clear()
 
     async def _read_stories(self, ids: set[int]) -> None:
         for id in sorted(ids):
-            self.incidents[id] = await self._link.ask("incident", id=id)
+            try:
+                self.incidents[id] = await self._link.ask("incident", id=id)
+            except NoDaemon:
+                raise
+            except MenddError as error:  # The feed can outlive an incident that it names.
+                self.refusals[id] = str(error)
         ended = [id for id, each in self.incidents.items() if each["state"] not in OPEN]
         for id in set(sorted(ended)[:-MOST_INCIDENTS]) - ids:
             del self.incidents[id]

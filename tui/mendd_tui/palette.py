@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.markup import escape
 
 from mendd.control.display import one_line
@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 Command = tuple[str, Callable[[], object]]
 
 _MOST_HITS = 40
+
+
+class Palette(CommandPalette):
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """Textual raises KeyError on paging through a list that it has not drawn yet."""
+        return parameters not in (("page_up",), ("page_down",))
 
 
 class Commands(Provider):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-_BLOCKS = "▁▂▃▄▅▆▇█"
+_BLOCKS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
 
 
 def sparkline(values: Sequence[float | None], width: int, *, least_top: float = 0) -> str:

@@ -15,10 +15,7 @@ class Prompt(ModalScreen[str | None]):
     """Answers with what was typed, which may be nothing, or with None for no."""
 
     AUTO_FOCUS = "Input, #yes"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,n", "answer(False)"),
-        Binding("y", "answer(True)"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer(False)")]
 
     def __init__(self, question: str, consequence: str, asks_for: str = "") -> None:
         super().__init__()

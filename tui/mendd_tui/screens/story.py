@@ -14,6 +14,7 @@ class StoryScreen(Deciding):
         yield self.page
 
     def fill(self) -> None:
+        self.page.empty = self.mendd.mirror.refusals.get(self._incident_id, "Loading…")
         self.present(self._incident_id, whole=True)
         if self._at_the_change and self.page.size:
             self._at_the_change = False

@@ -59,7 +59,7 @@ class View(Screen[None]):
         if action == "filter":
             return bool(pane and pane.filterable)
         if action == "back":
-            return bool(self.maximized or (pane and pane.wanted) or len(self.app.screen_stack) > 1)
+            return bool(self.maximized or (pane and pane.wanted) or self is not self.mendd.overview)
         return True
 
     def action_filter(self) -> None:

@@ -28,6 +28,7 @@ class Filter(Input):
             self._pane.set_filter(self.value)
 
     async def action_submit(self) -> None:
+        self.on_input_changed()
         self.screen.set_focus(self._pane)
 
     def action_cancel(self) -> None:

@@ -23,7 +23,7 @@ class Page(TextPane):
         if subject != self._subject:
             self._painted = False
             self.scroll_to(y=0, animate=False, immediate=True)
-        elif lines == self._lines:
+        elif lines and lines == self._lines:
             return
         self._subject, self._lines = subject, lines
         self._lay_out()
@@ -35,7 +35,10 @@ class Page(TextPane):
         if self.size:
             self._rows = [row for line in self._lines for row in wrapped(line, self.room)]
             self.virtual_size = Size(0, len(self._rows))
-        self.refresh()
+        if self._painted:
+            self.repaint()
+        else:
+            self.refresh()
 
     def render_line(self, y: int) -> Strip:
         self._painted = True
@@ -44,7 +47,8 @@ class Page(TextPane):
     def shows_the_change(self) -> bool:
         """Whether the diff to decide on is on screen: all of it, or the end of a long one."""
         change, top, height = self._change(), self.scroll_offset.y, self.size.height
-        if not (change and self._painted and self.display):
+        covered = self.screen.maximized not in (None, self)
+        if covered or not (change and self._painted and self.display):
             return False
         return top <= change[-1] < top + height and (top <= change[0] or len(change) > height)
 
