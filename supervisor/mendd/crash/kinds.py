@@ -5,11 +5,18 @@ that were indexed under the old spelling.
 """
 
 import builtins
+import posixpath
 import re
 
 from msgspec import Struct
 
-from mendd.crash.masks import first_line, message_template, source_template, template
+from mendd.crash.masks import (
+    first_line,
+    message_template,
+    source_template,
+    template,
+    without_literals,
+)
 from mendd.crash.model import Crash
 from mendd.crash.removed import removed_module
 
@@ -85,6 +92,25 @@ _REWORDINGS = [
         (r"(?:list|tuple|string|range object|deque|array) (index out of range)", r"\1"),
     )
 ]
+# Where in some text the fault is, and hints. A message has these or not, by its input or release.
+_TAIL = re.compile(
+    r"(?: at position _)?(?: \((?:line _(?:, column _)?|detected at line _|_, line _)\))?$"
+    r"|(?: on line _|[.;] (?:Perhaps|Maybe|perhaps|maybe) you .*)$"
+)
+_OPERANDS = _patterns(
+    r"unsupported operand type\(s\) for (?P<op>[-+*/%]++)=?: '(?P<a>\w++)' and '(?P<b>\w++)'",
+    r'can only concatenate (?P<a>\w++) \(not "(?P<b>\w++)"\)',
+    r"'(?P<op>[<>])=?' not supported between instances of '(?P<a>\w++)' and '(?P<b>\w++)'",
+)
+_RESERVED = re.compile(
+    r"(?:\.|\b(?:def|class|import|from|as) )(async|await)\b"
+    r"|\b(async(?![ \t]++(?:def|for|with)\b)|await(?=[ \t]*+(?:[=,.:)\]]|$)))\b"
+)
+_OLD_SYNTAX = {
+    "`<>` for `!=`": re.compile(r"<>"),
+    "backticks for `repr`": re.compile(r"`"),
+    "a `raise` with a comma": re.compile(r"\braise[ \t]++[\w.]++[ \t]*+,"),
+}
 _RENAMED_TYPES = {"PatternError": "error"}  # re.error, until 3.13
 _SAYS_NOTHING = re.compile(
     r"[\W_]*$|(?i:invalid syntax$|syntax error|(?:invalid or )?unexpected (?:token|identifier))"
@@ -98,7 +124,8 @@ def kinds_of(crash: Crash) -> tuple[Kind, ...]:
     if crash.cause != "code":
         return ()
     message = first_line(crash.message)
-    kinds = _well_known(crash, message) or _missing(crash, message) or _by_message(crash, message)
+    kinds = _well_known(crash, message) or _missing(crash, message)
+    kinds = kinds or _by_message(crash, message) + _mixed(crash, message) + _misspelt(crash)
     return tuple(Kind(f"{crash.runtime}:{kind.key}", kind.words) for kind in kinds)
 
 
@@ -151,11 +178,39 @@ def _by_owner_or_name(what: str, owner: str, name: str) -> list[Kind]:
     return kinds
 
 
+def _mixed(crash: Crash, message: str) -> list[Kind]:
+    """Python words text and a number in one operation by which of them comes first."""
+    found = _match(_OPERANDS, message) if crash.type == "TypeError" else None
+    if not found or {found["a"], found["b"]} not in ({"str", "int"}, {"str", "float"}):
+        return []
+    operator = found.get("op", "+").replace(">", "<")
+    return [
+        Kind(f"text-and-number:{operator}", f"text and a number on the two sides of `{operator}`")
+    ]
+
+
+def _misspelt(crash: Crash) -> list[Kind]:
+    """What "invalid syntax" is about, where the line itself shows it."""
+    frame = crash.culprit
+    if crash.runtime != "python" or crash.type != "SyntaxError" or not frame or not frame.source:
+        return []
+    if word := reserved_name(frame.source):
+        return [Kind(f"reserved:{word}", f"the reserved word `{word}` used as a name")]
+    code = without_literals(frame.source)
+    return [Kind(f"syntax:{what}", what) for what, sign in _OLD_SYNTAX.items() if sign.search(code)]
+
+
+def reserved_name(line: str) -> str:
+    """`async` or `await`, which were once free, if a line of Python uses one as a name."""
+    found = _RESERVED.search(without_literals(line))
+    return found[1] or found[2] if found else ""
+
+
 def _by_message(crash: Crash, message: str) -> list[Kind]:
     name = _RENAMED_TYPES.get(crash.type or "", crash.type or "")
     matches = ((pattern.fullmatch(message), wording) for pattern, wording in _REWORDINGS)
     reworded = next((found.expand(wording) for found, wording in matches if found), None)
-    said = template(reworded) if reworded else message_template(crash)
+    said = _TAIL.sub("", template(reworded) if reworded else message_template(crash))
     if name == "SyntaxError" and not reworded:  # which mark is missing is the whole of the fault
         said = said if re.search(r"['\"]\w", message) else re.sub(r"\d+", "_", message)
     shown = ": ".join(filter(None, [name, said]))
@@ -167,5 +222,6 @@ def _by_message(crash: Crash, message: str) -> list[Kind]:
     frame = crash.culprit
     if frame is None:
         return []
-    place = source_template(frame.source) or f"{frame.file}:{frame.function or frame.line}"
+    name_of_file = posixpath.basename(frame.file)  # a taught log may give it another folder
+    place = source_template(frame.source) or f"{name_of_file}:{frame.function or frame.line}"
     return [Kind(f"error-at:{name}:{said}:{place}", f"`{shown}` from the same line of code")]

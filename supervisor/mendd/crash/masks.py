@@ -59,10 +59,14 @@ def message_template(crash: Crash) -> str:
     return template(crash.message)
 
 
+def without_literals(source: str) -> str:
+    """A line of code with `_` for each literal, and without its comment."""
+    return _LITERAL.sub(lambda found: "" if found[0][0].isspace() else "_", source[:_LONGEST])
+
+
 def source_template(source: str) -> str:
     """A line of code without its literals, its comment or its spacing."""
-    masked = _LITERAL.sub(lambda found: "" if found[0][0].isspace() else "_", source[:_LONGEST])
-    return "".join(masked.split())
+    return "".join(without_literals(source).split())
 
 
 def fingerprint(crash: Crash) -> str:

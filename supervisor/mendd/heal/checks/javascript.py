@@ -78,6 +78,7 @@ _GLOBALS = re.compile(
 _ENDINGS = {"return", "break", "continue", "null", "undefined", "true", "false", "]"}
 _OPERATORS = {"typeof", "instanceof", "in", "===", "!==", "..."}  # each can stand in for a call
 _DECLARING = {"const", "let", "var", "function", "class", "import", "as"}
+_MISSING_PRINTER = re.compile(r"([\w$]+)\.(print|puts|log|debug|error) is not a function")
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 
 
@@ -92,7 +93,7 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
     for weigh, reason, pattern in _RULES:
         for found in _count(pattern, new) - _count(pattern, old):
             yield weigh(f"{reason} `{one_line(found, 40)}`")
-    yield from _removals(old, new, crash)
+    yield from _removals(_with_console(old, new, crash), new, crash)
     for name in sorted(_never_called(new) - _never_called(old)):
         yield refuse(f"it removes work: nothing calls `{name}`")
     for name in sorted(_undeclared(new) - _undeclared(old)):
@@ -166,6 +167,18 @@ def _swallowers(words: list[str]) -> int:
         else:
             count += "throw" not in body or bool(body & {"if", "return", "continue", "break"})
     return count
+
+
+def _with_console(old: list[str], new: list[str], crash: Crash) -> list[str]:
+    """The old code with `console` for a missing function that printed: there, logging is work."""
+    found = _MISSING_PRINTER.match(crash.message)
+    if not found:
+        return old
+    owner, text = re.escape(found[1]), " ".join(old)
+    text = re.sub(rf"(?<!\S){owner} \. {found[2]} \(", "console . log (", text)
+    if found[1] not in new:
+        text = re.sub(rf"(?:const|let|var) {owner} = require \( \S+ \)(?: ;)?", "", text)
+    return text.split()
 
 
 def _removals(old: list[str], new: list[str], crash: Crash) -> Iterator[Objection]:

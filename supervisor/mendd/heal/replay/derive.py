@@ -12,6 +12,7 @@ from mendd.heal.replay.flow import definitions, origins
 from mendd.heal.replay.guards import InlineGuard, StatementGuard
 from mendd.heal.replay.headers import Receiver, Undecorate, overfed
 from mendd.heal.replay.imports import import_behind
+from mendd.heal.replay.leftovers import leftover
 from mendd.heal.replay.literals import Literal
 from mendd.heal.replay.moves import Move, references
 from mendd.heal.replay.operands import Operand, operands
@@ -19,10 +20,9 @@ from mendd.heal.replay.pattern import Pattern
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.scoping import Declare, ImportModule, Qualify
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.surround import is_chatter, surround
+from mendd.heal.replay.surround import follow_ups, surround
 from mendd.heal.replay.syntax import (
     Function,
-    brief,
     form,
     is_text,
     label,
@@ -39,30 +39,11 @@ def derive(precedent: Precedent) -> list[Pattern]:
     change = Comparison(Source(precedent.before), Source(precedent.after))
     for fault in faults(precedent.crash, partial(_locate, precedent, change.before)):
         if patterns := _from_fault(change, fault):
-            caveat = _loose_end(change, fault)
+            arounds = (p.around for p in patterns if isinstance(p, Reshape | StatementGuard))
+            carried = [each for around in arounds if around for each in around.added]
+            caveat = leftover(change, fault, carried)
             return [replace(pattern, caveat=caveat) for pattern in patterns]
     return []
-
-
-def _loose_end(change: Comparison, fault: Fault) -> str:
-    """A fix that also changed how the result is used is more than replay carries over."""
-    before = change.before
-    statement = before.statement(fault.suspects[0])
-    changed = not change.same(statement, change.pairs.get(statement))
-    if not changed or not isinstance(statement, ast.Assign):
-        return ""
-    results = before.variables(statement.targets[0]) - {"self"}
-    for old, new in change.pairs.items():
-        if before.scope(old) is not before.scope(statement) or old.lineno <= statement.lineno:
-            continue
-        for was, _ in change.leaves(old, new):
-            parent = before.parent(was)
-            used = parent if isinstance(parent, ast.BinOp | ast.Compare | ast.Subscript) else was
-            same_fault = any(change.repeats(was, suspect) for suspect in fault.suspects)
-            wording = is_text(was) and not isinstance(parent, ast.Subscript | ast.Compare)
-            if not (same_fault or wording or is_chatter(old)) and results & before.variables(used):
-                return f"the precedent also changed how the result is used, in `{brief(old)}`"
-    return ""
 
 
 def _locate(precedent: Precedent, before: Source, frame: Frame) -> tuple[Source, int] | None:
@@ -118,7 +99,8 @@ def _from_use(change: Comparison, fault: Fault, use: ast.AST) -> Pattern | None:
         new = next((value for value in definitions(after, new) if after.reference(value)), None)
     if new is None:
         return None
-    if before.meanings(old) and after.reference(new):
+    alone = not follow_ups(change, after.statement(new))
+    if before.meanings(old) and after.reference(new) and alone:
         return Move(fault, before.meanings(old)[0], after.reference(new), import_behind(after, new))
     if isinstance(new, ast.Attribute) and last_name(new.value) in ("self", "cls"):
         return Qualify(fault) if new.attr == last_name(old) else None

@@ -56,7 +56,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
     reasons: list[tuple[bool, int, str]] = []
     for fault in faults(site.crash, locate):
         try:
-            if fault.depth == patterns[0].fault.depth:
+            if fault.is_level_with(patterns[0].fault):
                 return _draft(site, precedent, patterns, fault)
         except Unfit as unfit:
             reasons.append((fault.type != patterns[0].fault.type, len(reasons), str(unfit)))

@@ -38,6 +38,7 @@ class Fault(Struct, frozen=True, kw_only=True):
     source: Source
     suspects: tuple[ast.AST, ...]  # what may have failed; one, where the log underlines it
     depth: int = 0  # how many of the service's frames lie below this one
+    callee: str = ""  # the function of the next frame down, whoever's it is
     caller: "Fault | None" = None
 
     def said(self, pattern: str) -> str:
@@ -68,6 +69,11 @@ class Fault(Struct, frozen=True, kw_only=True):
         names = found.groups() if found else ()
         return tuple("number" if name in ("int", "float") else name for name in names)
 
+    def is_level_with(self, other: "Fault") -> bool:
+        """Whether both see the crash from as far up. One's library may be the other's own code."""
+        same_callee = self.callee == other.callee and self.callee.isidentifier()
+        return self.depth == other.depth or (same_callee and self.callee[:2] != "__")
+
     def missing(self, node: ast.AST) -> str:
         """The dotted name that does not exist, if that is what is wrong with `node`."""
         if imported := self.source.imports.get(node):
@@ -88,15 +94,16 @@ def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
         own = [at for at, frame in enumerate(raised.frames) if frame.own][-FRAME_LIMIT:]
         fault = None
         for depth, at in zip(range(len(own) - 1, -1, -1), own, strict=True):
-            place = locate(raised.frames[at])
-            fault = place and Fault(
-                type=raised.type or "",
-                message=raised.message[:MESSAGE_LIMIT],
-                source=place[0],
-                suspects=tuple(_suspects(raised, at, depth, *place)),
-                depth=depth,
-                caller=fault,
-            )
+            if place := locate(raised.frames[at]):
+                fault = Fault(
+                    type=raised.type or "",
+                    message=raised.message[:MESSAGE_LIMIT],
+                    source=place[0],
+                    suspects=tuple(_suspects(raised, at, depth, *place)),
+                    depth=depth,
+                    callee="".join(frame.function for frame in raised.frames[at + 1 : at + 2]),
+                    caller=fault if fault and fault.depth == depth + 1 else None,
+                )
         while fault:
             yield fault
             fault = fault.caller

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from mendd.heal.replay import exits
 from mendd.heal.replay.compare import Comparison
 from mendd.heal.replay.fault import Fault, may_fail
-from mendd.heal.replay.flow import is_repeatable, kind
+from mendd.heal.replay.flow import kind
 from mendd.heal.replay.kinship import check_callee, check_owner, check_use, same_callee
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern
@@ -82,11 +82,11 @@ class InlineGuard(Guard):
             extent = _chain(source, extent)
         if value is None and not _is_test(source, extent):
             raise Unfit("the precedent's check suits a condition, and this is a value")
-        _check_inline(source, extent, subjects)
+        _check_inline(extent)
 
         def write(patch: Patch) -> None:
             subjects.bound[self.change.before.key(self.old)] = extent
-            patch.replace(extent, subjects.writer(patch, extent).write(new), new)
+            patch.replace(extent, subjects.writer(patch, node).write(new), new)
 
         match = Match(source, node, write)
         if value is None:
@@ -165,10 +165,11 @@ class StatementGuard(Guard):
             return None
         if exits.result_of(self.change.before, self.anchor) != exits.DIRECT:
             return None
-        _check_inline(source, node, subjects)
+        _check_inline(node)
 
         def write(patch: Patch) -> None:
-            writer, text = subjects.writer(patch, node), patch.text(node)
+            writer = subjects.writer(patch, node)
+            text = patch.text(node)
             text = f"({text})" if "\n" in text else text
             if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
                 text = f"{text} if {writer.write(test.operand)} else {writer.write(value)}"
@@ -208,13 +209,6 @@ class StatementGuard(Guard):
         statement = patch.source.statement(node)
         bind_targets(self.around, subjects.bound, statement)
         writer = subjects.writer(patch, node)
-        for name, subject in subjects.needed:
-            if not is_repeatable(patch.source, subject):
-                # Checking it and then using it would run it twice.
-                variable = writer.unused(name)
-                patch.insert_before(statement, [f"{variable} = {writer.texts[subject]}"])
-                patch.replace(subject, variable)
-                writer.texts[subject] = variable
         writer.declare(self.around.added)
         self.around.write(writer, statement, last)
 
@@ -238,13 +232,11 @@ def _check_same_extent(before: Source, anchor: ast.AST, source: Source, node: as
         raise Unfit("the precedent's fallback is another kind of value than is assigned here")
 
 
-def _check_inline(source: Source, extent: ast.AST, subjects: Subjects) -> None:
+def _check_inline(extent: ast.AST) -> None:
     if not isinstance(extent, ast.expr) or isinstance(
         getattr(extent, "ctx", 0), ast.Store | ast.Del
     ):
         raise Unfit("the precedent guards a value, and this is an assignment")
-    if not all(is_repeatable(source, subject) for _, subject in subjects.needed):
-        raise Unfit("the check would run part of the failing code twice")
 
 
 def _chain(source: Source, node: ast.AST) -> ast.AST:

@@ -8,7 +8,7 @@ from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import called
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import is_head, last_name
+from mendd.heal.replay.syntax import brief, is_head, last_name
 
 _SCALARS = {"NoneType", "str", "bytes", "number", "bool"}
 _TYPE_NAME = re.compile(
@@ -138,12 +138,18 @@ def same_callee(before: Source, old: ast.Call, source: Source, call: ast.Call) -
 def check_callee(lesson: Fault, old: ast.Call, fault: Fault, call: ast.Call) -> str:
     """For a fix to the arguments of another function that fails in the same way."""
     before, source = lesson.source, fault.source
-    if same_callee(before, old, source, call):
-        return ""
     ours, theirs = before.reference(old.func), source.reference(call.func)
     if ours and theirs and ours.partition(".")[0] == theirs.partition(".")[0]:
         return ""
-    said = f"the precedent is about {last_name(old.func)}(), and this is {last_name(call.func)}()"
+    # A method is known by its name and, where the error gives that, by its class.
+    was, now = (each.said(r"^(?:[\w.<>]+\.)?(\w+\.\w+)\(\)") for each in (lesson, fault))
+    if same_callee(before, old, source, call) and (ours or was == now or not (was and now)):
+        return ""
+    same_name = last_name(old.func) == last_name(call.func)
+    if same_name and not theirs and lesson.message == fault.message:
+        return ""
+    was, now = ours or was or brief(old.func), theirs or now or brief(call.func)
+    said = f"the precedent is about {was}(), and this is {now}()".replace("builtins.", "")
     if lesson.keyword or "required" in lesson.message.partition("missing")[2]:
         if theirs or called(source, call) or isinstance(call.func, ast.Name):
             raise Unfit(said)

@@ -1,4 +1,4 @@
-"""A member that an object lacks: its other uses in the file, and renaming it."""
+"""A member that is missing or refused: the others like it in the file, and renaming it."""
 
 import ast
 from collections.abc import Hashable
@@ -9,6 +9,7 @@ from mendd.heal.replay.flow import definitions, kind
 from mendd.heal.replay.imports import root_of
 from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.pattern import MATCH_LIMIT
+from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import last_name
 
 
@@ -16,6 +17,34 @@ def rename_member(node: ast.AST, name: str, patch: Patch) -> None:
     patch.check_place(node)
     end = patch.source.end(node)
     patch.splice(end - len(last_name(node)), end, name)
+
+
+def same_defaults(source: Source, failed: ast.AnnAssign) -> list[ast.AST]:
+    """The defaults of other fields that are bound to be refused as this one was.
+
+    Any other default, such as a lock, may be shared on purpose.
+    """
+
+    def marks(node: ast.AST | None) -> Hashable:
+        if not isinstance(node, ast.ClassDef):
+            return None
+        return tuple(map(source.key, (*node.decorator_list, *node.bases))) or node
+
+    def sort(value: ast.AST | None) -> Hashable:
+        if not isinstance(value, ast.Call):
+            return type(value)
+        made_by = source.bindings(last_name(value.func), value)
+        module = source.reference(value.func).rpartition(".")[0].removeprefix("builtins")
+        return marks(next(iter(made_by), None)) or module or source.key(value.func)
+
+    fields = (node for node in source.nodes if isinstance(node, ast.AnnAssign))
+    return [
+        field.value
+        for field in fields
+        if field is not failed and field.value and sort(field.value) == sort(failed.value)
+        if marks(source.parent(field)) == marks(source.parent(failed))
+        if "ClassVar" not in source.text_of(field.annotation)
+    ]
 
 
 def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:

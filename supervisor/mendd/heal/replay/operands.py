@@ -7,11 +7,21 @@ from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.flow import definitions, kind, origins
 from mendd.heal.replay.kinship import check_callee, check_owner, check_use, is_single_use
 from mendd.heal.replay.literals import Literal
+from mendd.heal.replay.members import same_defaults
 from mendd.heal.replay.patch import Unfit
-from mendd.heal.replay.pattern import Match, Pattern
+from mendd.heal.replay.pattern import Match, Pattern, find
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import Comprehension, form, is_literal, last_name, own_nodes, parts
+from mendd.heal.replay.syntax import (
+    Comprehension,
+    brief,
+    form,
+    is_literal,
+    is_text,
+    last_name,
+    own_nodes,
+    parts,
+)
 from mendd.heal.replay.values import doubt_default
 
 
@@ -59,10 +69,20 @@ class Operand(Pattern):
         if isinstance(inner, Reshape) and inner.change.carries(inner.old, inner.new):
             if fault.sides and is_literal(value):
                 raise Unfit("the value that the precedent converts is written out here")
-            matches = self._wrap(inner, fault, value)
+            matches = self._wrap(inner, fault, self._culprit(node, value))
         else:
             matches = self._rewrite(inner, fault, value)
+        if matches and isinstance(node, ast.AnnAssign):
+            matches += find(inner, fault.source, same_defaults(fault.source, node))
         return [match.doubting(doubt) for match in matches]
+
+    def _culprit(self, node: ast.AST, value: ast.AST) -> ast.AST:
+        """`range(n)` teaches `range(1, n)`, where it is not the 1 that needs converting."""
+        if not isinstance(node, ast.Call) or not is_literal(value) or is_text(value):
+            return value
+        others = [argument for argument in node.args if not is_literal(argument)]
+        longer = len(operands(node)) > len(operands(self.anchor))
+        return others[0] if longer and len(others) == 1 else value
 
     def _check_operation(self, fault: Fault, node: ast.AST, role: str) -> str:
         if self.upstream:
@@ -76,7 +96,9 @@ class Operand(Pattern):
         # Text and a number may be meant as text or as a sum: only the other side tells.
         ours = kind(self.fault.source, parts(self.anchor)[_other_side(self.anchor, self.role)])
         theirs = kind(fault.source, parts(node)[_other_side(node, role)])
-        unclear = ours and not theirs and form(node) == ("operator", "Add")
+        values = definitions(fault.source, parts(node)[_other_side(node, role)])
+        digits = any(is_text(each) and brief(each).strip("'-.").isdigit() for each in values)
+        unclear = ours and (digits or not theirs) and form(node) == ("operator", "Add")
         return "nothing shows whether text or a sum is meant" if unclear else ""
 
     def _wrap(self, inner: Reshape, fault: Fault, value: ast.AST) -> list[Match]:

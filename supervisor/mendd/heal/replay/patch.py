@@ -76,10 +76,10 @@ class Patch:
         """Before 3.12, Python misplaces some of the expressions inside f-strings."""
         if any(isinstance(outer, ast.FormattedValue) for outer in self.source.outward(node)):
             try:
-                found = ast.unparse(parse(f"({self.source.text_of(node)})"))
+                found = ast.unparse(parse(f"_ = ({self.source.text_of(node)})"))
             except (SyntaxError, IndexError):
                 found = ""
-            if isinstance(node, ast.expr) and found != ast.unparse(node):
+            if isinstance(node, ast.expr) and found != f"_ = {ast.unparse(node)}":
                 raise Unfit("the code is inside an f-string that cannot be edited safely")
 
     def indent(self, statement: ast.AST) -> str:

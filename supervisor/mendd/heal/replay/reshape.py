@@ -18,7 +18,7 @@ from mendd.heal.replay.moves import by_analogy
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern, find
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.surround import Surround, bind_targets, check_reached
+from mendd.heal.replay.surround import Surround, bind_targets, check_reached, follow_ups
 from mendd.heal.replay.syntax import Exit, brief, is_none, label, last_name, parts, within
 from mendd.heal.replay.template import Binder, Writer, keys_in
 from mendd.heal.replay.values import doubt_default
@@ -140,6 +140,7 @@ class Reshape(Pattern):
         bound = dict(binder.bound)
         if self.around:
             check_reached(source, node)
+            self._check_follow_ups(self.around, source, node)
             bind_targets(self.around, bound, statement)
         if not self.change.carries(self.old, self.new):
             bound.pop(self.change.before.key(self.old), None)
@@ -157,6 +158,16 @@ class Reshape(Pattern):
             patch.replace(node, glue.join(lines), writer.shape(self.new))
         if self.around:
             self.around.write(writer, statement, statement)
+
+    def _check_follow_ups(self, around: Surround, source: Source, node: ast.AST) -> None:
+        ours, theirs = (
+            [type(outer) for outer in each.outward(part) if each.holds(each.statement(part), outer)]
+            for each, part in ((self.change.before, self.old), (source, node))
+        )
+        if ours != theirs and (calls := follow_ups(self.change, around.core)):
+            raise Unfit(
+                f"the fix goes on with `{brief(calls[0])}`, and no variable holds that here"
+            )
 
     def _write_header(self, writer: Writer, node: ast.AST) -> None:
         olds, news = parts(self.old), parts(self.new)

@@ -6,13 +6,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from mendd.heal.replay.compare import Comparison
-from mendd.heal.replay.flow import definitions
+from mendd.heal.replay.flow import definitions, is_repeatable
 from mendd.heal.replay.operands import operands
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import form, is_literal, is_text, last_name, within
-from mendd.heal.replay.template import Binder, Writer
+from mendd.heal.replay.surround import check_reached
+from mendd.heal.replay.syntax import brief, form, is_literal, is_text, last_name, within
+from mendd.heal.replay.template import Binder, Writer, standalone
 
+_READERS = ("sum", "min", "max", "round", "get", "keys", "values", "items")
 _ZERO_TESTS: dict[tuple[type, str], type[ast.cmpop]] = {
     (ast.LtE, "0"): ast.Eq,
     (ast.Lt, "1"): ast.Eq,
@@ -29,9 +31,28 @@ class Subjects:
     limits: dict[ast.AST, ast.AST]  # tests in the guard, fitted to the new index or divisor
 
     def writer(self, patch: Patch, at: ast.AST) -> Writer:
+        """What cannot be both checked and used without running twice is first given a name."""
+        source = patch.source
+        for name, subject in self.needed:
+            if not is_repeatable(source, subject):
+                _check_runs_first(source, subject)
+                variable = Writer(patch, self.after, {}, at).unused(name)
+                line = f"{variable} = {standalone(patch.text(subject), subject)}"
+                patch.insert_before(source.statement(at), [line])
+                patch.replace(subject, variable)
         writer = Writer(patch, self.after, self.bound, at)
         writer.stand_ins |= self.limits
         return writer
+
+
+def _check_runs_first(source: Source, subject: ast.AST) -> None:
+    """Naming the divisor of `stack.pop() / stack.pop()` would swap the two."""
+    check_reached(source, subject)
+    for part in within(source.statement(subject)):
+        earlier = isinstance(part, ast.expr) and source.end(part) <= source.start(subject)
+        if earlier and isinstance(part, ast.Await | ast.Call) and not is_repeatable(source, part):
+            if last_name(getattr(part, "func", part)) not in _READERS:
+                raise Unfit(f"the check would run `{brief(subject)}` before `{brief(part)}`")
 
 
 def bind_subjects(

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mendd.heal.replay.compare import Comparison
 from mendd.heal.replay.flow import definitions
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import Comprehension, Exit, Function, last_name, parts
+from mendd.heal.replay.syntax import Comprehension, Exit, Function, last_name, parts, within
 from mendd.heal.replay.template import Writer
 
 _CORE = "__core__"
@@ -99,10 +100,31 @@ def surround(change: Comparison, anchor: ast.AST, guarded: ast.AST | None) -> Su
     block = after.block(top)
     for each in block[block.index(top) + 1 :]:
         follows = after.variables(each) & wanted or (top is not core and isinstance(each, Exit))
+        follows = follows or each in follow_ups(change, top)
         if each not in change.inserted or not follows or is_chatter(each):
             break
         chosen.append(each)
     return None if chosen == [core] else Surround(change, core, tuple(chosen))
+
+
+def follow_ups(change: Comparison, core: ast.stmt) -> list[ast.stmt]:
+    """The new calls right after an assignment that hand its result back to the same package."""
+    after = change.after
+    if not isinstance(core, ast.Assign):
+        return []
+    result, block = after.key(core.targets[0]), after.block(core)
+
+    def follows(each: ast.stmt) -> bool:
+        is_new_call = isinstance(each, ast.Expr) and each in change.inserted
+        takes_result = any(after.key(part) == result for part in within(each))
+        return is_new_call and takes_result and bool(packages(after, each) & packages(after, core))
+
+    return [*takewhile(follows, block[block.index(core) + 1 :])]
+
+
+def packages(source: Source, node: ast.AST) -> set[str]:
+    """The imported packages that some code names."""
+    return {source.reference(part).partition(".")[0] for part in within(node)} - {"", "builtins"}
 
 
 def _subjects(source: Source, node: ast.AST) -> set[str]:

@@ -108,7 +108,7 @@ class Writer:
         self.fresh: dict[str, str] = {}
         self.stand_ins: dict[ast.AST, ast.AST | None] = {}  # nodes to write otherwise, or omit
         # Read now: the edits that follow would show through.
-        self.texts = {node: _standalone(patch.text(node), node) for node in bound.values()}
+        self.texts = {node: standalone(patch.text(node), node) for node in bound.values()}
         self._slots: list[str] = []
 
     def declare(self, nodes: Sequence[ast.AST]) -> None:
@@ -190,7 +190,7 @@ class Writer:
         return self.after.text_of(node) if is_text(node) and node.lineno == node.end_lineno else ""
 
 
-def _standalone(text: str, node: ast.AST) -> str:
+def standalone(text: str, node: ast.AST) -> str:
     """An expression's text, bracketed if it relied on the brackets around it."""
     if isinstance(node, ast.Tuple) and not text.startswith("("):
         return f"({text})"

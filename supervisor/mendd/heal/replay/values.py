@@ -27,6 +27,8 @@ def doubt_default(
     parent = source.parent(node)
     if isinstance(parent, ast.Attribute) and kind(after, value) and not hasattr(made, parent.attr):
         raise Unfit(f"the precedent's {text} has no .{parent.attr}")
+    if kind(after, value) == "number" and (use := _unfit_for_number(source, node)):
+        raise Unfit(f"the precedent's {text} cannot be {use}")
     if _subject(anchor) and _subject(anchor) == _subject(node):
         return ""
     if isinstance(anchor, ast.Attribute) and not hasattr(made, _subject(node)):
@@ -35,6 +37,17 @@ def doubt_default(
         return f"the value {text} was chosen for the precedent's data, and may not suit this"
     if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult) and _subject(node):
         return f"a missing {_subject(node)} would make the whole product {text}"
+    return ""
+
+
+def _unfit_for_number(source: Source, node: ast.AST) -> str:
+    parent = source.parent(node)
+    if isinstance(parent, ast.Subscript | ast.Call) and is_head(node, parent):
+        return "looked into or called"
+    if getattr(parent, "iter", None) is node:
+        return "looped over"
+    if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add):
+        return "added to text" if kind(source, parent) == "str" else ""
     return ""
 
 

@@ -112,15 +112,19 @@ def _swaps_operator(old: Step, new: Step) -> bool:
 def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
     """The attributes that a step no longer reads, where nothing takes their place."""
 
-    def terms(nodes: Iterable[ast.AST]) -> set[str]:
+    def terms(nodes: Iterable[ast.AST]) -> Counter[str]:
         kinds = ast.Name | ast.Attribute | ast.Compare | ast.Subscript
-        return {last_name(n) or type(n).__name__ for n in nodes if isinstance(n, kinds)}
+        return Counter(last_name(n) or type(n).__name__ for n in nodes if isinstance(n, kinds))
 
     now = terms(node for step in new for node in step.nodes)
     members = (node for node in old.nodes if isinstance(node, ast.Attribute))
     spared = _blamed(change, old)
     read = terms(n for n in members if n not in spared and not change.before.is_imported(n))
-    return set() if now - terms(old.nodes) else read - now
+    had = terms(old.nodes)
+    gone = read.keys() - now.keys()
+    # The member that is missing may give way to one that the step has elsewhere too.
+    replaced = now.keys() - had.keys() or (gone <= change.blamed and now.total() == had.total())
+    return set() if replaced else gone
 
 
 def _outcome(step: Step) -> str:
