@@ -12,7 +12,7 @@ import msgspec
 
 HERE = Path(__file__).resolve().parent
 LESSONS = HERE / "lessons"
-SETS = {"development": "cases.json", "held-out": "held-out.json"}
+SETS = {"development": "cases.json", "held-out": "held-out.json", "held-out-2": "held-out-2.json"}
 SNIPPET = "service.py"
 _RUN_LIMIT = 60  # seconds; a snippet takes about one
 

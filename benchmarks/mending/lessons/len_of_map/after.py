@@ -1,0 +1,7 @@
+def mean_latency(fields):
+    times = list(map(float, fields))
+    count = len(times)
+    return sum(times) / count
+
+
+print(mean_latency(["1.5", "2.5"]))

@@ -1,0 +1,9 @@
+import operator
+from functools import reduce
+
+
+def volume(sides):
+    return reduce(operator.mul, sides)
+
+
+print(volume([2, 3, 4]))

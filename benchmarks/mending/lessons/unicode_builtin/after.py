@@ -1,0 +1,5 @@
+def cell(value):
+    return str(value).strip()
+
+
+print(cell(12), cell(" total "))
