@@ -42,14 +42,13 @@ for tick in itertools.count():
     sys.stdout.flush()
     time.sleep(max(began + (tick + 1) / 100 - time.monotonic(), 0))
 """
-# What is done, its key, and the text that shows that it has been. All but one start from a
-# screen on which the flood is scrolling.
+# What is done, its key, and the text that shows that it has been.
 ROUND = [
     ("move down", "j", "Logs · quiet-001"),
     ("move up", "k", "Logs · flood"),
     ("focus the logs", "l", "wrap"),
     ("pause the logs", "s", "paused"),
-    ("follow the logs", "s", "request"),
+    ("", "s", "request"),  # Not counted: a paused pane shows that text too.
     ("focus the services", "1", "describe"),
     ("open a screen", "?", "Anywhere"),
     ("close a screen", "?", "Needs you"),
@@ -130,6 +129,7 @@ def keys_and_memory(home, seconds):
                 memory.append(terminal.process.memory_info().rss / 2**20)
         rate = (lines_printed(home) - printed) / (time.monotonic() - began)
         print(f"{rate:,.0f} lines a second; the TUI took {terminal.process.cpu_percent()}% CPU")
+    del times[""]
     print(f"{'key to repaint, ms':20}  presses  median  95th  worst  mean CPU")
     for name, taken in times.items():
         median, high, worst = (1000 * percentile(taken, share) for share in (0.5, 0.95, 1))
