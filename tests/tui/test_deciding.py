@@ -68,7 +68,7 @@ async def test_a_filter_typed_in_one_burst_arrives_whole_and_decides_nothing(can
         await see(app, "a approve")
         for key, character in (("slash", "/"), *zip("mail", "mail", strict=True)):
             app.post_message(Key(key, character))
-        await see(app, "/mail", "#3 mailer")
+        await see(app, "/mail", "#3 mailer", "esc clear")
     assert canned.sent == []
 
 

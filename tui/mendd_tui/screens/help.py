@@ -41,7 +41,7 @@ class HelpScreen(View):
     def fill(self) -> None:
         lines: list[Line] = []
         for (title, note), keys in _HELP.items():
-            lines += heading(title, (note, MUTED))[self.page.size.height < 24 or not lines :]
+            lines += heading(title, (note, MUTED))[self.app.size.height < 28 or not lines :]
             for key, words in keys.items():
                 lines.append(Line(Content(words), Content.styled(f"  {key:11}", f"bold {BUSY}")))
         self.page.show("keys", lines)

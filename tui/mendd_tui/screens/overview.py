@@ -53,7 +53,7 @@ class Overview(Deciding):
         self.inbox.show(incidents)
         self.inbox.set_label(Content(f"2 Needs you ({waiting})" if waiting else "2 Needs you"))
         self.inbox.set_class(bool(waiting), "waiting")
-        if waiting and not self._touched and self.focused is not self.inbox:
+        if waiting and not self._touched and self.focused is self.services:
             self.set_focus(self.inbox)
         self._arrange(max(len(mirror.services), len(incidents)))
         self.feed.catch_up()
@@ -88,6 +88,10 @@ class Overview(Deciding):
         if action == "decide" and self.focused not in (self.inbox, self.page):
             return False
         return super().check_action(action, parameters)
+
+    def action_filter(self) -> None:
+        self._touched = True  # Its key has priority, and so never reaches `on_event`.
+        super().action_filter()
 
     def action_decide(self, action: str) -> None:
         self.inbox.hold()

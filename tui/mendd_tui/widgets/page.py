@@ -8,6 +8,8 @@ from textual.strip import Strip
 from mendd_tui.draw.lines import Line
 from mendd_tui.widgets.text_pane import TextPane, wrapped
 
+_MARGINS = 4  # columns of border, padding and scroll bar
+
 
 class Page(TextPane):
     filterable = False
@@ -32,9 +34,10 @@ class Page(TextPane):
         self._lay_out()
 
     def _lay_out(self) -> None:
-        if self.size:
-            self._rows = [row for line in self._lines for row in wrapped(line, self.room)]
-            self.virtual_size = Size(0, len(self._rows))
+        # Before it has a size, the terminal's stands in, so that the first frame is not blank.
+        room = self.room if self.size else self.app.size.width - _MARGINS
+        self._rows = [row for line in self._lines for row in wrapped(line, room)]
+        self.virtual_size = Size(0, len(self._rows))
         if self._painted:
             self.repaint()
         else:
