@@ -172,3 +172,36 @@ def test_a_removed_module_that_a_library_imports_is_the_environments_fault():
     )
     crash = read_crash(log, root=Path("/srv/app"))
     assert (crash.cause, kinds_of(crash)) == ("environment", ())
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            "re.error: nothing to repeat at position 3",
+            "re.error: nothing to repeat at position 90 (line 7, column 33)",
+        ),
+        ("re.error: bad escape \\d at position 0", "re.error: bad escape \\d"),
+        (
+            'TypeError: can only concatenate str (not "int") to str',
+            "TypeError: unsupported operand type(s) for +=: 'float' and 'str'",
+        ),
+    ],
+)
+def test_a_place_or_an_order_in_the_message_makes_no_other_kind(first, second):
+    assert shared(kinds(first), kinds(second))
+
+
+def test_a_reserved_word_as_a_name_is_one_kind_on_any_line():
+    def on(line):
+        return kinds("SyntaxError: invalid syntax", line)
+
+    assert shared(on("def send(to, async=False):"), on("if self.async:"))
+    for other in ("async def f(:", "x = await f(,)", "say('async=1'", "job.await()"):
+        assert not shared(on("def send(to, async=False):"), on(other))
+
+
+def test_a_shell_syntax_error_matches_itself_under_another_root():
+    log = b"/srv/app/lib/rotate.sh: line 5: syntax error near unexpected token `done'\n"
+    here, there = (read_crash(log, root=Path(root)) for root in ("/srv/app", "/srv/app/lib"))
+    assert shared(kinds_of(here), kinds_of(there))

@@ -194,13 +194,13 @@ def _misspelt(crash: Crash) -> list[Kind]:
     frame = crash.culprit
     if crash.runtime != "python" or crash.type != "SyntaxError" or not frame or not frame.source:
         return []
-    if word := reserved_name(frame.source):
+    if word := _reserved_name(frame.source):
         return [Kind(f"reserved:{word}", f"the reserved word `{word}` used as a name")]
     code = without_literals(frame.source)
     return [Kind(f"syntax:{what}", what) for what, sign in _OLD_SYNTAX.items() if sign.search(code)]
 
 
-def reserved_name(line: str) -> str:
+def _reserved_name(line: str) -> str:
     """`async` or `await`, which were once free, if a line of Python uses one as a name."""
     found = _RESERVED.search(without_literals(line))
     return found[1] or found[2] if found else ""

@@ -93,3 +93,14 @@ def test_without_node_the_reason_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     finding = judge("replaceAll", "replaceEvery")
     assert finding.verdict == "refuse" and "no node" in finding.reason
+
+
+@needs_node
+@pytest.mark.parametrize("head", ["const util = require('util');\n", ""])
+@pytest.mark.parametrize(("missing", "verdict"), [("print", "pass"), ("save", "refuse")])
+def test_console_log_stands_in_only_for_a_function_that_printed(head, missing, verdict):
+    before = f"const util = require('util');\nutil.{missing}(process.pid);\n"
+    after = f"{head}console.log(process.pid);\n"
+    draft = Draft(drafter="model", file="app.js", before=before, after=after)
+    crash = Crash(runtime="node", message=f"util.{missing} is not a function", line=2)
+    assert check(draft, crash, has_test=False).verdict == verdict

@@ -325,3 +325,27 @@ def test_other_languages_are_refused():
 
 def test_code_nested_past_any_use_is_refused():
     assert judge("x = 1", "x = " + "-" * 2500 + "1").verdict == "refuse"
+
+
+@pytest.mark.parametrize(
+    ("marked", "verdict"),
+    [
+        ("def f(self, ¤=1):\n  self.¤ = ¤\n  f(self, ¤=2)\n", "pass"),
+        ("def f(¤=1, **more):\n  return more['async'] or ¤\n", "propose"),
+        ("import torch\ntorch.cuda(¤=True)\n", "propose"),
+        ("def f(job):\n  return job.¤\n", "propose"),
+        ("from .¤ import run\n", "propose"),
+    ],
+)
+def test_a_reserved_word_is_renamed_unasked_only_where_the_file_owns_it(marked, verdict):
+    assert judge(marked.replace("¤", "async"), marked.replace("¤", "async_")).verdict == verdict
+
+
+def test_a_missing_member_may_give_way_to_one_that_the_line_already_has():
+    marked = "def f(t, new):\n  return t.iter() if new else t.«getiterator|iter»()"
+    assert judge(*versions(marked), 2, "no attribute 'getiterator'").verdict == "pass"
+
+
+def test_a_library_call_is_not_taken_for_the_files_own_function_of_that_name():
+    marked = "import yaml\ndef load(text):\n  return yaml.«load|safe_load»(text)"
+    assert judge(*versions(marked), 3, "missing 1 required argument: 'Loader'").verdict == "pass"

@@ -14,10 +14,12 @@ from mendd.heal.replay.missing import mend_missing
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern, check_count
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import check
+from mendd.heal.replay.syntax import check, parse
+from mendd.heal.replay.unparsed import respell
 from mendd.memory.precedent import Precedent
 
 SIZE_LIMIT = 1_000_000  # characters in one file
+_STALE = "the line that crashed is not in the file as it is"
 _BOM = "\ufeff"
 
 
@@ -28,13 +30,37 @@ def replay(site: Site, precedent: Precedent) -> Draft | Declined:
     if max(map(len, (precedent.before, precedent.after, *site.sources.values()))) > SIZE_LIMIT:
         return Declined(f"a file is longer than replay's limit of {SIZE_LIMIT:,} characters")
     try:
-        return _replay(site, precedent)
+        unparsed = site.crash.type == precedent.crash.type == "SyntaxError"
+        return (_respelt if unparsed else _replay)(site, precedent)
     except Unfit as unfit:
         return Declined(str(unfit))
     except (SyntaxError, ValueError) as error:
         return Declined(f"the code cannot be parsed: {error}")
     except (RecursionError, MemoryError):
         return Declined("the code is nested too deeply to be read")
+
+
+def _respelt(site: Site, precedent: Precedent) -> Draft:
+    file, frame = site.crash.file or "", site.crash.culprit
+    before = site.sources.get(file, "")
+    text = before.removeprefix(_BOM)
+    if not frame or not any(shows(frame, line) for line in text.split("\n")):
+        raise Unfit(_STALE)
+    summary, after = respell(precedent.before, precedent.after, text)
+    try:
+        check(parse(after))
+    except SyntaxError as error:
+        raise Unfit(f"line {error.lineno} would still not compile: {error.msg}") from error
+    if after == text:
+        raise Unfit(f"the code that failed is not like the precedent's, where {summary}")
+    return Draft(
+        drafter="replay",
+        file=file,
+        before=before,
+        after=_BOM * before.startswith(_BOM) + after,
+        precedents=(precedent.id,),
+        note=f"In the precedent, {summary}.",
+    )
 
 
 def _replay(site: Site, precedent: Precedent) -> Draft:
@@ -60,7 +86,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
                 return _draft(site, precedent, patterns, fault)
         except Unfit as unfit:
             reasons.append((fault.type != patterns[0].fault.type, len(reasons), str(unfit)))
-    raise Unfit(min(reasons)[2] if reasons else "the line that crashed is not in the file as it is")
+    raise Unfit(min(reasons)[2] if reasons else _STALE)
 
 
 def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Fault) -> Draft:

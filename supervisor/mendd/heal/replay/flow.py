@@ -102,6 +102,8 @@ def kind(source: Source, node: ast.AST, steps: int = 3) -> str:
     if isinstance(node, ast.Call):
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("format", "join"):
             return kind(source, node.func.value, steps)
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "encode":
+            return "" if source.reference(node.func) else "bytes"
         return _MAKERS.get(source.reference(node.func).removeprefix("builtins."), "")
     if isinstance(node, ast.BinOp):
         left, right = kind(source, node.left, steps), kind(source, node.right, 0)

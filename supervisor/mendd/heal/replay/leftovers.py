@@ -29,7 +29,7 @@ def leftover(change: Comparison, fault: Fault, carried: Collection[ast.AST]) -> 
         beside = isinstance(parent, _Computing) and before.holds(parent, whole)
         if beside and is_literal(was) and not before.holds(whole, was) and _matters(change, was):
             return f"the precedent also changed how the result is used, in `{brief(fixed)}`"
-    for old in before.block(statement) + [*change.pairs]:
+    for old in [*before.block(statement), *change.pairs]:
         if old is statement or before.scope(old) is not before.scope(statement) or is_chatter(old):
             continue
         changed = _changed_parts(change, fault, old)

@@ -32,7 +32,7 @@ def same_defaults(source: Source, failed: ast.AnnAssign) -> list[ast.AST]:
 
     def sort(value: ast.AST | None) -> Hashable:
         if not isinstance(value, ast.Call):
-            return type(value)
+            return type(value).__name__
         made_by = source.bindings(last_name(value.func), value)
         module = source.reference(value.func).rpartition(".")[0].removeprefix("builtins")
         return marks(next(iter(made_by), None)) or module or source.key(value.func)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import partial
 
+from mendd.heal.replay.flow import kind
 from mendd.heal.replay.imports import remove_aliases, spell, uses
 from mendd.heal.replay.patch import Patch
 from mendd.heal.replay.pattern import Match, Pattern
@@ -42,7 +43,14 @@ class Move(Pattern):
         bindings = source.bindings(node.id, node) if isinstance(node, ast.Name) else []
         if any(self._edits_import(source.imports[b]) for b in bindings if b in source.imports):
             return None
-        return Match(source, node, partial(self._write_use, node))
+        return Match(source, node, partial(self._write_use, node), self._doubt(source, node))
+
+    def _doubt(self, source: Source, node: ast.AST) -> str:
+        call = source.parent(node)
+        if self.new != "builtins.str" or not isinstance(call, ast.Call) or call.func is not node:
+            return ""
+        garbles = [kind(source, each) for each in call.args] == ["bytes"] and not call.keywords
+        return "`str` would turn these bytes into \"b'…'\"" if garbles else ""
 
     def _edits_import(self, imported: Import) -> bool:
         """Whether to mend the import itself, so that all who use its name go on working."""

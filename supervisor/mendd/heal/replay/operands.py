@@ -22,7 +22,7 @@ from mendd.heal.replay.syntax import (
     own_nodes,
     parts,
 )
-from mendd.heal.replay.values import doubt_default
+from mendd.heal.replay.values import doubt_default, doubt_formula
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Operand(Pattern):
             matches = self._wrap(inner, fault, self._culprit(node, value))
         else:
             matches = self._rewrite(inner, fault, value)
+        if isinstance(inner, Reshape):
+            doubt = doubt or doubt_formula(inner.new, fault, node)
         if matches and isinstance(node, ast.AnnAssign):
             matches += find(inner, fault.source, same_defaults(fault.source, node))
         return [match.doubting(doubt) for match in matches]
@@ -106,12 +108,18 @@ class Operand(Pattern):
         if isinstance(inner.new, ast.BoolOp):
             fallback = inner.new.values[-1]
             doubt = doubt_default((inner.change.after, inner.old), fallback, source, value)
+        elif "NoneType" in fault.message:
+            doubt = "converting None would hide that a value is missing"
         if fault.sides and kind(source, value) == "str" and _is_wording(value):
             raise Unfit("the text is wording, not a number")
         spent = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)
-        made = definitions(source, value) if self.upstream or spent else []
-        if len(made) == 1 and not is_literal(made[0]) and isinstance(value, ast.Name):
-            value = made[0]
+        assigned = definitions(source, value) if self.upstream or spent else []
+        made: list[tuple[Source, ast.AST]] = [(source, each) for each in assigned]
+        if spent and not made:  # a parameter: the caller may make it
+            found = origins(source, value, fault.caller)
+            made = [(s, n) for s, n in found if not isinstance(n, ast.Name | ast.Attribute)]
+        if len(made) == 1 and not is_literal(made[0][1]) and isinstance(value, ast.Name):
+            source, value = made[0]
         elif spent:
             doubt = f"this uses up {source.text_of(value)}, which other code may still need"
         match = inner.at(source, value)
@@ -119,12 +127,22 @@ class Operand(Pattern):
 
     def _rewrite(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
         found = [inner.at(*origin) for origin in origins(fault.source, value, fault.caller)]
-        matches = [match for match in found if match]
+        matches = [match for match in found if match] or self._in_wrappers(inner, fault, value)
         if len(matches) != 1:
             return matches[:1] if found[0] else []
         if not self.upstream and not found[0] and _is_shared(fault.source, value):
             return [matches[0].doubting("the value that is changed has other uses too")]
         return matches
+
+    def _in_wrappers(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
+        """The very call that the precedent mended, though its result passes through another."""
+        old = getattr(inner, "old", None)
+        if not (isinstance(old, ast.Call) and self.fault.source.reference(old.func)):
+            return []
+        made = origins(fault.source, value, fault.caller)
+        calls = ((source, node) for source, node in made if isinstance(node, ast.Call))
+        found = (inner.at(source, each) for source, call in calls for each in call.args)
+        return [match for match in found if match]
 
     def _at_literal(self, inner: Literal, fault: Fault, node: ast.AST) -> list[Match]:
         found = {

@@ -21,7 +21,7 @@ from mendd.heal.replay.source import Source
 from mendd.heal.replay.surround import Surround, bind_targets, check_reached, follow_ups
 from mendd.heal.replay.syntax import Exit, brief, is_none, label, last_name, parts, within
 from mendd.heal.replay.template import Binder, Writer, keys_in
-from mendd.heal.replay.values import doubt_default
+from mendd.heal.replay.values import doubt_default, doubt_formula
 
 
 @dataclass(frozen=True)
@@ -198,6 +198,7 @@ class Reshape(Pattern):
         if isinstance(self.old, ast.Subscript):
             check_use(self.fault, self.old, fault, root)
         if not self._is_member:
+            match = match.doubting(doubt_formula(self.new, fault, node))
             return [match, *(find(self, source) if self.certain else [])]
         doubt = check_owner(self.fault, fault, last_name(self.new) if self._renames else "")
         alike = [self.root_for(source, each) for each in same_receivers(fault, node)]
@@ -220,12 +221,21 @@ class Reshape(Pattern):
         match = self._match(source, call) or self._in_caller(fault, call)
         if match is None:
             return []
-        match = match.doubting(check_callee(self.fault, change.old, fault, call))
+        match = match.doubting(check_callee(self.fault, change.old, fault, call), self._guess())
         if match.node is not call or not (self._is_about_signature and source.reference(call.func)):
             return [match]
         calls = (node for node in source.nodes if isinstance(node, ast.Call))
         twins = (c for c in calls if source.reference(c.func) == source.reference(call.func))
         return [match, *find(replace(self, any_callee=True), source, twins)]
+
+    def _guess(self) -> str:
+        """An argument that was missing cannot be worked out from another program's data."""
+        after, olds = self.change.after, parts(self.old)
+        added = (part for role, part in parts(self.new).items() if role not in olds)
+        made = next((part for part in added if after.variables(part)), None)
+        if made is None or not self.fault.said(r"(missing \d+ required)"):
+            return ""
+        return f"the argument `{brief(made)}` was chosen for the precedent's data"
 
     def _in_caller(self, fault: Fault, call: ast.Call) -> Match | None:
         """The keyword may only pass through here, in the function's own `**kwargs`."""

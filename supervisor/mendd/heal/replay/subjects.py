@@ -50,9 +50,9 @@ def _check_runs_first(source: Source, subject: ast.AST) -> None:
     check_reached(source, subject)
     for part in within(source.statement(subject)):
         earlier = isinstance(part, ast.expr) and source.end(part) <= source.start(subject)
-        if earlier and isinstance(part, ast.Await | ast.Call) and not is_repeatable(source, part):
-            if last_name(getattr(part, "func", part)) not in _READERS:
-                raise Unfit(f"the check would run `{brief(subject)}` before `{brief(part)}`")
+        acts = isinstance(part, ast.Await | ast.Call) and not is_repeatable(source, part)
+        if earlier and acts and last_name(getattr(part, "func", part)) not in _READERS:
+            raise Unfit(f"the check would run `{brief(subject)}` before `{brief(part)}`")
 
 
 def bind_subjects(

@@ -173,10 +173,15 @@ def check_reached(source: Source, node: ast.AST) -> None:
             break
         if (
             isinstance(outer, ast.Lambda | Comprehension)
-            or (isinstance(outer, ast.IfExp) and inner is not outer.test)
+            or (isinstance(outer, ast.IfExp) and not _either_way(source, outer, node))
             or (isinstance(outer, ast.BoolOp) and inner is not outer.values[0])
         ):
             raise Unfit("the failing code is only part of its statement, and is not always run")
+
+
+def _either_way(source: Source, choice: ast.IfExp, node: ast.AST) -> bool:
+    branches = ({*map(source.key, within(each))} for each in (choice.body, choice.orelse))
+    return source.holds(choice.test, node) or all(source.key(node) in each for each in branches)
 
 
 def bind_targets(around: Surround, bound: dict[Hashable, ast.AST], statement: ast.stmt) -> None:

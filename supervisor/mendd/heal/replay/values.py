@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 
 from mendd.heal.replay.fault import Fault
@@ -9,7 +10,17 @@ from mendd.heal.replay.flow import kind
 from mendd.heal.replay.moves import is_typo
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import Function, is_head, is_none, is_text, own_nodes, parts
+from mendd.heal.replay.syntax import (
+    Function,
+    is_head,
+    is_none,
+    is_text,
+    last_name,
+    own_nodes,
+    parts,
+)
+
+_DOMAIN = re.compile(r"math domain error|expected a (?:\w+ input|number)")
 
 
 def doubt_default(
@@ -63,7 +74,7 @@ def _likely_meant(source: Source, node: ast.AST) -> str:
     if not isinstance(key, str):
         return ""
     texts = [n.value for n in source.nodes if isinstance(n, ast.Constant)]
-    others = {text for text in texts if isinstance(text, str) and text != key}
+    others = {text for text in texts if isinstance(text, str) and text.strip() != key}
     alike = sorted(text for text in others if len(text) < 80 and is_typo(key, text))
     return alike[0] if alike and texts.count(key) == 1 else ""
 
@@ -72,6 +83,22 @@ def _subject(node: ast.AST) -> str:
     if isinstance(node, ast.Subscript) and is_text(node.slice):
         return ast.unparse(node.slice)
     return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def doubt_formula(new: ast.AST, fault: Fault, node: ast.AST) -> str:
+    """Some values fail and others do not. `b / a` for `a / b` changes the answer for them all."""
+    by_value = fault.type in ("ZeroDivisionError", "IndexError") or _DOMAIN.match(fault.message)
+    if not by_value or any(_chooses(part) for part in ast.walk(new)):
+        return ""
+    index = getattr(node, "slice", None)
+    if index and isinstance(index, ast.Call) and last_name(index.func) == "len":
+        return ""  # one past the end, whatever the values
+    return "the fix also changes the result for values that did not fail"
+
+
+def _chooses(node: ast.AST) -> bool:
+    limits = isinstance(node, ast.Call) and last_name(node.func) in ("max", "min", "next")
+    return limits or isinstance(node, ast.BoolOp | ast.IfExp | ast.Slice)
 
 
 def doubt_term(value: ast.AST, source: Source, node: ast.AST) -> str:

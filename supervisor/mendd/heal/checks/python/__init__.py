@@ -24,7 +24,8 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
     try:
         before = Module(draft.before)
     except (SyntaxError, ValueError):
-        yield _mends_syntax(draft)
+        if not names.frees_reserved_word(draft.before, after):
+            yield _mends_syntax(draft)
         return
     change = Change(before, after, crash, draft.file)
     if [step.key for step in before.steps] == [step.key for step in after.steps]:

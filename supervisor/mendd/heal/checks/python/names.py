@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 import symtable
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -46,6 +47,31 @@ def objections(change: Change) -> Iterator[Objection]:
     if change.added and not change.removed and all(_is_idle(after, s) for s in change.added):
         yield propose(f"it only adds an import that nothing uses: {change.added[0]}")
     yield from _dummies(change)
+
+
+def frees_reserved_word(before: str, after: Module) -> bool:
+    """Whether the whole change is a new name for `async` or `await`, used only by its owner."""
+    old, new = (re.split(r"(\w+)", text) for text in (before.removeprefix("\ufeff"), after.text))
+    swaps = {(a, b) for a, b in zip(old, new, strict=False) if a != b}
+    if len(old) != len(new) or len(swaps) != 1:
+        return False
+    ((word, name),) = swaps
+    if word not in ("async", "await") or name in old or name in undefined(after.text):
+        return False
+    is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in after.nodes)
+
+    def reaches_out(node: ast.AST) -> bool:
+        match node:
+            case ast.Constant(value=value):  # as in `options["async"]`
+                return value in (word, name)
+            case ast.Attribute(value=owner, attr=member):
+                return member == name and last_name(owner) != "self"
+            case ast.Call(func=callee, keywords=keywords):
+                ours = is_parameter and not after.is_imported(callee)
+                return not ours and any(each.arg == name for each in keywords)
+        return isinstance(node, Import) and name in re.findall(r"\w+", ast.unparse(node))
+
+    return not any(map(reaches_out, after.nodes))
 
 
 def _is_idle(module: Module, step: Step) -> bool:

@@ -219,6 +219,12 @@ def _lost_calls(change: Change) -> Iterator[Objection]:
         return Counter(last_name(node) for node in nodes if isinstance(node, ast.Call))
 
     old, new = calls(change.removed), calls(change.added)
+    old -= Counter(  # `yaml.load` is not this file's `load`
+        last_name(node)
+        for step in change.removed
+        for node in step.nodes
+        if isinstance(node, ast.Call) and change.before.is_imported(node.func)
+    )
     for name in sorted((old - new).keys() & own - change.blamed):
         if (new - old).keys() - vars(builtins).keys():
             yield needs_test(f"it calls something else in place of `{name}`")
