@@ -84,7 +84,7 @@ async def test_asking_the_model_confirming_and_dismissing(canned):
         await until(app, lambda: len(canned.sent) == 4)
     assert canned.sent == [
         ("confirm", {"id": nightly["id"], "by": "operator"}),
-        approval(ledger, hint=" "),  # never empty, which could approve a proposal unseen
-        approval(ledger, hint="int"),
+        ("ask-model", {"id": ledger["id"], "by": "operator", "hint": ""}),
+        ("ask-model", {"id": ledger["id"], "by": "operator", "hint": "int"}),
         ("dismiss", {"id": ledger["id"], "by": "operator", "why": ""}),
     ]

@@ -63,7 +63,7 @@ def demo_command(headless: bool) -> None:
 
     It needs no configuration, key or network. On a terminal it opens the TUI.
     """
-    with _running_samples() as home:
+    with running_samples() as home:
         if headless or not (sys.stdin.isatty() and sys.stdout.isatty()):
             as_expected = _narrate(home)
         else:
@@ -81,7 +81,7 @@ def _samples() -> Path:
 
 
 @contextlib.contextmanager
-def _running_samples() -> Iterator[Home]:
+def running_samples() -> Iterator[Home]:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -61,6 +61,7 @@ def handlers(daemon: "Daemon") -> dict[str, Handler]:
         "consolidate": consolidate,
         "memory-changed": daemon.healer.memory_changed,
         "approve": decisions.approve,
+        "ask-model": decisions.ask_model,
         "reject": decisions.reject,
         "dismiss": decisions.dismiss,
         "confirm": decisions.confirm,

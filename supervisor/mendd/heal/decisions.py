@@ -1,10 +1,11 @@
 """What a person decides about an incident. Each decision is committed before it is answered."""
 
+import os
 import time
 from typing import Any
 
 from mendd.errors import MenddError
-from mendd.heal import edits, leads, outcomes, restoring
+from mendd.heal import leads, outcomes, restoring
 from mendd.heal.desk import Case
 from mendd.heal.healer import Healer
 from mendd.heal.trial import may_run
@@ -22,26 +23,21 @@ class Decisions:
     def __init__(self, healer: Healer) -> None:
         self._healer, self._desk = healer, healer.desk
 
-    async def approve(
+    def approve(
         self, id: int, by: str = _ANYONE, attempt: int | None = None, hint: str = ""
     ) -> str:
-        case = self._open_case(id)
-        if case.spec.heal == "off":
-            raise MenddError(
-                f'{case.service} has heal = "off". Change that and run `mendd reload`.'
-            )
+        case = self._mendable_case(id)
         attempts = case.journal.attempts(id)
         waiting = [a for a in attempts if a.outcome == "proposed"] or [
             a for a in attempts[-1:] if a.outcome == "inconclusive" and not hint
         ]
         if attempt is None and not waiting:
-            return self._ask_model(case, by, hint)
+            return self.ask_model(id, by, hint)
         chosen = _chosen(case, attempts, waiting, attempt)
         if hint:
             raise MenddError(f"A hint is for a new draft. First run `mendd reject {id}`.")
-        if not self._desk.journal.exposed() and (
-            edits.edited_files(case) or not leads.stands_on_disk(case, chosen)
-        ):
+        hashes = case.incident.sources | {file: old for file, (old, _) in chosen.files.items()}
+        if any(_digest_between_trials(case, file) != old for file, old in hashes.items()):
             raise MenddError(
                 f"{', '.join(chosen.files)} has changed since this fix was drafted, so it "
                 f"cannot be approved. `mendd incidents {id}` shows what happens next."
@@ -56,10 +52,13 @@ class Decisions:
             "It goes on trial now." if may_run(case.unit) else "It is tried at the next run."
         )
 
-    def _ask_model(self, case: Case, by: str, hint: str) -> str:
+    def ask_model(self, id: int, by: str = _ANYONE, hint: str = "") -> str:
+        case = self._mendable_case(id)
         incident, lead = case.incident, leads.leads(case)[-1]
         if incident.state != "needs-human":
-            raise MenddError(f"Incident {case.id} has nothing to approve: {incident.reason}.")
+            raise MenddError(
+                f"Incident {case.id} is {incident.state}, so no draft can be asked for."
+            )
         if incident.crash.cause != "code" or lead.obstacle or not lead.files:
             raise MenddError(f"No patch can be drafted: {lead.obstacle or incident.gate.reason}.")
         if not self._desk.config.model:
@@ -119,34 +118,33 @@ class Decisions:
         await outcomes.prove(case, kept, f"{by} confirmed it")
         return "Confirmed. The fix is now a precedent."
 
-    async def undo(self, id: int, by: str = _ANYONE, why: str = "") -> str:
+    def undo(self, id: int, by: str = _ANYONE, why: str = "") -> str:
         case = self._case(id)
-        _kept(case, "undo")
-        async with restoring.clean_tree(self._desk, case.incident.root):
-            kept, tree = _kept(case, "undo"), case.tree
-            theirs = kept.drafter == "person"
-            edited = [f for f, pair in kept.files.items() if tree.digest(f) not in pair]
-            if edited and not theirs:
-                raise MenddError(
-                    f"{', '.join(edited)} has been edited since the fix, and mendd never "
-                    f"overwrites an edit. Take the fix out with `mendd diff {id} | git apply -R`, "
-                    "and withdraw its lesson with `mendd precedents retract`."
-                )
-            with case.journal.store.transaction():
-                _record(case, "undo", by, attempt=kept.number, why=why)
-                kept = outcomes.withdraw(
-                    case, kept, "undone", f"{by} undid the fix" + _because(why), by
-                )
-                _stand_back(case, kept)
-            if theirs:
-                return "What was learned is withdrawn. The edit was a person's, so it stays."
-            try:
-                restoring.restore(self._desk, kept)
-            except OSError as error:
-                raise MenddError(
-                    f"The fix is withdrawn, but its file cannot be written: {error.strerror}. "
-                    "mendd keeps trying to restore it."
-                ) from error
+        kept, tree = _kept(case, "undo"), case.tree
+        theirs = kept.drafter == "person"
+        if any(_digest_between_trials(case, file) != tree.digest(file) for file in kept.files):
+            raise MenddError("Another fix is on trial in that file. Wait for it, or reject it.")
+        edited = [file for file, pair in kept.files.items() if tree.digest(file) not in pair]
+        if edited and not theirs:
+            raise MenddError(
+                f"{', '.join(edited)} has been edited since the fix, and mendd never overwrites "
+                f"an edit. Take the fix out with `mendd diff {id} | git apply -R`, and withdraw "
+                "its lesson with `mendd precedents retract`."
+            )
+        with case.journal.store.transaction():
+            _record(case, "undo", by, attempt=kept.number, why=why)
+            kept = outcomes.withdraw(case, kept, "undone", f"{by} undid the fix{_because(why)}", by)
+            _stand_back(case, kept)
+        if theirs:
+            return "What was learned is withdrawn. The edit was a person's, so it stays."
+        try:
+            restoring.restore(self._desk, kept)
+        except OSError as error:
+            self._healer.restore_leftovers()
+            raise MenddError(
+                f"The fix is withdrawn, but its file cannot be written: {error.strerror}. "
+                "mendd keeps trying to restore it."
+            ) from error
         restoring.restart_exposed(self._desk, kept)
         return f"Undone. Restored {', '.join(kept.files)}, and withdrew what was learned from it."
 
@@ -157,6 +155,12 @@ class Decisions:
         raise MenddError(
             f"Incident {id} is about {incident.service}, which is no longer configured."
         )
+
+    def _mendable_case(self, id: int) -> Case:
+        case = self._open_case(id)
+        if case.spec.heal == "off":
+            raise MenddError(f'{case.service} has heal = "off". Change that, and `mendd reload`.')
+        return case
 
     def _open_case(self, id: int) -> Case:
         case = self._case(id)
@@ -187,6 +191,16 @@ def _chosen(
             f"Attempt {number} cannot be approved: it is {named.outcome} ({named.reason})."
         )
     return named
+
+
+def _digest_between_trials(case: Case, file: str) -> str | None:
+    """What a file holds, less the patch that another incident has on trial in it."""
+    path, now = case.tree.path(file), case.tree.digest(file)
+    for other in case.journal.exposed():
+        for name, (before, after) in other.files.items():
+            if (os.path.join(other.root, name), after) == (path, now):
+                return before
+    return now
 
 
 def _drafts(case: Case, *states: Any) -> list[Attempt]:

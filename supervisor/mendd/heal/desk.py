@@ -17,7 +17,7 @@ from mendd.heal.notify import Message, Notifier
 from mendd.home import Home
 from mendd.memory.bank import Bank
 from mendd.memory.feed import Feed
-from mendd.memory.incident import OPEN, Attempt, Incident
+from mendd.memory.incident import OPEN, Attempt, Incident, digest
 from mendd.memory.journal import DAY, Journal
 from mendd.memory.precedents import Precedents
 from mendd.process.supervisor import Supervisor
@@ -42,6 +42,7 @@ class Desk:
     counsel: Counsel = field(default_factory=Counsel)
     on_learned: Callable[[], None] = lambda: None
     trials: dict[int, "Trial"] = field(default_factory=dict)  # by incident
+    crashed_in: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by unit: digests
     _taken: dict[str, asyncio.Event] = field(default_factory=dict)
 
     def secrets(self, spec: Service) -> tuple[str, ...]:
@@ -53,10 +54,13 @@ class Desk:
         near = {cwd for cwd in {u.spec.cwd for u in units} if overlap(os.path.realpath(cwd), root)}
         return [unit for unit in units if unit.spec.cwd in near]
 
+    def trials_ending(self, root: str) -> list[asyncio.Event]:
+        return [free for other, free in self._taken.items() if overlap(other, root)]
+
     @contextlib.asynccontextmanager
     async def sole_use(self, root: str) -> AsyncIterator[None]:
         """One trial at a time in any source tree."""
-        while busy := [free for other, free in self._taken.items() if overlap(other, root)]:
+        while busy := self.trials_ending(root):
             await busy[0].wait()
         self._taken[root] = asyncio.Event()
         try:
@@ -74,6 +78,10 @@ def overlap(one: str, other: str) -> bool:
 
 def tree_of(spec: Service) -> Tree:
     return Tree(os.path.realpath(spec.cwd), spec.user)
+
+
+def launch_of(spec: Service) -> str:
+    return digest(repr((spec.command, sorted(spec.env.items()))).encode())
 
 
 class Case:

@@ -85,7 +85,7 @@ class Drafts:
         if not fresh:
             return
         self._used.update(f"{lead.after}:{found.id}" for found in fresh)
-        self._why_none[lead.after] = "no drafter is configured that could use the precedent"
+        self._why_none[lead.after] = "the drafters have nothing more to offer from the precedents"
         case.update(state="healing", reason="drafting a fix")
         for drafter in case.desk.config.heal.drafters:
             if drafter == "replay":

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mendd.heal import patching
-from mendd.heal.desk import Case, Desk
-from mendd.memory.incident import OPEN, Attempt, Step, digest
+from mendd.heal.desk import Case, Desk, tree_of
+from mendd.heal.trial import is_parked
+from mendd.memory.incident import OPEN, Attempt, Incident, Step, digest
 from mendd.memory.source import parse
 from mendd.memory.store import StoreError
 from mendd.redact import redact
@@ -39,7 +40,7 @@ class EditWatch:
         self._due = None
         wanted: dict[str, set[int]] = {}
         try:
-            incidents = self._desk.journal.incidents(*OPEN)
+            incidents = self._desk.journal.incidents(*OPEN) + self._dismissed_but_parked()
         except StoreError:
             return
         for incident in incidents:
@@ -53,6 +54,14 @@ class EditWatch:
         if old:
             old.close()
         self._report(list(wanted))  # A new watch has missed whatever came before it.
+
+    def _dismissed_but_parked(self) -> list[Incident]:
+        """An edit must still wake their services."""
+        parked = {u.spec.name for u in self._desk.supervisor.units.values() if is_parked(u)}
+        closed = (
+            i for name in parked for i in self._desk.journal.incidents("closed", service=name)
+        )
+        return [incident for incident in closed if incident.resolution == "dismissed"]
 
     def close(self) -> None:
         self._incidents, self._closed = {}, True
@@ -87,6 +96,8 @@ def edited_files(case: Case) -> dict[str, str | None]:
 async def persons_attempt(case: Case) -> Attempt | None:
     """Their edit, if there is one, it is whole, and it has not been judged."""
     incident, saved = case.incident, await _saved(case)
+    if tree_of(case.spec).root != incident.root:
+        return None
     steps = tuple(
         Step(
             file=file,

@@ -7,7 +7,7 @@ instant, and simply be run again.
 from mendd.heal import edits, outcomes, restoring, write_gate
 from mendd.heal.desk import Case
 from mendd.heal.drafts import Drafts
-from mendd.heal.leads import consult_gate, leads, stands_on_disk
+from mendd.heal.leads import consult_gate, lacks_approval, leads, outdated, stands_on_disk
 from mendd.heal.trial import on_trial
 from mendd.memory.incident import Attempt
 
@@ -33,8 +33,8 @@ async def mend(case: Case) -> None:
         async with on_trial(case, attempt) as trial:  # on the way out, restores unless kept
             result = await write_gate.judge(trial)  # back up, apply, test, restart, watch
             if result.verdict == "held":
-                await outcomes.keep(trial, result)
-            else:
+                result = await outcomes.keep(trial, result)  # and learn, given evidence
+            if result.verdict != "held":
                 drafts.failed(outcomes.discard(trial, result))
     return None
 
@@ -50,18 +50,17 @@ async def _unfinished(case: Case) -> Attempt | None:
     for attempt in reversed(waiting):
         if edit and attempt.number == edit.number:
             continue
-        if not (why := _outdated(case, attempt)):
+        if (
+            attempt.drafter == "person"
+            or edits.edited_files(case)
+            or not stands_on_disk(case, attempt)
+        ):
+            why = "the file has changed since"
+        elif not (why := outdated(case, attempt)):
+            if attempt.outcome != "proposed" and lacks_approval(case, attempt):
+                return case.journal.revise(attempt, outcome="proposed", was_proposed=True)
             return attempt
         with case.journal.store.transaction():
             case.journal.revise(attempt, outcome="stale", reason=why)
             case.update(state="healing", reason=why)
     return edit
-
-
-def _outdated(case: Case, attempt: Attempt) -> str:
-    if attempt.drafter == "person" or edits.edited_files(case) or not stands_on_disk(case, attempt):
-        return "the file has changed since"
-    for step in attempt.steps:
-        if step.precedents and all(map(case.desk.precedents.tombstone, step.precedents)):
-            return "the precedent behind it has been retracted"
-    return ""

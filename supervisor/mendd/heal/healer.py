@@ -5,14 +5,14 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from mendd.heal import aftercare, edits, flow, intake, restoring, trial, witness
+from mendd.heal import aftercare, edits, flow, intake, leads, relapse, restoring, trial, witness
 from mendd.heal.desk import Case, Desk
 from mendd.heal.intake import Sighting
 from mendd.memory.incident import OPEN, Incident
 from mendd.memory.journal import DAY
 from mendd.memory.store import StoreError
 from mendd.process.keeper_client import Report
-from mendd.process.lifecycle import State
+from mendd.process.lifecycle import Exit, State
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
 
@@ -60,16 +60,24 @@ class Healer:
         if self._closed:
             return
         for incident in self.desk.journal.incidents(*OPEN):
-            if not (case := self.case(incident)):
-                self._tasks.start(("remove", incident.id), self._remove(incident.id))
-            elif incident.crash.cause == "code" and case.spec.heal != "off":
-                self.mend(case)
+            if case := self.case(incident):
+                self._review(case)
             else:
-                self._tasks.cancel(incident.id)
-            if case and (not incident.sources or case.spec.heal == "off"):
-                self._await_recovery(case)
+                self._tasks.start(("remove", incident.id), self._remove(incident.id))
         self._edits.refresh()
         self.desk.counsel.changed()
+
+    def _review(self, case: Case) -> None:
+        self._await_recovery(case)
+        under_way = case.journal.attempts(case.id, "queued", "interrupted", "trial")
+        if case.spec.heal == "off" or case.incident.crash.cause != "code":
+            self._tasks.cancel(case.id)
+            if case.spec.heal == "off":
+                _wake(case)
+        elif any(leads.outdated(case, a) or leads.lacks_approval(case, a) for a in under_way):
+            self._tasks.start(("redo", case.id), self._redo(case))
+        else:
+            self.mend(case)
 
     def memory_changed(self) -> None:
         self.desk.bank.poke()
@@ -110,6 +118,7 @@ class Healer:
             idle = unit.state.phase in ("backoff", "waiting") and unit.state.failures
             if idle and repeats >= unit.spec.give_up_after and unit.spec.heal != "off":
                 unit.send("park")
+                self._edits.refresh()
                 text = f"not restarted: the same crash ended {repeats} runs in a row"
                 self.desk.feed.add("parked", text, unit.name)
             if unit in self._failures:
@@ -124,6 +133,8 @@ class Healer:
 
     def on_exit(self, unit: Unit, report: Report) -> None:
         last = unit.state.last
+        if last and last.ending == "succeeded" and unit.spec.is_job:
+            self._on_success(unit, last)
         if last is None or last.ending in ("asked", "succeeded"):
             return
         seen = intake.sight(self.desk, unit, last, report)
@@ -147,6 +158,12 @@ class Healer:
             if case and witness.marker(attempt) == text:
                 self.desk.journal.revise(attempt, witnessed=True)
                 self._tasks.start(("prove", case.id), aftercare.prove_by_witness(case, unit))
+
+    def _on_success(self, unit: Unit, last: Exit) -> None:
+        for kept in self.desk.journal.kept_for(unit.spec.name):
+            if relapse.ended_its_trial_run(self.desk, kept, unit, last):
+                case = Case(self.desk, self.desk.journal.incident(kept.incident))
+                self._tasks.start(("prove", case.id), aftercare.prove_by_its_end(case, kept))
 
     async def _mend(self, case: Case) -> None:
         self._again.add(case.id)
@@ -186,7 +203,10 @@ class Healer:
         case = self.case(self.desk.journal.incident(id))
         if not case or case.spec.heal == "off":
             return
-        if current := self.desk.trials.get(id):
+        if not case.is_open:
+            if edits.edited_files(case):
+                _wake(case)
+        elif current := self.desk.trials.get(id):
             if current.attempt.outcome == "trial" and not current.intact():
                 self._tasks.start(("redo", id), self._redo(case))
         elif edits.edited_files(case):
@@ -204,8 +224,7 @@ class Healer:
             if news:
                 self._edits.refresh()
                 self.mend(case)
-            if case.is_open and not case.incident.sources:
-                self._await_recovery(case)
+            self._await_recovery(case)
             self.settle(case.service)
         except StoreError as error:
             self.desk.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
@@ -225,8 +244,8 @@ class Healer:
             await asyncio.sleep(_STORE_RETRY)
 
     def _await_recovery(self, case: Case) -> None:
-        if not self._closed:
-            self._tasks.start(("recovery", case.id), aftercare.close_on_recovery(case))
+        if not self._closed and ("recovery", case.id) not in self._tasks:
+            self._tasks.start(("recovery", case.id), aftercare.await_recovery(case, self.mend))
 
     async def _remove(self, id: int) -> None:
         await self.interrupt(id)
@@ -234,3 +253,8 @@ class Healer:
         self.desk.journal.update(
             id, state="closed", resolution="removed", reason=reason, ended_at=time.time()
         )
+
+
+def _wake(case: Case) -> None:
+    for unit in filter(trial.is_parked, case.units):
+        unit.send("start")

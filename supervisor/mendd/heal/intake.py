@@ -3,11 +3,10 @@
 import time
 from typing import Any, NamedTuple
 
-from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
-from mendd.heal import outcomes, patching, read_gate, scene
-from mendd.heal.desk import Case, Desk, tree_of
-from mendd.memory.incident import OPEN, Attempt, Gate, Incident
+from mendd.heal import outcomes, read_gate, relapse, scene
+from mendd.heal.desk import Case, Desk, launch_of, tree_of
+from mendd.memory.incident import OPEN, Gate, Incident
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
@@ -61,7 +60,7 @@ def file_crash(desk: Desk, seen: Sighting) -> tuple[Case, bool]:
     spec, journal = seen.unit.spec, desk.journal
     with journal.store.transaction():
         facts = _facts(desk, seen)
-        incident = _returned(desk, seen, facts) or _repeated(desk, seen, facts)
+        incident = _withdraw_wrong_fix(desk, seen, facts) or _repeated(desk, seen, facts)
         if is_new := incident is None:
             now = time.time()
             incident = journal.open(
@@ -82,7 +81,7 @@ def file_crash(desk: Desk, seen: Sighting) -> tuple[Case, bool]:
     if is_new:
         place = f" at {seen.crash.file}:{seen.crash.line}" if seen.crash.file else ""
         case.say("incident", f"incident {case.id}: {seen.crash.headline}{place}")
-    if case.is_open and not seen.mendable:
+    if case.is_open and not seen.mendable and case.incident.crash == seen.crash:
         _not_for_mending(case, seen.crash)
     return case, news and seen.mendable and case.is_open
 
@@ -93,7 +92,10 @@ def _facts(desk: Desk, seen: Sighting) -> dict[str, Any]:
     found = scene.survey(seen.crash, tree, desk.home, secrets) if seen.mendable else scene.Scene({})
     files = [*found.files, seen.crash.file] if seen.mendable and seen.crash.file else []
     began = seen.last.at - seen.last.lasted
-    if any(tree.digest(file) and tree.changed_since(file, began) for file in files):
+    now, earlier = {file: tree.digest(file) for file in files}, desk.crashed_in.get(seen.unit.name)
+    desk.crashed_in[seen.unit.name] = now
+    # Touched but the same as at the last crash, as by a `chmod` in the command, is no change.
+    if now != earlier and any(now[file] and tree.changed_since(file, began) for file in now):
         found = scene.Scene({}, _OUTDATED)
     output = redact(plain(seen.output[-2 * _OUTPUT_KEPT :].decode(errors="replace")), secrets)
     return {
@@ -102,6 +104,8 @@ def _facts(desk: Desk, seen: Sighting) -> dict[str, Any]:
         "crash": seen.crash,
         "output": output[-_OUTPUT_KEPT:],
         "lasted": seen.last.lasted,
+        "launch": launch_of(seen.unit.spec),
+        "held_since": False,
         "sources": {file: desk.journal.keep_blob(data) for file, data in found.files.items()},
         "off_limits": found.off_limits,
     }
@@ -115,8 +119,10 @@ def _repeated(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | N
         alike = desk.journal.incidents(service=service)
         fault = seen.crash.headline, seen.crash.file
         incident = next((i for i in alike[::-1] if (i.crash.headline, i.crash.file) == fault), None)
-    if incident is None or incident.state in OPEN or incident.resolution == "dismissed":
+    if incident is None or incident.state in OPEN:
         return incident
+    if incident.resolution == "dismissed":  # That holds for as long as the code is the same.
+        return incident if outdated or incident.sources == facts["sources"] else None
     if incident.resolution in ("recovered", "removed"):
         return desk.journal.update(incident.id, state="healing", resolution="", ended_at=None)
     # Mended. Either this run began before the fix, or a deployment has overwritten the fix.
@@ -137,49 +143,20 @@ def _refresh(case: Case, facts: dict[str, Any]) -> bool:
     return changed
 
 
-def _returned(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | None:
-    """If a kept fix has not stopped its crash, withdraw it."""
-    if not seen.mendable or facts["off_limits"] == _OUTDATED:
-        return None
-    for attempt in reversed(desk.journal.kept_for(seen.unit.spec.name)):
-        if attempt.root == facts["root"] and _is_back(desk, attempt, seen.crash, facts["sources"]):
-            case = Case(desk, desk.journal.incident(attempt.incident))
-            why = f"the crash came back after the fix: {seen.crash.headline}"
-            outcomes.withdraw(case, attempt, "withdrawn", why, "mendd")
+def _withdraw_wrong_fix(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | None:
+    """If this crash condemns a kept fix, its incident is opened again."""
+    for kept in reversed(desk.journal.kept_for(seen.unit.spec.name)):
+        case, why = Case(desk, desk.journal.incident(kept.incident)), ""
+        if relapse.ended_its_trial_run(desk, kept, seen.unit, seen.last):
+            why = f"the run on trial failed after its window: {seen.crash.headline}"
+        elif seen.mendable and kept.root == facts["root"]:
+            why = relapse.against(case, kept, seen.crash, facts["sources"])
+        if why:
+            outcomes.withdraw(case, kept, "withdrawn", why, "mendd")
             case.tell("rolled-back", why, f"incidents {case.id}", about="withdrawn")
-            return case.update(state="healing")
+            if kept.drafter != "person":  # A crash in a person's code is an incident as usual.
+                return case.incident
     return None
-
-
-def _is_back(desk: Desk, attempt: Attempt, crash: Crash, sources: dict[str, str]) -> bool:
-    for step in attempt.steps:
-        if step.file not in sources or not _same_fault(step.crash, crash):
-            continue
-        before, after, now = map(desk.text, (step.before, step.after, sources[step.file]))
-        if still_applied(before, after, now):
-            written = _written(before, after)
-            at_patch = crash.file == step.file and crash.culprit and crash.culprit.source in written
-            if at_patch or crash.fingerprint == step.crash.fingerprint:
-                return True
-    return False
-
-
-def still_applied(before: str, after: str, now: str) -> bool:
-    """Whether a fix is still in a file that may have been edited since."""
-    if now in (before, after):
-        return now == after
-    lines = {line.strip() for line in patching.lines_of(now)}
-    written, removed = _written(before, after), _written(after, before)
-    return written <= lines if written else not removed <= lines
-
-
-def _written(before: str, after: str) -> set[str]:
-    lines = patching.lines_of(after)
-    return {lines[n - 1].strip() for hunk in patching.hunks(before, after) for n in hunk.new} - {""}
-
-
-def _same_fault(one: Crash, other: Crash) -> bool:
-    return one.fingerprint == other.fingerprint or kinds_of(one)[:1] == kinds_of(other)[:1]
 
 
 def _not_for_mending(case: Case, crash: Crash) -> None:

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from mendd.crash.model import Crash
 from mendd.heal import patching, read_gate, scene
-from mendd.heal.desk import Case
+from mendd.heal.desk import Case, tree_of
 from mendd.heal.draft import Site
 from mendd.heal.read_gate import Verdict
 from mendd.memory.incident import Attempt, Gate, Step
 
 MOST_STEPS = 5
+_MOVED = "the service now runs from another folder than the one in which it crashed"
 
 
 class Lead(NamedTuple):
@@ -31,7 +32,11 @@ def leads(case: Case) -> list[Lead]:
     incident, tree = case.incident, case.tree
     files = {file: case.journal.blob(digest) for file, digest in incident.sources.items()}
     obstacle = incident.off_limits
-    if edited := [file for file, digest in incident.sources.items() if tree.digest(file) != digest]:
+    if tree_of(case.spec).root != incident.root:
+        obstacle = _MOVED
+    elif edited := [
+        file for file, digest in incident.sources.items() if tree.digest(file) != digest
+    ]:
         obstacle = f"{edited[0]} has been edited since the crash, so mendd leaves it alone"
     elif files and not scene.shows_its_line(incident.crash):
         obstacle = "the crash does not show its failing line, so it cannot be tied to the file"
@@ -53,6 +58,21 @@ def stands_on_disk(case: Case, attempt: Attempt) -> bool:
     tree = case.tree
     unchanged = (tree.digest(file) == before for file, (before, _) in attempt.files.items())
     return attempt.root == tree.root and all(unchanged)
+
+
+def outdated(case: Case, attempt: Attempt) -> str:
+    """Why an attempt may no longer be tried or kept, whatever its files hold; or nothing."""
+    if tree_of(case.spec).root != attempt.root:
+        return _MOVED
+    for step in attempt.steps:
+        if step.precedents and all(map(case.desk.precedents.tombstone, step.precedents)):
+            return "the precedent behind it has been retracted"
+    return ""
+
+
+def lacks_approval(case: Case, attempt: Attempt) -> bool:
+    """It was queued under heal = "auto", and a reload has changed that."""
+    return case.spec.heal != "auto" and attempt.drafter != "person" and not attempt.approved_by
 
 
 def is_next_in_chain(case: Case, attempt: Attempt, crash: Crash) -> bool:

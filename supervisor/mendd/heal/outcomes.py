@@ -1,5 +1,6 @@
 """After the write gate: keeping and learning, or letting go; and taking a kept fix back."""
 
+import ast
 import asyncio
 import contextlib
 import os
@@ -14,18 +15,23 @@ from mendd.heal.trial import Trial
 from mendd.heal.write_gate import Result
 from mendd.memory.incident import Attempt, Outcome, Step
 from mendd.memory.precedent import Precedent
+from mendd.memory.source import parse
+
+_EDITED = "the file was edited during its trial"
 
 
-async def keep(trial: Trial, result: Result) -> None:
-    case, attempt, evidence = trial.case, trial.attempt, write_gate.evidence(trial)
+async def keep(trial: Trial, result: Result) -> Result:
+    """Returns another result if the fix turns out not to be ours to keep."""
+    case, attempt = trial.case, trial.attempt
+    unfinished = case.spec.is_job and trial.unit.state.alive and trial.unit.state.run == trial.run
+    evidence = "" if unfinished else write_gate.evidence(case, attempt)
     lessons = await lessons_of(case, attempt, evidence)
     if not trial.intact():
-        discard(trial, Result("interrupted", "the file was edited during its trial"))
-        return
+        return Result("interrupted", _EDITED)
     shares = case.incident.shares if trial.by_person else None
     if trial.by_person and not (lessons or evidence or shares):
         _unrelated_edit(trial)
-        return
+        return result
     if shares:
         reason = f"the fix for incident {shares} mended it too: {result.reason}"
     else:
@@ -50,6 +56,7 @@ async def keep(trial: Trial, result: Result) -> None:
     case.say("healed", reason)
     _announce(case, kept, learned, proven=bool(evidence))
     case.tell("healed", reason, f"diff {case.id}")
+    return result
 
 
 async def prove(case: Case, attempt: Attempt, evidence: str) -> None:
@@ -70,7 +77,7 @@ def discard(trial: Trial, result: Result) -> str:
     witness.dismiss(case, attempt)
     if result.verdict == "interrupted":
         case.say("interrupted", f"no verdict: {result.reason}")
-        return ""
+        return _EDITED if attempt.exposed and not trial.intact() else ""
     if result.verdict == "stale":
         trial.revise(outcome="stale", reason=result.reason)
         return ""
@@ -80,7 +87,7 @@ def discard(trial: Trial, result: Result) -> str:
         return said
     if attempt.exposed and result.verdict == "failed" and not trial.intact():
         trial.revise(outcome="superseded", reason=result.reason)
-        return ""
+        return _EDITED
     if result.verdict == "inconclusive":
         trial.revise(outcome="inconclusive", reason=result.reason)
         case.say("inconclusive", f"no verdict: {result.reason}")
@@ -153,7 +160,14 @@ async def lessons_of(case: Case, attempt: Attempt, evidence: str) -> list[Preced
                 secrets=case.secrets,
             )
             lessons.append(lesson)
-    return lessons
+    return [lesson for lesson in lessons if _silences(lesson.after) <= _silences(lesson.before)]
+
+
+def _silences(code: str) -> int:
+    """Its `except: pass` clauses. A person may write one, but it is nothing to learn from."""
+    nodes = ast.walk(tree) if (tree := parse(code)) else ()
+    handlers = (node.body for node in nodes if isinstance(node, ast.ExceptHandler))
+    return sum(ast.unparse(body[0]) in ("pass", "...") and len(body) == 1 for body in handlers)
 
 
 def _author(attempt: Attempt, step: Step) -> str:

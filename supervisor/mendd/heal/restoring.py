@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from mendd.heal import neighbours
 from mendd.heal.desk import Desk, overlap
@@ -13,14 +13,18 @@ from mendd.memory.store import StoreError
 _RETRY = 1  # seconds
 
 
-def restore(desk: Desk, attempt: Attempt, originals: dict[str, bytes] | None = None) -> list[str]:
-    """Safe to repeat. Returns the files that a person has edited, which are left as they are."""
+def restore(desk: Desk, attempt: Attempt, replaced: Mapping[str, bytes] = {}) -> list[str]:
+    """Safe to repeat. Returns the files that a person has edited, which are left as they are.
+
+    `replaced` has the old bytes of the files that are known to have been patched. If one of those
+    is as it was, a person has put it back.
+    """
     tree, edited = Tree(attempt.root, attempt.user), []
     for file, (before, after) in attempt.files.items():
         tree.tidy(file)
         try:
-            if tree.digest(file) != before:
-                tree.replace(file, after, (originals or {}).get(file) or desk.journal.blob(before))
+            if file in replaced or tree.digest(file) != before:
+                tree.replace(file, after, replaced.get(file) or desk.journal.blob(before))
                 desk.supervisor.triggers.wrote(tree.path(file))
         except (Changed, FileNotFoundError, NotADirectoryError):
             edited.append(file)
@@ -50,7 +54,7 @@ def _record(desk: Desk, attempt: Attempt, edited: list[str]) -> None:
     if restored:
         desk.feed.add("restored", f"restored {', '.join(restored)}", service, attempt.incident)
     if edited:
-        text = f"left {', '.join(edited)} alone: a person has edited it, and the patch may be in it"
+        text = f"left {', '.join(edited)} as a person has saved it, which may be with the patch"
         desk.feed.add("edited", text, service, attempt.incident)
 
 
@@ -63,7 +67,11 @@ def restart_exposed(desk: Desk, attempt: Attempt) -> None:
         units = [unit for unit in desk.units_in(attempt.root) if unit.state.began >= record.applied]
     for unit in units:
         running = unit.state.phase in ("starting", "running")
-        if running and not unit.spec.runs_once and "closing" not in unit.holds:
+        if (
+            running
+            and not (unit.spec.runs_once or unit.spec.is_job)
+            and "closing" not in unit.holds
+        ):
             unit.send("restart")
 
 

@@ -15,7 +15,7 @@ from mendd.memory.store import StoreError
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit, holding
 
-_START_UP = 1  # seconds
+_START_UP = 0.1  # seconds that an interpreter takes to get to the service's code
 
 
 class Trial:
@@ -25,7 +25,7 @@ class Trial:
         self.spoiled = ""  # how the patch crashed another service
         self.freeze = contextlib.ExitStack()  # holds that last until the run on trial starts
         self.holds = contextlib.ExitStack()  # holds that last to the end
-        self._originals: dict[str, bytes] = {}
+        self._replaced: dict[str, bytes] = {}  # what the files held that this trial has written
 
     @property
     def by_person(self) -> bool:
@@ -87,15 +87,16 @@ class Trial:
                 unit.send("restart")
             for unit in retrying:
                 await unit.until(lambda state: not state.alive)
+        originals = {file: case.journal.blob(old) for file, (old, _) in self.attempt.files.items()}
         if not self.by_person:
-            self._originals = {f: case.journal.blob(d) for f, (d, _) in self.attempt.files.items()}
-            backups.back_up(desk.home.backups, case.service, self.attempt, self._originals)
+            backups.back_up(desk.home.backups, case.service, self.attempt, originals)
         with case.journal.store.transaction():
             run = TrialRun(keeper=desk.keeper_id, unit=self.unit.name, applied=time.monotonic())
             self.revise(outcome="trial", exposed=not self.by_person, trial=run)
             case.update(state="trial", reason="testing the fix")
         for file, (before, after) in () if self.by_person else self.attempt.files.items():
             case.tree.replace(file, before, case.journal.blob(after))
+            self._replaced[file] = originals[file]
             desk.supervisor.triggers.wrote(case.tree.path(file))
             case.say("applied", f"backed up and patched {file}")
 
@@ -115,7 +116,7 @@ class Trial:
             desk.trials.pop(self.case.id, None)
             if self.attempt.exposed:
                 try:
-                    restoring.restore(desk, self.attempt, self._originals)
+                    restoring.restore(desk, self.attempt, self._replaced)
                 except (OSError, StoreError) as error:
                     self.case.say("problem", f"could not finish restoring, and will retry: {error}")
                 restoring.restart_exposed(desk, self.attempt)
@@ -126,13 +127,19 @@ class Trial:
 
 def _is_retrying(unit: Unit) -> bool:
     young = time.monotonic() - unit.state.began < unit.spec.window
-    return unit.state.phase in ("starting", "running") and unit.state.failures > 0 and young
+    starting_up = unit.state.phase in ("starting", "running") and young
+    return starting_up and unit.state.failures > 0 and not unit.spec.is_job
+
+
+def is_parked(unit: Unit) -> bool:
+    """Whether mendd has given up restarting it."""
+    return unit.state.phase == "failed" and not unit.spec.runs_once
 
 
 def may_run(unit: Unit) -> bool:
     """A trial never repeats work that nobody asked to have repeated."""
     state, spec = unit.state, unit.spec
-    if not state.wanted:
+    if not state.wanted or "depends_on" in unit.holds or (spec.is_job and state.alive):
         return False
     if state.phase == "waiting":
         return True
@@ -149,6 +156,8 @@ async def on_trial(case: Case, attempt: Attempt) -> AsyncIterator[Trial]:
     try:
         while True:
             await _wait_for_run(trial)
+            if desk.trials_ending(attempt.root):
+                trial.freeze.close()  # A run that is due does not wait for another's trial.
             async with restoring.clean_tree(desk, attempt.root):
                 if trial.run or trial.run_since_edit() or may_run(trial.unit):
                     desk.trials[case.id] = trial
@@ -168,6 +177,8 @@ async def _wait_for_run(trial: Trial) -> None:
         return
     trial.freeze.enter_context(holding([unit], "a fix is about to be tried"))
     when = "at its next run" if unit.state.wanted else "when it is started"
+    if unit.state.wanted and "depends_on" in unit.holds:
+        when = "once what it depends on is ready"
     case.update(
         state="trial" if unit.state.wanted else "healing", reason=f"the fix is tried {when}"
     )

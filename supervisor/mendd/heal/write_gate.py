@@ -13,12 +13,15 @@ from typing import Literal, NamedTuple
 from mendd.config.model import Command
 from mendd.crash.model import Crash
 from mendd.heal import leads, scene, witness
+from mendd.heal.desk import Case, launch_of
 from mendd.heal.files import Changed
 from mendd.heal.trial import Trial, may_run
+from mendd.memory.incident import Attempt
 from mendd.process import health
 from mendd.process.launch import command_launch
 from mendd.process.lifecycle import Exit, State
 from mendd.process.narration import exit_words
+from mendd.redact import redact
 from mendd.text import one_line
 
 
@@ -35,22 +38,21 @@ async def judge(trial: Trial) -> Result:
             return failure
         if not (trial.run_since_edit() or may_run(trial.unit)):
             return Result("interrupted", "the service may no longer be run")
-        if not evidence(trial):
+        if not evidence(trial.case, trial.attempt):
             witness.engage(trial.case, trial.attempt)
         trial.start()
     return await _watch(trial)
 
 
-def evidence(trial: Trial) -> str:
+def evidence(case: Case, attempt: Attempt) -> str:
     """What shows that a patch which holds has mended the crash, rather than not met it again."""
-    incident, window = trial.case.incident, trial.case.spec.window
-    if incident.lasted < window:
+    incident, attempt = case.incident, case.journal.reread(attempt)
+    like_for_like = not incident.held_since and incident.launch == launch_of(case.spec)
+    if incident.lasted < case.spec.window and like_for_like:
         return f"it crashed after {incident.lasted:.1f} s unpatched, and held when patched"
-    if trial.attempt.failed_before:
-        return f"{trial.attempt.failed_before} failed before the fix and passed after it"
-    if trial.case.journal.reread(trial.attempt).witnessed:
-        return witness.EVIDENCE
-    return ""
+    if attempt.failed_before:
+        return f"{attempt.failed_before} failed before the fix and passed after it"
+    return witness.EVIDENCE if attempt.witnessed else ""
 
 
 async def _apply_and_test(trial: Trial) -> Result | None:
@@ -58,10 +60,9 @@ async def _apply_and_test(trial: Trial) -> Result | None:
     commands = {n: c for n, c in (("`test`", spec.test), ("`exercise`", spec.exercise)) if c}
     if not (trial.intact() if trial.by_person else leads.stands_on_disk(trial.case, trial.attempt)):
         return Result("stale", "the file has changed since the draft")
-    state = trial.unit.state
-    if state.pid and not trial.run_since_edit() and time.monotonic() - state.began > spec.window:
-        trial.case.update(lasted=time.monotonic() - state.began)  # Unpatched, it holds as well.
-    if not trial.by_person and not evidence(trial):
+    if leads.outdated(trial.case, trial.attempt) or leads.lacks_approval(trial.case, trial.attempt):
+        return Result("interrupted", "memory or the configuration has changed")
+    if not trial.by_person and not evidence(trial.case, trial.attempt):
         failed = [name for name, command in commands.items() if await _fails(trial, command)]
         trial.revise(failed_before=" and ".join(failed))
     try:
@@ -85,7 +86,8 @@ async def _fails(trial: Trial, command: Command) -> Result | None:
         return Result("failed", f"did not finish within {case.spec.test_timeout:g} s")
     if report.status == 0:
         return None
-    said = report.error or one_line(report.output.decode(errors="replace").strip().split("\n")[-1])
+    output = redact(report.output[-16_000:].decode(errors="replace"), case.secrets)
+    said = report.error or one_line(output.strip().rpartition("\n")[2])
     if report.error or report.status in (126, 127):
         return Result("inconclusive", f"could not be run: {said}")
     crash = scene.crash_in(report.output, report.status, case.spec.cwd, case.tree, case.secrets)
@@ -102,7 +104,10 @@ async def _watch(trial: Trial) -> Result:
     def over(state: State) -> bool:
         return bool(trial.spoiled or (state.last and state.last.run >= run))
 
-    state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
+    state = await unit.until(lambda s: over(s) or s.run == run or "depends_on" in unit.holds)
+    if state.run < run:
+        return Result("interrupted", "what it depends on is no longer ready")
+    state = await unit.until(lambda s: over(s) or s.phase == "running")
     if not over(state):
         left = spec.window - (0 if spec.ready else time.monotonic() - state.began)
         goals = ["succeed"] * spec.is_job + [f"stay up for {spec.window:g} s"] * (not to_its_end)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from mendd.errors import MenddError
 from mendd.heal import patching
-from mendd.heal.intake import still_applied
+from mendd.heal.relapse import still_applied
 from mendd.home import Home
 from mendd.learn.rules.check import Sheet, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source

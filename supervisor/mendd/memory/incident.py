@@ -125,6 +125,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     crash: Crash
     output: str = ""  # the end of what it printed, redacted
     lasted: float = 0  # how long the crashed run had been up
+    launch: str = ""  # a digest of the command and environment that it ran with
+    held_since: bool = False  # the same code has since succeeded, or outlived its window
     sources: dict[str, str] = {}  # digests of the editable files in the crash, as they crashed
     off_limits: str = ""  # why there are no such files
 

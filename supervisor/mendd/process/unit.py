@@ -62,6 +62,7 @@ class Unit:
             self.holds[holder] = why
         if bool(self.holds) != self.state.held or self._inbox:
             self.send("hold" if self.holds else "release")
+        self.wake_waiters()
 
     async def until(self, condition: Condition) -> State:
         """The first state that meets `condition`, however briefly it lasted."""

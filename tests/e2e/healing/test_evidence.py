@@ -2,7 +2,17 @@
 
 import pytest
 
-from support.healing import GAUGE, learned, outcomes, teach_rename, wait_outcome
+from support.healing import (
+    CRASHES_LATER,
+    GAUGE,
+    broken_service,
+    learned,
+    outcomes,
+    source,
+    teach_rename,
+    until_file,
+    wait_outcome,
+)
 from support.project import wait_for
 
 WINDOW = 0.5
@@ -90,3 +100,43 @@ def test_an_unrelated_edit_neither_closes_a_rare_crash_nor_teaches(project, cras
     assert (incident["crash"]["line"], project.precedents()) == (9, [])
     teach_rename(project)
     assert outcomes(project.wait_incident("healed"))[-1] == "kept"
+
+
+def test_a_job_that_has_since_succeeded_unpatched_proves_no_edit(project):
+    project.write("job.py", "rows = open('rows').read().split()\nprint(10 / len(rows))\n")
+    project.write("rows", "")
+    project.up(job={"command": "python job.py", "restart": "never", "rerun_safe": True})
+    project.wait_incident("needs-human")
+    project.write("rows", "a b c")
+    project.mendd("start", "job")
+    project.write(
+        "job.py", project.read("job.py").replace("10 / len(rows)", "round(10 / len(rows))")
+    )
+    wait_outcome(project, "kept")
+    assert "unpatched" not in project.incidents()[0]["evidence"]
+
+
+def test_an_unproven_fix_that_crashes_in_its_own_line_is_withdrawn(project, crash_seldom):
+    teach_rename(project)
+    crash_seldom()
+    project.write("gauge.py", "def sample():\n    pass\n")
+    project.wait_incident("healed")
+    project.mendd("restart", "app")
+    project.write("request", "")
+    wait_outcome(project, "withdrawn")
+    assert "gauge.poll" in project.read("main.py")
+    assert (len(project.incidents()), learned(project)) == (1, [])
+
+
+@pytest.mark.parametrize("ending", ["", CRASHES_LATER], ids=["succeeds", "fails"])
+def test_a_job_that_outlasts_its_window_is_judged_by_its_end(project, ending):
+    teach_rename(project)
+    job = broken_service(project, until_file("go") + ending, restart="never", rerun_safe=True)
+    assert project.up(job=job).wait_incident("healed")["proven"] is False
+    assert learned(project) == []
+    project.write("app/go", "")
+    if ending:
+        wait_outcome(project, "withdrawn")
+        assert (b"gauge.poll" in source(project), learned(project)) == (True, [])
+    else:
+        assert wait_for(lambda: learned(project))

@@ -97,8 +97,7 @@ class Deciding(View):
             if _fix(self.mendd.mirror.incidents.get(incident["id"], incident)) != _fix(incident):
                 self.mendd.say("The incident changed meanwhile. Nothing was done.", "warning")
             elif action == "ask-model":
-                # With a hint, even a blank one, the daemon never takes this for an approval.
-                self._send("approve", incident, hint=text or " ")
+                self._send(action, incident, hint=text)
             else:
                 self._send(action, incident, why=text)
 
