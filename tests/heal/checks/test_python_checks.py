@@ -349,3 +349,23 @@ def test_a_missing_member_may_give_way_to_one_that_the_line_already_has():
 def test_a_library_call_is_not_taken_for_the_files_own_function_of_that_name():
     marked = "import yaml\ndef load(text):\n  return yaml.«load|safe_load»(text)"
     assert judge(*versions(marked), 3, "missing 1 required argument: 'Loader'").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("new", "without_test", "with_test"),
+    [
+        ("rows = acme.fetch(t, 5)", "pass", "pass"),
+        ("rows = acme.fetch(t)", "propose", "pass"),
+        ("rows = list((t, 5))", "propose", "pass"),
+        ("acme.get_rows = max\n  §", "propose", "propose"),
+        ("try:\n    §\n  except AttributeError:\n    rows = list(t)", "propose", "propose"),
+        ("if not hasattr(acme, 'get_rows'):\n    return\n  §", "refuse", "refuse"),
+        ("rows = getattr(acme, 'get_rows', lambda *a: [])(t, 5)", "refuse", "refuse"),
+    ],
+)
+def test_the_work_of_a_missing_function_must_still_be_done(new, without_test, with_test):
+    old = "rows = acme.get_rows(t, 5)"
+    marked = f"import acme\ndef load(t):\n  «{old}|{new.replace('§', old)}»\n  return rows"
+    message = "module 'acme' has no attribute 'get_rows'"
+    verdicts = [judge(*versions(marked), 3, message, tested).verdict for tested in (False, True)]
+    assert verdicts == [without_test, with_test]

@@ -161,24 +161,32 @@ class StatementGuard(Guard):
         if not isinstance(check, ast.If) or not isinstance(way_out, ast.Return):
             return None
         value, test = way_out.value, check.test
-        if not value or is_none(value) or not isinstance(node, ast.expr):
+        if not value or not isinstance(node, ast.expr):
             return None
-        if exits.result_of(self.change.before, self.anchor) != exits.DIRECT:
+        before, is_member = self.change.before, isinstance(node, ast.Attribute)
+        ours = _chain(before, self.anchor) if is_member else self.anchor
+        if exits.result_of(before, ours) != exits.DIRECT:
             return None
-        _check_inline(node)
+        extent = _chain(source, node) if is_member else node
+        if is_none(value) and not (is_member and _is_handed_on(source, extent)):
+            return None
+        _check_inline(extent)
 
         def write(patch: Patch) -> None:
             writer = subjects.writer(patch, node)
-            text = patch.text(node)
+            text = patch.text(extent)
             text = f"({text})" if "\n" in text else text
             if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
                 text = f"{text} if {writer.write(test.operand)} else {writer.write(value)}"
             else:
                 text = f"{writer.write(value)} if {writer.write(test)} else {text}"
-            patch.replace(node, text, ast.IfExp(test, value, value))
+            patch.replace(extent, text, ast.IfExp(test, value, value))
 
-        doubt = self._doubt_value(value, fault, node, kept=False)
-        return Match(source, node, write, doubt).doubting(doubt_term(value, source, node))
+        return Match(source, node, write).doubting(
+            self._doubt_value(value, fault, node, kept=False),
+            doubt_term(value, source, extent),
+            "the precedent returned None, and here the code goes on with it" * is_none(value),
+        )
 
     def _last_covered(self, source: Source, node: ast.AST) -> ast.stmt:
         """A wrapper that skips the statement must also skip those that need what it gives."""
@@ -218,6 +226,10 @@ def _does_more(source: Source, node: ast.AST) -> bool:
     statement = source.statement(node)
     feeds = isinstance(statement, ast.Expr) and statement.value is not _chain(source, node)
     return feeds or (hasattr(statement, "body") and statement is not node)
+
+
+def _is_handed_on(source: Source, node: ast.AST) -> bool:
+    return isinstance(source.parent(node), ast.Assign | ast.Call | ast.keyword | ast.FormattedValue)
 
 
 def _only_here(source: Source, name: ast.Name) -> bool:

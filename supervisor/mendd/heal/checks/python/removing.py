@@ -33,6 +33,7 @@ def objections(change: Change) -> Iterator[Objection]:
         elif change.is_failing(old) and old.scope != new.scope:
             yield needs_test(f"it moves {old} to another function")
     yield from _lost_calls(change)
+    yield from _unreplaced(change)
     yield from _deferred(change)
 
 
@@ -96,6 +97,8 @@ def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Objection]:
     names_call = any(isinstance(n, ast.Call) and last_name(n) in change.blamed for n in old.nodes)
     if done and not left and not names_call:
         yield refuse(f"it removes work: {old} becomes {new}")
+    elif names_call and _literals(old) - _literals(new) and not _literals(new) - _literals(old):
+        yield needs_test(f"it leaves out an argument: {old} becomes {new}")
     elif left < done or lost or _outcome(old) != _outcome(new) or _swaps_operator(old, new):
         yield needs_test(f"it does less or other work: {old} becomes {new}")
     is_check = isinstance(old.node, ast.Assert | ast.Raise) and change.is_failing(old)
@@ -230,6 +233,26 @@ def _lost_calls(change: Change) -> Iterator[Objection]:
             yield needs_test(f"it calls something else in place of `{name}`")
         else:
             yield refuse(f"it removes work: the call to `{name}`")
+
+
+def _unreplaced(change: Change) -> Iterator[Objection]:
+    """A library's function is missing, so some other function has to do its work."""
+    failing = [step for step in change.before.steps if change.is_failing(step)]
+    called = (n.func for step in failing for n in step.nodes if isinstance(n, ast.Call))
+    missing = {last_name(f) for f in called if change.before.is_imported(f)} & change.blamed
+    if not missing or "has no attribute" not in change.crash.message:
+        return
+    name, nodes = min(missing), [node for step in change.added for node in step.nodes]
+    had = {last_name(node) for step in (*failing, *change.removed) for node in step.nodes}
+    new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
+    if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
+        return
+    if new & {"hasattr", "getattr"}:
+        yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
+    elif any(name in map(last_name, step.nodes) for step in (*change.fresh, *change.moved)):
+        yield propose(f"it keeps the call to `{name}`, and no other function does its work")
+    elif new & {"str", "repr", "list", "tuple", "dict"} or not new:
+        yield needs_test(f"no other function does the work of `{name}`")
 
 
 def _deferred(change: Change) -> Iterator[Objection]:
