@@ -369,3 +369,9 @@ def test_the_work_of_a_missing_function_must_still_be_done(new, without_test, wi
     message = "module 'acme' has no attribute 'get_rows'"
     verdicts = [judge(*versions(marked), 3, message, tested).verdict for tested in (False, True)]
     assert verdicts == [without_test, with_test]
+
+
+def test_the_class_that_lacks_a_member_is_not_itself_missing():
+    marked = "import html.parser\nunescape = html.«parser.HTMLParser().|»unescape"
+    message = "'HTMLParser' object has no attribute 'unescape'"
+    assert judge(*versions(marked), 2, message).verdict == "pass"

@@ -145,6 +145,8 @@ class StatementGuard(Guard):
         ours, theirs = exits.result_of(before, self.anchor), exits.result_of(source, node)
         if is_none(way_out.value):
             fits = theirs not in ("tuple", "dict", "list", "set")
+            if theirs == "str" != ours:
+                doubt = doubt or "the fix gives None, where this function gives text"
         else:
             given = kind(self.change.after, way_out.value or way_out)
             fits = ours != exits.DIRECT and given == theirs

@@ -239,10 +239,10 @@ def _unreplaced(change: Change) -> Iterator[Objection]:
     """A library's function is missing, so some other function has to do its work."""
     failing = [step for step in change.before.steps if change.is_failing(step)]
     called = (n.func for step in failing for n in step.nodes if isinstance(n, ast.Call))
-    missing = {last_name(f) for f in called if change.before.is_imported(f)} & change.blamed
-    if not missing or "has no attribute" not in change.crash.message:
+    name = change.crash.message.partition("has no attribute '")[2].partition("'")[0]
+    if not name or not any(last_name(f) == name and change.before.is_imported(f) for f in called):
         return
-    name, nodes = min(missing), [node for step in change.added for node in step.nodes]
+    nodes = [node for step in change.added for node in step.nodes]
     had = {last_name(node) for step in (*failing, *change.removed) for node in step.nodes}
     new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
     if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
