@@ -16,6 +16,7 @@ from mendd.text import one_line
 
 MAX_RULES = 12
 MAX_DIFF = 2000  # characters
+_WORTH_REWRITING = 8  # lines; asked for more, a small model copies them unchanged
 
 _SYSTEM = (
     "You fix a crash with the smallest change. Keep all the work that the code does. "
@@ -69,13 +70,20 @@ def write_prompt(
         parts.append(f"The operator's hint: {line(hint, 1000)}")
     if MARK in code:
         parts.append(f"Copy each {MARK} name exactly.")
-    what = "code" if region.header is None else "function"
-    parts.append(f"Write the corrected {what}{', fixed in the same way' * bool(precedents)}.")
+    alike = ", fixed in the same way" * bool(precedents)
+    if len(region.shown) > _WORTH_REWRITING and not feedback:
+        parts.append(f"Rewrite `{failing}`{alike}. Write only the lines that change.")
+    else:
+        what = "code" if region.header is None else "function"
+        parts.append(f"Write the corrected {what}{alike}.")
     return [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": "\n\n".join(parts)}]
 
 
 def _diff(before: str, after: str) -> str:
-    lines = list(unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm=""))[2:]
+    """Context only where lines are just added: a small model mistakes it for the code to fix."""
+    old, new = before.split("\n"), after.split("\n")
+    context = 2 if set(old) <= set(new) else 0
+    lines = list(unified_diff(old, new, n=context, lineterm=""))[2:]
     return "\n".join(line for line in lines if line.strip() and line[:2] != "@@")[:MAX_DIFF]
 
 
