@@ -99,10 +99,8 @@ class _LazyGroup(click.Group):
     help="The configuration. Default: config.toml, here or above.",
 )
 @click.version_option(__version__, prog_name="mendd")
-@click.pass_context
-def cli(ctx: click.Context, config: Path | None) -> None:
+def cli(config: Path | None) -> None:
     """A process supervisor that mends the crashes it has seen solved before, and only those."""
-    ctx.obj = config
 
 
 def main() -> None:

@@ -124,9 +124,7 @@ def retract_command(id: str, why: str) -> None:
         say(f"warning: this host has never seen {id}. It will be refused if it comes.", err=True)
     say(f"Retracted {id}." if is_new else f"{id} was already retracted.")
     if duplicates:
-        say(
-            f"The same fix was also proven as {', '.join(duplicates)}. Retract those if wrong."
-        )
+        say(f"The same fix was also proven as {', '.join(duplicates)}. Retract those if wrong.")
 
 
 @precedents_command.command("scope")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import signal
 import sys
@@ -9,13 +10,13 @@ import time
 from collections.abc import Iterator
 
 import msgspec
-from msgspec.structs import replace
 
 from mendd.config.load import load_config
-from mendd.config.model import Config, Heal, Memory
+from mendd.config.model import Config, Memory
 from mendd.control.server import ControlServer
-from mendd.daemon import api, housekeeping
+from mendd.daemon import api, ending, housekeeping
 from mendd.daemon.log import DaemonLog
+from mendd.daemon.storage import open_storage
 from mendd.errors import MenddError
 from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
@@ -23,18 +24,14 @@ from mendd.heal.notify import Notifier
 from mendd.home import Home
 from mendd.learn.counsel import Rulebook
 from mendd.memory.bank import Bank
-from mendd.memory.feed import Feed
 from mendd.memory.journal import Journal
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store, StoreCorrupt, StoreError, set_aside
+from mendd.memory.store import StoreError, set_aside
 from mendd.process.keeper_client import KeeperClient, Report
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
 from mendd.redact import secrets_of
-
-_STORE_PATIENCE = 0.25  # seconds; waiting longer for another writer would delay restarts
 
 
 async def serve(fd: int, home: Home, *, readable: bool) -> None:
@@ -64,24 +61,28 @@ class Daemon:
         self._done = asyncio.Event()
         self._corrupt = False
 
-        self.store, precedents, self.feed = self._open_store()
+        self._storage = open_storage(home, json.loads(keeper.hello.memos.get("/set-aside", '""')))
+        self.store, self.feed = self._storage.store, self._storage.feed
+        self.store.on_corrupt = self._on_corrupt
+        if self._storage.problem:
+            self.problems["store"] = self._storage.problem
         self.feed.listeners.append(log.entry)
         self.supervisor = Supervisor(home, keeper, self._note)
         self.desk = Desk(
             home=home,
-            config=self._usable(config),
+            config=self._storage.usable(config),
             supervisor=self.supervisor,
             journal=Journal(self.store),
-            precedents=precedents,
+            precedents=self._storage.precedents,
             feed=self.feed,
-            bank=self._bank(self._usable(config).memory),
+            bank=self._bank(self._storage.usable(config).memory),
             notifier=Notifier(
                 config.notify, home.root, lambda text: self.feed.add("problem", text)
             ),
             keeper_id=keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex(),
         )
         self.desk.counsel = self._rulebook = Rulebook(self.desk)
-        self.healer = Healer(self.desk, self._on_unmended)
+        self.healer = Healer(self.desk, self._end_with)
         self.supervisor.on_change = self._on_change
         self._server = ControlServer(home.socket, api.handlers(self))
         keeper.remember("/id", self.desk.keeper_id)
@@ -124,7 +125,7 @@ class Daemon:
         self.refuse_if_closing()
         config, old = load_config(self.home.config), self.desk.config
         self.keeper.remember("/config", config)
-        self.desk.config, self.desk.notifier.settings = self._usable(config), config.notify
+        self.desk.config, self.desk.notifier.settings = self._storage.usable(config), config.notify
         changes = self.supervisor.reconfigure(config.services)
         self._start_background(old)
         said = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
@@ -193,31 +194,20 @@ class Daemon:
 
     def _on_change(self, unit: Unit, old: State) -> None:
         self.healer.on_change(unit, old)
-        if unit.state.phase == "done" != old.phase and self._ends_it_all(unit):
+        if unit.state.phase == "done" != old.phase and self._exit_status(unit) is not None:
             self._tasks.start(("ended", unit), self._after_success(unit))
 
     async def _after_success(self, unit: Unit) -> None:
         async with self.desk.sole_use(os.path.realpath(unit.spec.cwd)):  # Let its trial end first.
             self._end_with(unit)
 
-    def _on_unmended(self, unit: Unit) -> None:
-        if self._ends_it_all(unit):
-            self._end_with(unit)
-
-    def _ends_it_all(self, unit: Unit) -> bool:
-        if unit.spec.essential and not (unit.spec.schedule and unit.state.phase == "done"):
-            return True
-        units = self.supervisor.units.values()
-        return self.desk.config.exit_when_done and all(map(_has_finished, units))
-
     def _end_with(self, unit: Unit) -> None:
-        """mendd's exit status is that of the essential service, or of the first that failed."""
-        self.feed.add("daemon", "it has ended, and so does mendd", unit.name)
-        units = [unit] if unit.spec.essential else self.supervisor.units.values()
-        exits = (each.state.last for each in units if each.state.last)
-        failed = [last.status or 1 for last in exits if last.ending in ("crashed", "unhealthy")]
-        status = failed[0] if failed else 0
-        self.shut_down(status if status >= 0 else 128 - status)
+        if (status := self._exit_status(unit)) is not None:
+            self.feed.add("daemon", "it has ended, and so does mendd", unit.name)
+            self.shut_down(status)
+
+    def _exit_status(self, unit: Unit) -> int | None:
+        return ending.exit_status(self.desk.config, unit, self.supervisor.units.values())
 
     def _note(self, unit: Unit, kind: str, text: str) -> None:
         self.feed.add(kind, text, unit.name)
@@ -260,40 +250,6 @@ class Daemon:
             self.store, settings, lambda: self.healer.review(), lambda: secrets_of(self.desk.config)
         )
 
-    def _usable(self, config: Config) -> Config:
-        """With no journal on disk, nothing may be patched."""
-        if self.store.path:
-            return config
-        return replace(
-            config, heal=Heal(drafters=()), model=None, memory=Memory(project=config.memory.project)
-        )
-
-    def _open_store(self) -> tuple[Store, Precedents, Feed]:
-        """Whatever is wrong with the database, supervising goes on."""
-
-        def opened(store: Store) -> tuple[Store, Precedents, Feed]:
-            parts = store, Precedents(store), Feed(store)
-            store.on_corrupt = self._on_corrupt
-            return parts
-
-        aside = msgspec.json.decode(self.keeper.hello.memos.get("/set-aside", '""'))
-        try:
-            try:
-                parts = opened(Store(self.home.database, patience=_STORE_PATIENCE))
-            except StoreCorrupt:
-                aside = str(set_aside(self.home.database))
-                parts = opened(Store(self.home.database, patience=_STORE_PATIENCE))
-        except (StoreError, OSError) as error:
-            self.problems["store"] = (
-                f"nothing is mended or remembered until `mendd upgrade`: {error}"
-            )
-            return opened(Store(None))
-        if aside:
-            self.problems["store"] = (
-                f"the database was corrupt. It is kept as {aside}; memory starts afresh"
-            )
-        return parts
-
     def _on_corrupt(self) -> None:
         self._corrupt = True
         self.step_down()
@@ -304,10 +260,3 @@ class Daemon:
             yield
         except StoreError as error:
             self.feed.add("problem", f"healing is on hold: {error}")
-
-
-def _has_finished(unit: Unit) -> bool:
-    """One that waits for a fix or for its schedule has not."""
-    phase, spec = unit.state.phase, unit.spec
-    over = phase == "done" or (phase == "failed" and spec.runs_once)
-    return not unit.state.wanted or (over and not spec.schedule)

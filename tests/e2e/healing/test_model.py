@@ -1,5 +1,8 @@
 """The model's part in the loop. The answers here are scripted, not a model's."""
 
+import shutil
+import subprocess
+
 import pytest
 
 from support.healing import broken_service, learned, outcomes, source, teach_rename
@@ -75,3 +78,19 @@ def test_the_limit_on_attempts_holds(project, server):
     project.up(model_only(server, "m", attempts_per_incident=1), app=broken_service(project))
     project.wait_state("app", "needs-human")
     assert (outcomes(project.incidents()[0]), len(server.requests)) == (["refused"], 1)
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_a_javascript_service_is_mended_through_the_model(project, server):
+    lesson = project.write(".lesson/a.js", "const ids = new Set();\nids.push(7);\n")
+    fixed = project.write(".lesson/b.js", "const ids = new Set();\nids.add(7);\n")
+    log = project.write(".lesson/log", subprocess.run(["node", lesson], capture_output=True).stderr)
+    project.configure()
+    project.mendd("precedents", "add", "--crash", log, "--before", lesson, "--after", fixed)
+    note = "function note(seen, user) {\n  seen.push(user);\n  return seen.size;\n}\n"
+    project.write("job.js", note + "console.log('users', note(new Set(), 'ada'));\n")
+    server.script("m", fenced(note.replace("push", "add"), "js"))
+    tables = {"model": model_only(server, "m")["model"]}
+    project.up(tables, job={"command": "node job.js", "heal": "auto"})
+    assert project.wait_incident("healed", "needs-human")["proven"]
+    assert "users 1" in project.log("job")
