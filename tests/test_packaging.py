@@ -9,11 +9,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LEFTOVERS = [
-    ".mendd/stray.db",
-    "backups/1/stray.py",
-    "services/web/.mendd/stray.db",
-    "services/nightly/.pytest_cache/stray",
-    "supervisor/mendd/__pycache__/stray.pyc",
+    ".mendd/unshipped.db",
+    "backups/1/unshipped.py",
+    "services/web/.mendd/unshipped.db",
+    "services/nightly/.pytest_cache/unshipped",
+    "supervisor/mendd/__pycache__/unshipped.pyc",
 ]
 
 
@@ -32,7 +32,7 @@ def test_the_wheel_and_the_sdist_hold_the_samples_and_no_leftovers(tmp_path):
         in_wheel = wheel.namelist()
     with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as sdist:
         in_sdist = sdist.getnames()
-    assert [name for name in in_wheel + in_sdist if "stray" in name] == []
+    assert [name for name in in_wheel + in_sdist if "unshipped" in name] == []
     assert {
         "mendd/samples/config.toml",
         "mendd/samples/services/web/app.py",
