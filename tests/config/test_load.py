@@ -265,6 +265,7 @@ def test_a_newer_version_is_refused_without_judging_its_keys(load, refusal):
         "a = " + "[" * 5000,
         "a." * 50_000 + "a = 1",
         "a = " + "9" * 5000,
+        f"include = '{'*/' * 5000}'",
         API
         + "[services.api.env]\nV = 'xx'\n"
         + "".join(f"V{'x' * (n + 1)} = '${{V{'x' * n}}}${{V{'x' * n}}}'\n" for n in range(40)),
@@ -273,7 +274,7 @@ def test_a_newer_version_is_refused_without_judging_its_keys(load, refusal):
         f"[defaults]\ncommand = 'x'\nenv.A = '{'x' * 100_000}'\n"
         + "".join(f"[services.s{n}]\n" for n in range(700)),
     ],
-    ids=["size", "depth", "key", "digits", "doubling", "services", "processes", "environments"],
+    ids=["size", "depth", "key", "digits", "glob", "doubling", "services", "processes", "env"],
 )
 def test_past_a_limit_the_file_is_refused(refusal, text):
     assert any(word in refusal(text) for word in ("limit", "too deeply", "too many", "in all"))

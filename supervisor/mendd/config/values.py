@@ -10,6 +10,7 @@ from mendd.config.model import REPLICA, Command
 from mendd.config.problems import Invalid, nearest
 
 MAX_TEXT = 128 * 1024 - 1  # Linux passes no longer argument or variable to a program
+MAX_PATH = 1024  # characters; matching a longer glob could take minutes
 MAX_DURATION = 3650 * 86400
 MAX_SIZE = 1024**5
 
@@ -96,6 +97,8 @@ def _text(value: Any) -> str | None:
 
 
 def _path(value: Any) -> str | None:
+    if len(_text(value) or "") > MAX_PATH:
+        raise Invalid(f" It is over the limit of {MAX_PATH:,} characters.")
     try:
         return value if _text(value) and os.fsencode(value) else None
     except UnicodeEncodeError as error:

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -23,7 +24,7 @@ def checked(key: str, text: str) -> Any:
     """What mendd's key would make of this text. Raises Invalid."""
     kind = SERVICE.keys[key].kind
     assert isinstance(kind, Kind)
-    return kind.read(kind.from_variable(text), text)
+    return kind.read(text if "${" in text else kind.from_variable(text), text)
 
 
 class Conversion:
@@ -33,6 +34,7 @@ class Conversion:
         self.warnings: dict[str, None] = {}  # in order, each once
         self.unset: set[str] = set()  # variables that the result needs, and `environ` lacks
         self.problems = Problems()
+        self._copies = defaultdict[str, Iterator[int]](lambda: itertools.count(2))
         self._log_owners: dict[str, str] = {}
 
     def warn(self, where: str, message: str) -> None:
@@ -53,9 +55,9 @@ class Conversion:
         name = wanted
         if not is_service_name(name):
             name = re.sub(r"[^\w.-]+", "-", name)[: MAX_NAME // 5].strip(".-") or "service"
-        stem, copies = name[: MAX_NAME // 5], itertools.count(2)
+        stem = name[: MAX_NAME // 5]
         while name in self.services:
-            name = f"{stem}-{next(copies)}"
+            name = f"{stem}-{next(self._copies[stem])}"
         if name != wanted:
             self.warn(where, f'renamed "{name}", as a name must be unique and fit for a file.')
         log = settings.get("log_file")

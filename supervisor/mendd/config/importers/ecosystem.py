@@ -22,6 +22,11 @@ class _Loader(yaml.SafeLoader):
         _check_size(node)
         return super().construct_document(node)
 
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level > MAX_DEPTH:  # The scanner slows down with every open bracket.
+            raise RecursionError
+        super().fetch_more_tokens()
+
 
 _Loader.yaml_implicit_resolvers = {
     first: [

@@ -251,6 +251,8 @@ def _text(value: Any) -> str:
         )
     if "\0" in value:
         raise Invalid("holds a NUL character. Remove it.")
+    if re.search("[\ud800-\udfff]", value):
+        raise Invalid("holds an escape that is not UTF-8 text. Remove it.")
     return value
 
 

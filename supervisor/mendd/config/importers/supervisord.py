@@ -8,8 +8,10 @@ from mendd.config.importers import holes, percent
 from mendd.config.importers.conversion import Conversion
 from mendd.config.importers.ini import Section, include, read_sections
 from mendd.config.importers.program import Inherited, Program
-from mendd.config.values import truth
+from mendd.config.problems import Invalid
+from mendd.config.values import PATH, truth
 
+MAX_INCLUDES = 1000
 _PROGRAMS = ("program", "fcgi-program")
 _INSTEAD = {
     "eventlistener": "mendd does not speak the event protocol. See [notify], and `essential`.",
@@ -50,10 +52,12 @@ def _read_includes(sections: dict[str, Section], path: Path, conversion: Convers
         with conversion.at(files.where):
             # A space in this file's own folder does not part two patterns.
             text = percent.expand(files.text, names).replace(f"{folder}/", "./")
-            for pattern in text.split():
+            if len(patterns := dict.fromkeys(text.split())) > MAX_INCLUDES:
+                raise Invalid(f"passes the limit of {MAX_INCLUDES:,} patterns. Use a glob.")
+            for pattern in patterns:
                 if unset := holes.variables_in(pattern):
                     conversion.warn(files.where, f"left out: the variable {unset[0]} is not set.")
-                elif not include(sections, pattern, folder):
+                elif not include(sections, PATH.read(pattern, pattern), folder):
                     conversion.warn(files.where, f"{pattern} matches no file.")
     if nested := sections.pop("include", None):
         conversion.warn(nested.where, "left out: supervisord reads no nested includes either.")
