@@ -4,6 +4,7 @@ python benchmarks/speed/run.py [--runs 3] [--services 200] [--only mendd]
 """
 
 import argparse
+import compileall
 import contextlib
 import fcntl
 import os
@@ -21,6 +22,7 @@ from pathlib import Path
 import psutil
 from contenders import EVERYONE, Mendd
 
+import mendd
 from mendd.process.keeper.strays import signal_trees
 from mendd.system import linux
 
@@ -183,6 +185,7 @@ def main():
     options = parser.parse_args()
     leave_the_network()
     linux.adopt_orphans()
+    compileall.compile_dir(Path(mendd.__file__).parent, quiet=1)  # as pip has for the peers
     chosen = [
         c for c in EVERYONE if shutil.which(c.program) and c.name in (options.only or [c.name])
     ]

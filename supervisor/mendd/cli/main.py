@@ -1,15 +1,11 @@
-"""The entry point. Each command's module is imported only when it is run, to start quickly."""
+"""The commands. Each one's module is imported only when it is run, to start quickly."""
 
 import importlib
-import os
-import sys
 from pathlib import Path
 
 import click
 
 from mendd import __version__
-from mendd.errors import MenddError
-from mendd.text import plain
 
 # Help section -> command -> its module in this package, which defines `COMMAND_command`.
 SECTIONS = {
@@ -101,18 +97,3 @@ class _LazyGroup(click.Group):
 @click.version_option(__version__, prog_name="mendd")
 def cli(config: Path | None) -> None:
     """A process supervisor that mends the crashes it has seen solved before, and only those."""
-
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        cli(prog_name="mendd")
-    except MenddError as error:
-        click.echo(f"mendd: {plain(str(error))}", err=True)
-        sys.exit(error.exit_status)
-    except OSError as error:
-        place = f"{plain(os.fsdecode(error.filename))}: " if error.filename else ""
-        click.echo(f"mendd: {place}{error.strerror or error}", err=True)
-        sys.exit(1)

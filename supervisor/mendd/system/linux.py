@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import fcntl
 import os
 import resource
 import signal
@@ -116,6 +117,12 @@ def set_file_identity(uid: int, gid: int) -> None:
         os.seteuid(0)
         os.setegid(gid)
         os.seteuid(uid)
+
+
+def widen_pipe(fd: int, size: int) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
 
 
 def exchange(folder: int, first: str, second: str) -> bool:

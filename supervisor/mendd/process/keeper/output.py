@@ -3,15 +3,18 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from mendd.process.keeper.logfile import LogFile
 from mendd.process.keeper.loop import Loop, Timer
 from mendd.process.keeper.stream import Stream, is_stream, open_stream
+from mendd.system import linux
 from mendd.system.users import User, acting_as, can_redirect
 
 TAIL = 128 * 1024  # what is kept in memory for reading a crash
-_CHUNK = 64 * 1024
+_PIPE = 64 * 1024  # a pipe's usual size, and the longest part of a line that waits for its end
+_WIDE_PIPE = 256 * 1024
+_MOST_WIDE = 16  # A user's pipes share one allowance, past which new ones are tiny.
 _LINE_WAIT = 0.25  # seconds for which half a line waits for its end
 
 
@@ -73,6 +76,8 @@ class Log:
 class Output:
     """Reads one run's pipe, and hands its log whole lines."""
 
+    _wide: ClassVar[set[int]] = set()
+
     def __init__(
         self, loop: Loop, fd: int, log: Log | None, printed: Callable[[str], None]
     ) -> None:
@@ -97,13 +102,19 @@ class Output:
 
     def _read(self) -> bool:
         try:
-            data = os.read(self._fd, _CHUNK)
+            data = os.read(self._fd, _WIDE_PIPE if self._fd in self._wide else _PIPE)
         except BlockingIOError:
             return False
         if not data:
             self._close_pipe()
             return False
-        self.tail += data
+        if len(data) == _PIPE and len(self._wide) < _MOST_WIDE and self._fd not in self._wide:
+            linux.widen_pipe(self._fd, _WIDE_PIPE)  # It was full, so the service had to wait.
+            self._wide.add(self._fd)
+        if self.awaited or len(data) < TAIL:
+            self.tail += data
+        else:
+            self.tail[:] = memoryview(data)[-TAIL:]
         for text in list(self.awaited):
             if text.encode() in self.tail[-len(data) - len(text.encode()) + 1 :]:
                 self.awaited.remove(text)
@@ -118,10 +129,10 @@ class Output:
         if cut or not self._partial:
             self._partial_since = time.monotonic()
         if cut:
-            log.write(self._partial + data[:cut])
+            log.write(self._partial + memoryview(data)[:cut])
             self._partial = b""
         self._partial += data[cut:]
-        if len(self._partial) >= _CHUNK:
+        if len(self._partial) >= _PIPE:
             self._flush()
         elif self._partial and not self._timer:
             self._timer = self._loop.later(_LINE_WAIT, self._on_timer)
@@ -142,6 +153,7 @@ class Output:
     def _close_pipe(self) -> None:
         if self._fd >= 0:
             self._loop.unwatch(self._fd)
+            self._wide.discard(self._fd)
             os.close(self._fd)
             self._fd = -1
         self._flush()
