@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 import click
 
@@ -52,16 +53,14 @@ def start_detached(home: Home) -> bool:
             return False
     _prepare(home)
     command = keeper.command(str(home.config), foreground=False)
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
-    pid = os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
-    deadline, status = time.monotonic() + _START_PATIENCE, None
+    # Not `os.posix_spawn`: a Python built for an old libc, as conda's is, lacks its `setsid`.
+    started = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+    deadline = time.monotonic() + _START_PATIENCE
     while time.monotonic() < deadline:
         with contextlib.suppress(NoDaemon):
             if keeper_pid(home.lock) is not None and call(home.socket, "ping"):
-                return keeper_pid(home.lock) == pid
-        if status is None and (ended := os.waitpid(pid, os.WNOHANG))[0]:
-            status = os.waitstatus_to_exitcode(ended[1])
-        if status is not None and keeper_pid(home.lock) is None:
+                return keeper_pid(home.lock) == started.pid
+        if started.poll() is not None and keeper_pid(home.lock) is None:
             break
         time.sleep(0.005)
     raise MenddError(
