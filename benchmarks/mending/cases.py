@@ -12,7 +12,9 @@ import msgspec
 
 HERE = Path(__file__).resolve().parent
 LESSONS = HERE / "lessons"
-SETS = {"development": "cases.json", "held-out": "held-out.json", "held-out-2": "held-out-2.json"}
+SETS = {"development": "cases.json"} | {
+    name: f"{name}.json" for name in ("held-out", "held-out-2", "held-out-3")
+}
 SNIPPET = "service.py"
 _RUN_LIMIT = 60  # seconds; a snippet takes about one
 
