@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import os
 import socket
+import traceback
 import typing
 from collections.abc import AsyncGenerator, Callable, Mapping
 from pathlib import Path
@@ -79,8 +80,9 @@ class ControlServer:
                 await asyncio.sleep(0)  # A client that never pauses must still let others in.
         except MenddError as error:
             writer.write(_refusal(error))
-        except (ConnectionError, TimeoutError):
+        except (ConnectionError, TimeoutError) as error:
             writer.transport.abort()
+            _let_go(error)
         except asyncio.CancelledError:
             pass  # The daemon is ending; asyncio would log this as a failure.
         finally:
@@ -149,7 +151,17 @@ async def _stream(
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                _let_go(outcome)
+
+
+def _let_go(error: BaseException) -> None:
+    """The reader keeps its error, whose frames keep the reader and the unsent answer.
+
+    The collector comes to that cycle so rarely that a hundred megabytes can gather.
+    """
+    traceback.clear_frames(error.__traceback__)
 
 
 async def _send(writer: asyncio.StreamWriter, answer: bytes) -> None:
