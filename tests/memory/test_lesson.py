@@ -117,6 +117,15 @@ def test_focus_keeps_the_same_fix_elsewhere_and_the_import_it_replaced():
     assert lesson.after == lesson.before.replace("cgi", "html")
 
 
+@pytest.mark.parametrize("unit", ["def greet(to):", "class Greeter:"])
+def test_focus_keeps_the_decorator_that_took_the_place_of_another(unit):
+    before = f"from acme import Page, viewfunction\n\n\n@viewfunction\n{unit}\n    x = Page()\n"
+    error = "ImportError: cannot import name 'viewfunction' from 'acme'"
+    crash = crash_of(error, "from acme import Page, viewfunction")
+    lesson = learn(crash, before, before.replace("viewfunction", "pass_page"), focus=True)
+    assert "@pass_page" in lesson.after
+
+
 def test_a_change_that_misses_the_crash_teaches_nothing(crash):
     with pytest.raises(MenddError, match="concerns the crash"):
         learn(crash, PROGRAM, edited(PROGRAM, *UNRELATED[:3]), focus=True)

@@ -104,4 +104,5 @@ def _stands_alone(source: Source, lines: range) -> bool:
     unit = next((source.unit_at[n] for n in lines if n in source.unit_at), None)
     if unit is None:
         return True  # blank lines and comments
-    return unit.lines[0] in lines and bool(unit.name or is_import(source.cut(unit.lines)))
+    is_whole = unit.lines[0] in lines and unit.lines[-1] in lines  # not only its decorator or head
+    return is_whole and bool(unit.name or is_import(source.cut(unit.lines)))
