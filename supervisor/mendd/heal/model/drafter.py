@@ -9,6 +9,7 @@ from mendd.config.model import Model
 from mendd.heal.draft import Declined, Draft, Site
 from mendd.heal.model.answer import read_answer
 from mendd.heal.model.calls import Call, ask
+from mendd.heal.model.fidelity import left_out
 from mendd.heal.model.prompt import Feedback, write_prompt
 from mendd.heal.model.region import Region, find_region
 from mendd.memory.precedent import Precedent
@@ -57,7 +58,8 @@ async def draft_with_model(
     after = await asyncio.to_thread(read_answer, answer, region, examples)
     if isinstance(after, Declined):
         return Declined(f"{name}: {after.reason}")
-    return _draft(site, region, after, name, shown or precedents, len(shown))
+    basis = shown or precedents
+    return await asyncio.to_thread(_draft, site, region, after, name, basis, len(shown))
 
 
 async def ask_in_turn(
@@ -85,12 +87,13 @@ async def ask_in_turn(
 def _draft(
     site: Site, region: Region, after: str, model: str, basis: Sequence[Precedent], shown: int
 ) -> Draft:
+    before = site.sources[region.file]
     return Draft(
         drafter="model",
         file=region.file,
-        before=site.sources[region.file],
+        before=before,
         after=after,
         precedents=tuple(precedent.id for precedent in basis),
         note=f"drafted by {model}, shown {shown or 'no'} precedent{'s' * (shown > 1)}",
-        doubt="" if basis else NO_PRECEDENT,
+        doubt=left_out(before, after, basis) if basis else NO_PRECEDENT,
     )
