@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from mendd.crash.read import read_crash
+from mendd.crash.report import CONTEXT
+from support.lessons import log_of
 
 RATE = "def rate(row):\n    return row['total'] / row['count']\n"
 WRAPPED = RATE + (
@@ -150,6 +152,14 @@ def test_noise_after_the_fatal_traceback_is_not_the_crash(crash_of, at_exit):
     handler = f"def bye():\n    try: 1 / 0\n    except Exception: {at_exit}\n"
     crash = crash_of(f"import atexit, logging\n{handler}atexit.register(bye)\n[][0]")
     assert (crash.type, crash.cause) == ("IndexError", "code")
+
+
+def test_an_ignored_chain_does_not_take_the_crash_with_it(tmp_path):
+    log = (
+        f"{log_of('IndexError: no')}Exception ignored in atexit callback <function bye>:\n"
+        f"{log_of('KeyError: 1')}\n{CONTEXT}\n\n{log_of('OSError: gone')}"
+    )
+    assert read_crash(log.encode(), root=tmp_path, exit_status=1).type == "IndexError"
 
 
 @pytest.mark.parametrize(

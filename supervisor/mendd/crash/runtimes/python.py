@@ -34,11 +34,9 @@ def read(lines: list[str], depth: int = 0) -> list[Report]:
         elif line.startswith(_IGNORED):
             ignored = True
         elif report := _report_at(lines, index, depth):
-            if linked and reports:
-                report = _chained(report, reports.pop())
             # What the interpreter says it ignored never ended the process.
             if not ignored:
-                reports.append(report)
+                reports.append(_chained(report, reports.pop()) if linked and reports else report)
             linked, index = False, report.end
             ignored = ignored and not {CAUSE, CONTEXT}.isdisjoint(lines[index : index + 3])
             continue

@@ -56,7 +56,7 @@ class Fault(Struct, frozen=True, kw_only=True):
 
     @property
     def suggestion(self) -> str:
-        return self.said(r"Did you mean:? '(\w+)'")
+        return self.said(r"Did you mean:? '\.?(\w+)'")
 
     @property
     def sides(self) -> tuple[str, ...]:

@@ -40,7 +40,8 @@ def _words(message: str) -> set[str]:
 
 
 def _types(message: str) -> list[str]:
-    names = ("".join(found).rpartition(".")[2] for found in _TYPE_NAME.findall(message))
+    said = message.partition("\n")[0]  # Notes tell where it happened, and vary by release.
+    names = ("".join(found).rpartition(".")[2] for found in _TYPE_NAME.findall(said))
     return ["number" if name in ("int", "float") else name for name in names]
 
 
