@@ -356,6 +356,7 @@ def test_a_library_call_is_not_taken_for_the_files_own_function_of_that_name():
     [
         ("rows = acme.fetch(t, 5)", "pass", "pass"),
         ("rows = acme.fetch(t)", "propose", "pass"),
+        ("rows = acme.get_rows(t, 5, 0)", "propose", "pass"),
         ("rows = list((t, 5))", "propose", "pass"),
         ("acme.get_rows = max\n  §", "propose", "propose"),
         ("try:\n    §\n  except AttributeError:\n    rows = list(t)", "propose", "propose"),
@@ -369,6 +370,12 @@ def test_the_work_of_a_missing_function_must_still_be_done(new, without_test, wi
     message = "module 'acme' has no attribute 'get_rows'"
     verdicts = [judge(*versions(marked), 3, message, tested).verdict for tested in (False, True)]
     assert verdicts == [without_test, with_test]
+
+
+def test_a_missing_function_may_be_called_in_its_new_home():
+    marked = "import acme\ndef f():\n  return acme.«Job.|»current()"
+    message = "type object 'Job' has no attribute 'current'"
+    assert judge(*versions(marked), 3, message).verdict == "pass"
 
 
 def test_the_class_that_lacks_a_member_is_not_itself_missing():

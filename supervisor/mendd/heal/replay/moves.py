@@ -79,11 +79,14 @@ class Move(Pattern):
             _split_off(patch, statement, alias, new)
 
     def sibling(self, name: str) -> "Move | None":
-        """The same change for another member of the same owner."""
+        """The same change for another member of the same owner, or another way to the same one."""
         (owner, _, old), (home, _, new) = self.old.rpartition("."), self.new.rpartition(".")
         its_owner, _, member = name.rpartition(".")
-        if its_owner != owner or owner == "builtins" or self.old == self.new:
+        if owner == "builtins" or self.old == self.new:
             return None
+        if its_owner != owner:
+            exported = member == old and (under(its_owner, owner) or under(owner, its_owner))
+            return replace(self, old=name) if exported and name != self.new else None
         renamed = member if old == new else by_analogy(old, new, member)
         if not renamed and old in new and exists(f"{home}.{new.replace(old, member)}"):
             renamed = new.replace(old, member)

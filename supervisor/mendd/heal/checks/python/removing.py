@@ -8,7 +8,15 @@ from collections.abc import Iterable, Iterator
 from mendd.heal.checks.finding import Objection, needs_test, propose, refuse
 from mendd.heal.checks.python.change import Change, only_renames
 from mendd.heal.checks.python.constants import is_constant, truth
-from mendd.heal.checks.python.module import Definition, Function, Import, Step, binds, last_name
+from mendd.heal.checks.python.module import (
+    Definition,
+    Function,
+    Import,
+    Module,
+    Step,
+    binds,
+    last_name,
+)
 
 _OPERATIONS = (
     *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.FormattedValue, ast.AugAssign),
@@ -247,12 +255,22 @@ def _unreplaced(change: Change) -> Iterator[Objection]:
     new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
     if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
         return
+    old_homes = _homes(change.before, failing, name)
+    if (homes := _homes(change.after, change.added, name)) and not homes & old_homes:
+        return
     if new & {"hasattr", "getattr"}:
         yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
     elif any(name in map(last_name, step.nodes) for step in (*change.fresh, *change.moved)):
         yield propose(f"it keeps the call to `{name}`, and no other function does its work")
     elif new & {"str", "repr", "list", "tuple", "dict"} or not new:
         yield needs_test(f"no other function does the work of `{name}`")
+
+
+def _homes(module: Module, steps: Iterable[Step], name: str) -> set[str]:
+    """The imported functions of that name which the steps call."""
+    called = (n.func for step in steps for n in step.nodes if isinstance(n, ast.Call))
+    named = (each for each in called if last_name(each) == name and module.is_imported(each))
+    return {home for each in named for home in module.resolve(each)}
 
 
 def _deferred(change: Change) -> Iterator[Objection]:
