@@ -126,6 +126,30 @@ def test_focus_keeps_the_decorator_that_took_the_place_of_another(unit):
     assert "@pass_page" in lesson.after
 
 
+@pytest.mark.parametrize(
+    ("before", "fix"),
+    [
+        (
+            "from dataclasses import dataclass\n@dataclass\nclass Cart:\n    items: list = []\n",
+            [("= []", "= field(default_factory=list)"), ("t dataclass", "t dataclass, field")],
+        ),
+        (
+            "import time\nticks = time.clock_ms()\nseconds = ticks / 1000\n",
+            [("clock_ms", "monotonic"), (" / 1000", "")],
+        ),
+        (
+            "from cgi import escape\ndef cell(text):\n    return escape(text)\n",
+            [("from cgi import escape", "import html"), ("escape(text", "html.escape(text, False")],
+        ),
+    ],
+    ids=["in the body of a class", "where the result is used", "where the import was used"],
+)
+def test_focus_keeps_the_part_of_a_fix_that_is_away_from_the_failing_line(before, fix, tmp_path):
+    crash, fixed = run_program(tmp_path, f"{before}\nN = 1\n"), edited(before, *fix)
+    lesson = learn(crash, f"{before}\nN = 1\n", f"{fixed}\nN = 2\n", focus=True)
+    assert lesson.after.split() == fixed.split()
+
+
 def test_a_change_that_misses_the_crash_teaches_nothing(crash):
     with pytest.raises(MenddError, match="concerns the crash"):
         learn(crash, PROGRAM, edited(PROGRAM, *UNRELATED[:3]), focus=True)

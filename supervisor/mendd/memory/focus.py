@@ -76,7 +76,7 @@ def _first_edits(
     """The fix at the failing line; or else in a caller, or where the failing value is made."""
     if not sites:
         return {e for e in edits if not e.chatter and (e.names | e.function_names) & clues}
-    if at_the_fault := _around(old, edits, sites[0]):
+    if at_the_fault := _around(old, edits, sites[0]) | _in_class(old, edits, sites[0], clues):
         return at_the_fault
     values = {name for site in sites for name in _feeding(old, site)}
     failing = old.function_at(sites[0])
@@ -91,6 +91,15 @@ def _first_edits(
     return found or {edit for edit in edits if failing in edit.functions and not edit.chatter}
 
 
+def _in_class(old: Source, edits: list[_Edit], site: int, clues: set[str]) -> set[_Edit]:
+    """A class that cannot be made fails at its head, for a fault in one of its members."""
+    head = old.unit_at.get(site)
+    body = [n for unit in old.units if head and head.lines in unit.headers for n in unit.lines]
+    inside = {edit for edit in edits if body and body[0] <= edit.hunk.old.start <= body[-1] + 1}
+    named = {edit for edit in inside if (edit.binds | edit.unbinds) & clues}
+    return named or {edit for edit in inside if not edit.functions and not edit.chatter}
+
+
 def _around(old: Source, edits: list[_Edit], site: int) -> set[_Edit]:
     """The edits to one statement, and those beside it that bear on it."""
     function = old.function_at(site)
@@ -101,7 +110,9 @@ def _around(old: Source, edits: list[_Edit], site: int) -> set[_Edit]:
         near = [edit for edit in edits if function in edit.functions]
     else:
         # At the top of a file, the lines above that were rewritten are mostly other settings.
-        near = [e for e in edits if not (e.functions or e.imports) and not (found and e.hunk.old)]
+        results = {name for edit in found for name in edit.binds}
+        near = [e for e in edits if not (e.functions or e.imports)]
+        near = [e for e in near if not (found and e.hunk.old) or e.old_names & results]
     near = [edit for edit in near if not edit.chatter]
     if function and any(edit.header for edit in found):
         return found.union(near)
@@ -132,6 +143,7 @@ def _followers(
     used = used.union(*(edit.names for edit in chosen))
     brought = {name for edit in chosen for name in edit.new_names - edit.old_names}
     dropped = {name for edit in chosen for name in edit.old_names - edit.new_names} & gone
+    dropped |= {name for edit in chosen if edit.imports for name in edit.unbinds - edit.binds}
     redefined = {name for edit in chosen if edit.header for name in edit.function_names}
     changes = {edit.change for edit in chosen if any(edit.change)}
 
