@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from mendd.heal.draft import Declined
 from mendd.heal.replay import replay
+from support.lessons import learn
 
 STEPS = 5
 
@@ -45,7 +46,8 @@ def without_carets(holder):
 
 @pytest.mark.parametrize(("marked", "verdict", "body"), list(load()))
 def test_lesson(bench, marked, verdict, body):
-    precedent, files, doubts = bench.teach(marked), files_in(body), ""
+    whole, files, doubts = bench.teach(marked), files_in(body), ""
+    precedent = learn(whole.crash, whole.before, whole.after, focus=True)  # as memory keeps it
     output, site = bench.run(files)
     assert site, "the program does not crash"
     if verdict == "declines":

@@ -111,9 +111,9 @@ def _from_imports(change: Comparison, fault: Fault, missing: str) -> Iterator[Mo
     """For a precedent that shows no use of the name, or changed none."""
     olds, news = set(change.before.imports.values()), set(change.after.imports.values())
     gone, added = olds - news, sorted(news - olds, key=str)
-    for old in sorted((each for each in gone if under(each.loads, missing)), key=str):
+    for old in sorted((each for each in olds if under(each.loads, missing)), key=str):
         heirs = [new for new in added if new.local == old.local]
-        for new in (heirs or (added if len(added) == len(gone) == 1 else []))[:1]:
+        for new in (heirs or (added if len(added) == 1 and gone == {old} else []))[:1]:
             yield Move(fault, old.loads, new.loads, new)
     for new in added:
         if under(new.loads, missing) and not new.name:
