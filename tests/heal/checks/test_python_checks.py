@@ -378,6 +378,13 @@ def test_a_missing_function_may_be_called_in_its_new_home():
     assert judge(*versions(marked), 3, message).verdict == "pass"
 
 
+@pytest.mark.parametrize(("head", "verdict"), [("", "pass"), ("import requests\n", "propose")])
+def test_a_variable_is_not_the_library_that_it_is_named_like(head, verdict):
+    marked = head + "def f(bad, requests):\n  return bad / requests«| if requests else 0.0»"
+    line = marked.count("\n") + 1
+    assert judge(*versions(marked), line, has_test=True).verdict == verdict
+
+
 def test_the_class_that_lacks_a_member_is_not_itself_missing():
     marked = "import html.parser\nunescape = html.«parser.HTMLParser().|»unescape"
     message = "'HTMLParser' object has no attribute 'unescape'"

@@ -140,7 +140,8 @@ def _yields(loop: ast.AST) -> bool:
 def _risks(module: Module, step: Step) -> Iterator[str]:
     """Each risky call, and each of its arguments: an old call with new arguments is new."""
     for name, call in _references(module, step):
-        if kind := _kind_of_risk(name):
+        is_own = name in module.variables and not call  # such as a count named `requests`
+        if not is_own and (kind := _kind_of_risk(name)):
             risk = f"{kind} calls: `{name}`"
             yield risk
             for argument in (*call.args, *call.keywords) if call else ():

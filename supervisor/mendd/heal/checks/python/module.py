@@ -1,6 +1,7 @@
 """One version of a Python file: the steps that can run, and what its names stand for."""
 
 import ast
+import builtins
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -69,6 +70,15 @@ class Module:
         while isinstance(node, ast.Attribute):
             node = node.value
         return isinstance(node, ast.Name) and node.id in self.imported
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """The parameters and assigned names that can stand for no import and no builtin."""
+        names = {node.arg for node in self.nodes if isinstance(node, ast.arg)}
+        plain = (node for node in self.nodes if isinstance(node, ast.Name))
+        names |= {node.id for node in plain if isinstance(node.ctx, ast.Store)}
+        foreign = {name.partition(".")[0] for each in self._aliases.values() for name in each}
+        return names - foreign - self.imported - vars(builtins).keys() - {"__builtins__"}
 
     @cached_property
     def mentions(self) -> Counter[str]:
