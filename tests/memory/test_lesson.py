@@ -141,8 +141,12 @@ def test_focus_keeps_the_decorator_that_took_the_place_of_another(unit):
             "from cgi import escape\ndef cell(text):\n    return escape(text)\n",
             [("from cgi import escape", "import html"), ("escape(text", "html.escape(text, False")],
         ),
+        (
+            "class Tag:\n    def __eq__(self, other): return True\nseen = {Tag()}\n",
+            [("True\n", "True\n    def __hash__(self): return 0\n")],
+        ),
     ],
-    ids=["in the body of a class", "where the result is used", "where the import was used"],
+    ids=["in a class's body", "where the result is used", "at the import's use", "in the type"],
 )
 def test_focus_keeps_the_part_of_a_fix_that_is_away_from_the_failing_line(before, fix, tmp_path):
     crash, fixed = run_program(tmp_path, f"{before}\nN = 1\n"), edited(before, *fix)

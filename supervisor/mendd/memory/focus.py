@@ -4,6 +4,7 @@ Leaving out a part of the fix is worse than keeping a part too many, so in the f
 whatever shares a name with the failing statement stays.
 """
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ class _Edit:
         self.binds = {name for code in now for name in bound_by(code)}
         sides = ((old, hunk.old), (new, hunk.new))
         self.functions = {source.function_at(n) for source, lines in sides for n in lines} - {""}
+        self.classes = {source.class_at(n) for source, lines in sides for n in lines} - {""}
         ours, theirs = (Counter(_TOKEN.findall("".join(side))) for side in (was, now))
         self.change = (frozenset(ours - theirs), frozenset(theirs - ours))
         code = was + now
@@ -73,7 +75,7 @@ def focus_on(old: Source, new: Source, sites: Sequence[int], clues: set[str]) ->
 def _first_edits(
     old: Source, edits: list[_Edit], sites: Sequence[int], clues: set[str]
 ) -> set[_Edit]:
-    """The fix at the failing line; or else in a caller, or where the failing value is made."""
+    """The fix at the failing line; or else in a caller, or where the value at fault is made."""
     if not sites:
         return {e for e in edits if not e.chatter and (e.names | e.function_names) & clues}
     if at_the_fault := _around(old, edits, sites[0]) | _in_class(old, edits, sites[0], clues):
@@ -88,14 +90,16 @@ def _first_edits(
         calls = failing.rpartition(".")[2] in edit.names
         if defines or calls or _changes_import(edit, values) or (returns and not edit.chatter):
             found.add(edit)
-    return found or {edit for edit in edits if failing in edit.functions and not edit.chatter}
+    edits = [edit for edit in edits if not edit.chatter]
+    found = found or {edit for edit in edits if failing in edit.functions}
+    return found or {edit for edit in edits if edit.classes & clues}
 
 
 def _in_class(old: Source, edits: list[_Edit], site: int, clues: set[str]) -> set[_Edit]:
     """A class that cannot be made fails at its head, for a fault in one of its members."""
     head = old.unit_at.get(site)
-    body = [n for unit in old.units if head and head.lines in unit.headers for n in unit.lines]
-    inside = {edit for edit in edits if body and body[0] <= edit.hunk.old.start <= body[-1] + 1}
+    is_head = head and isinstance(head.node, ast.ClassDef)
+    inside = {edit for edit in edits if is_head and old.class_at(site) in edit.classes}
     named = {edit for edit in inside if (edit.binds | edit.unbinds) & clues}
     return named or {edit for edit in inside if not edit.functions and not edit.chatter}
 

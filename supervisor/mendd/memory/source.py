@@ -49,6 +49,14 @@ class Source:
         unit = self.unit_at.get(line)
         return unit.name if unit and isinstance(unit.node, _FUNCTIONS) else ""
 
+    def class_at(self, line: int) -> str:
+        """The name of the innermost class whose head or member holds the line."""
+        if not (unit := self.unit_at.get(line)):
+            return ""
+        if isinstance(unit.node, ast.ClassDef):
+            return unit.node.name
+        return self.class_at(unit.headers[-1].start) if unit.headers else ""
+
     def _units(
         self, body: list[ast.stmt], prefix: str, headers: tuple[range, ...]
     ) -> Iterator[Unit]:
