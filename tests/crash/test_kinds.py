@@ -73,6 +73,12 @@ ValueError: expected a nonnegative input, got -1.0
 ValueError: max() arg is an empty sequence
 ValueError: max() iterable argument is empty
 
+TypeError: 'dict_keys' object is not subscriptable
+TypeError: 'zip' object is not subscriptable
+
+TypeError: object of type 'map' has no len()
+TypeError: object of type 'filter' has no len()
+
 ValueError: 'a' is not in list
 ValueError: list.index(x): x not in list
 
@@ -81,6 +87,15 @@ TypeError: cannot use 'list' as a dict key (unhashable type: 'list')
 
 UnboundLocalError: local variable 'n' referenced before assignment
 UnboundLocalError: cannot access local variable 'n' where it is not associated with a value
+
+UnboundLocalError: local variable 'hits' referenced before assignment
+UnboundLocalError: local variable 'sent' referenced before assignment
+
+TypeError: can only concatenate str (not "bytes") to str
+TypeError: can't concat str to bytes
+
+TypeError: unsupported operand type(s) for +=: 'int' and 'NoneType'
+TypeError: unsupported operand type(s) for +: 'NoneType' and 'float'
 
 re.error: nothing to repeat at position 0
 re.PatternError: nothing to repeat at position 4
@@ -118,6 +133,9 @@ TypeError: 'int' object is not subscriptable
 
 NameError: name 'unicode' is not defined
 NameError: name 'totl' is not defined
+
+TypeError: can only concatenate str (not "bytes") to str
+TypeError: can only concatenate str (not "int") to str
 
 SyntaxError: expected ':'
 SyntaxError: expected '('

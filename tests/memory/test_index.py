@@ -6,7 +6,7 @@ from mendd.memory.precedents import Precedents
 from mendd.memory.store import Store
 
 # For each version of the keys: the starter pack that it was recorded with, and its index.
-RECORDED = {"1": ("15e1847889b6", "b2ba49a03e76"), "2": ("15e1847889b6", "7d2d86d9743d")}
+RECORDED = {"3": ("15e1847889b6", "06a1f711cc16")}
 
 
 def fingerprint(values):

@@ -60,7 +60,8 @@ _NO_OWNER = re.compile(r"__\w+__$|<|this$|super$|object$|.*[()\[\]]")
 _ZERO_DIVISION = re.compile(
     r"(?i)(?:/|(?:runtime error: integer |attempt to |illegal )?(?:divide|division)) by zero$"
 )
-# Other releases of Python, from 3.8 to 3.14, word the same fault in other ways.
+_LAZY = r"(?:o?dict_(?:keys|values|items)|map|filter|zip)"  # all were lists in Python 2
+# Other releases of Python, from 3.8 to 3.15, and other types word the same fault in other ways.
 _REWORDINGS = [
     (re.compile(pattern), wording)
     for pattern, wording in (
@@ -89,6 +90,8 @@ _REWORDINGS = [
         (r"(?:EOL while scanning|unterminated) string literal.*", "unterminated string literal"),
         (r"(.* does not support the context manager protocol) \(.*", r"\1"),
         (r"(expected an indented block).*", r"\1"),
+        (rf"'{_LAZY}' object is not subscriptable", "an index into a view or an iterator"),
+        (rf"object of type '{_LAZY}' has no len\(\)", "len() of an iterator"),
         (r"(?:list|tuple|string|range object|deque|array) (index out of range)", r"\1"),
     )
 ]
@@ -100,8 +103,11 @@ _TAIL = re.compile(
 _OPERANDS = _patterns(
     r"unsupported operand type\(s\) for (?P<op>[-+*/%]++)=?: '(?P<a>\w++)' and '(?P<b>\w++)'",
     r'can only concatenate (?P<a>\w++) \(not "(?P<b>\w++)"\)',
+    r"can't concat (?P<b>\w++) to (?P<a>\w++)",
     r"'(?P<op>[<>])=?' not supported between instances of '(?P<a>\w++)' and '(?P<b>\w++)'",
 )
+_PLAIN_TYPES = {"str": "text", "bytes": "bytes", "NoneType": "None"}
+_PLAIN_TYPES |= {"int": "a number", "float": "a number"}
 _RESERVED = re.compile(
     r"(?:\.|\b(?:def|class|import|from|as) )(async|await)\b"
     r"|\b(async(?![ \t]++(?:def|for|with)\b)|await(?=[ \t]*+(?:[=,.:)\]]|$)))\b"
@@ -125,7 +131,9 @@ def kinds_of(crash: Crash) -> tuple[Kind, ...]:
         return ()
     message = first_line(crash.message)
     kinds = _well_known(crash, message) or _missing(crash, message)
-    kinds = kinds or _by_message(crash, message) + _mixed(crash, message) + _misspelt(crash)
+    if not kinds:
+        wider = _mixed(crash, message) + _unbound(crash) + _misspelt(crash)
+        kinds = _by_message(crash, message) + wider
     return tuple(Kind(f"{crash.runtime}:{kind.key}", kind.words) for kind in kinds)
 
 
@@ -179,14 +187,18 @@ def _by_owner_or_name(what: str, owner: str, name: str) -> list[Kind]:
 
 
 def _mixed(crash: Crash, message: str) -> list[Kind]:
-    """Python words text and a number in one operation by which of them comes first."""
+    """Python words two types in one operation by which of them comes first."""
     found = _match(_OPERANDS, message) if crash.type == "TypeError" else None
-    if not found or {found["a"], found["b"]} not in ({"str", "int"}, {"str", "float"}):
+    if not found or not {found["a"], found["b"]} <= _PLAIN_TYPES.keys():
         return []
+    pair = " and ".join(sorted((_PLAIN_TYPES[found["a"]], _PLAIN_TYPES[found["b"]]), reverse=True))
     operator = found.get("op", "+").replace(">", "<")
-    return [
-        Kind(f"text-and-number:{operator}", f"text and a number on the two sides of `{operator}`")
-    ]
+    return [Kind(f"mixed:{pair}:{operator}", f"{pair} on the two sides of `{operator}`")]
+
+
+def _unbound(crash: Crash) -> list[Kind]:
+    is_unbound = crash.type == "UnboundLocalError"
+    return [Kind("unbound", "a local variable read before it is set")] if is_unbound else []
 
 
 def _misspelt(crash: Crash) -> list[Kind]:

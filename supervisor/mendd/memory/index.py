@@ -16,7 +16,7 @@ from mendd.memory.store import Store
 
 def keys_version() -> str:
     """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
-    return "2"
+    return "3"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:
