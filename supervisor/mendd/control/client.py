@@ -18,18 +18,26 @@ from mendd.errors import BadInput, MenddError, NoDaemon
 
 VERSION = 1
 _PATIENCE = 5  # seconds to wait for a daemon that its keeper is starting
+_LIMITS = {"status": 20.0}  # seconds. A monitor must not hang; other answers may wait on services.
 
 
 def call(path: Path, op: str, /, **arguments: Any) -> Any:
     """One request and its answer."""
-    for result in stream(path, op, **arguments):
-        return result
+    try:
+        for result in stream(path, op, **arguments):
+            return result
+    except TimeoutError:
+        raise MenddError(
+            f"The daemon for {path.parent.parent} has not answered in {_LIMITS.get(op, 0):g} s. "
+            "If it is stuck, kill the `mendd.daemon` process: it comes back, and no service stops."
+        ) from None
     raise NoDaemon("The daemon ended before it answered. See `mendd status`, then try again.")
 
 
 def stream(path: Path, op: str, /, **arguments: Any) -> Iterator[Any]:
     """One request and its answers, until the daemon hangs up."""
     with connect(path) as connection, contextlib.suppress(ConnectionError):
+        connection.settimeout(_LIMITS.get(op))
         with contextlib.suppress(ConnectionError):  # It may have refused, and said why.
             connection.sendall(encode(op, arguments))
         with connection.makefile("rb") as lines:

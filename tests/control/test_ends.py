@@ -1,13 +1,16 @@
-"""The server alone, where the daemon would hide what is checked."""
+"""Each end of the socket alone, where the daemon would hide what is checked."""
 
 import asyncio
 import gc
+import socket
 import tracemalloc
 
 import pytest
 
-from mendd.control.client import connect, encode
+from mendd.control.address import short_address
+from mendd.control.client import call, connect, encode
 from mendd.control.server import ControlServer
+from mendd.errors import MenddError
 
 LARGE = 5_000_000
 
@@ -42,3 +45,12 @@ async def test_an_answer_that_its_client_left_unread_is_freed_without_the_collec
         await server.close()
 
     assert held < LARGE / 2 < peak
+
+
+def test_status_gives_up_on_a_daemon_that_never_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr("mendd.control.client._LIMITS", {"status": 0.05})
+    with socket.socket(socket.AF_UNIX) as frozen, short_address(tmp_path / "s") as address:
+        frozen.bind(address)
+        frozen.listen()
+        with pytest.raises(MenddError, match="has not answered"):
+            call(tmp_path / "s", "status")
