@@ -95,6 +95,7 @@ class Soak:
             row[f"{name} descriptors"] = process.num_fds()
         home = self.project.home
         row["database MB"] = home.database.stat().st_size / MB
+        row["feed entries"] = self.project.call("feed", limit=1)[-1]["id"]
         row["backups"] = len(list(home.backups.glob("*")))
         return row
 

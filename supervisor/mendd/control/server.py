@@ -143,7 +143,8 @@ async def _stream(
     async def push() -> None:
         async with contextlib.aclosing(results):
             async for result in results:
-                await _send(writer, _result(result))
+                answer, result = _result(result), None  # A stalled client holds only its bytes.
+                await _send(writer, answer)
 
     tasks = [asyncio.ensure_future(push()), asyncio.ensure_future(reader.read(1))]
     try:

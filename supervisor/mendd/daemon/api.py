@@ -103,12 +103,17 @@ class Queries:
                 waiting.append(entry)
             arrived.set()
 
+        def take() -> list[Entry]:
+            """So that no variable here holds a long history while a slow client reads it."""
+            nonlocal waiting
+            batch, waiting = waiting, []
+            arrived.clear()
+            return batch
+
         self._desk.feed.listeners.append(listener)
         try:
             while len(waiting) <= limit + _BACKLOG:
-                batch, waiting = waiting, []
-                arrived.clear()
-                yield batch
+                yield take()
                 await arrived.wait()
         finally:
             self._desk.feed.listeners.remove(listener)
