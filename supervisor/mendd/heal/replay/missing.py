@@ -4,9 +4,10 @@ import ast
 from collections.abc import Sequence
 
 from mendd.heal.replay.fault import Fault
+from mendd.heal.replay.imports import aliases_behind
 from mendd.heal.replay.moves import Move, exists, is_typo, references
 from mendd.heal.replay.patch import Unfit
-from mendd.heal.replay.pattern import Match, Pattern, check_count, find
+from mendd.heal.replay.pattern import Match, Pattern, check_count, find, is_fallback
 from mendd.heal.replay.reshape import Reshape
 from mendd.heal.replay.source import Source
 from mendd.heal.replay.syntax import under
@@ -20,7 +21,8 @@ def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> li
     check_count(set(places) - set(aliases))
     moves = [pattern for pattern in patterns if isinstance(pattern, Move)]
     names = {*source.meanings(node), *(_name(source, place) for place in places)}
-    siblings, doubt = _siblings(moves, sorted(names), fault, missing)
+    optional = any(is_fallback(source, alias) for alias in aliases_behind(source, node))
+    siblings, doubt = _siblings(moves, sorted(names), fault, missing, optional)
     if len({move.new for move in moves if move.old == missing}) > 1:
         doubt = f"the precedent replaced {missing} in more than one way"
     # A pattern that looks at the whole call knows more than one that only looks at the name.
@@ -54,7 +56,7 @@ def _first_match(
 
 
 def _siblings(
-    moves: list[Move], names: list[str], fault: Fault, missing: str
+    moves: list[Move], names: list[str], fault: Fault, missing: str, optional: bool
 ) -> tuple[list[Move], str]:
     """Moves for names that the precedent does not show, by those that it does, and any doubt."""
     found, doubt = [], ""
@@ -67,8 +69,10 @@ def _siblings(
         guess, member = guesses[0], name.rpartition(".")[2]
         if is_typo(member, fault.suggestion) and not guess.new.endswith(fault.suggestion):
             raise Unfit(f"{member} looks like a slip for {fault.suggestion}, not a name that moved")
-        # A wrong guess at the name that crashed will crash again. One at another may lie hidden.
-        unchecked = name != missing and not exists(guess.new) and not _is_renaming(guess)
+        # A wrong guess at the name that crashed will crash again. One at another may lie hidden,
+        # and one in an optional import may only switch a feature off.
+        hidden = optional or name != missing
+        unchecked = hidden and not exists(guess.new) and not _is_renaming(guess)
         if unchecked or len({each.new for each in guesses}) > 1:
             doubt = f"the precedent does not show where {name} went"
         found.append(guess)
