@@ -10,7 +10,8 @@ from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.patch import Patch, Unfit
 from mendd.heal.replay.pattern import Match, Pattern
 from mendd.heal.replay.source import Source
-from mendd.heal.replay.syntax import Function, brief, needs_brackets, own_nodes
+from mendd.heal.replay.surround import packages
+from mendd.heal.replay.syntax import Function, brief, last_name, needs_brackets, own_nodes
 from mendd.heal.replay.template import Writer
 
 _ONE_TOO_MANY = r"(\w+)\(\) takes (?:from \d+ to )?(\d+) positional arguments? but (\d+) w"
@@ -39,7 +40,28 @@ class Undecorate(Pattern):
             return None
         if source.key(node) != self.fault.source.key(self.decorator):
             return None
-        return Match(source, node, partial(self._write, function, node))
+        write = partial(self._write, function, node)
+        return Match(source, node, write, self._doubt(source, function) if self.makes_async else "")
+
+    def _doubt(self, source: Source, function: Function) -> str:
+        """The decorator may have awaited what a plain function returned. `async def` does not."""
+        nodes = [*own_nodes(function)]
+        if any(isinstance(node, ast.YieldFrom | ast.Await) for node in nodes):
+            return ""
+        key = self.fault.source.key(self.decorator)
+        awaitable = {
+            each.name
+            for each in source.nodes
+            if isinstance(each, ast.AsyncFunctionDef)
+            or (isinstance(each, Function) and key in map(source.key, each.decorator_list))
+        }
+        package = packages(self.fault.source, self.decorator)
+        for call in (node.value for node in nodes if isinstance(node, ast.Return)):
+            if isinstance(call, ast.Call) and (
+                last_name(call.func) in awaitable or packages(source, call.func) & package
+            ):
+                return f"nothing would await `{brief(call)}`, which {function.name}() returns"
+        return ""
 
     def _write(self, function: Function, decorator: ast.AST, patch: Patch) -> None:
         source = patch.source

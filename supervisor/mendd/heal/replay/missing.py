@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mendd.heal.replay.fault import Fault
 from mendd.heal.replay.imports import aliases_behind
+from mendd.heal.replay.masked import masked_result
 from mendd.heal.replay.moves import Move, exists, is_typo, references
 from mendd.heal.replay.patch import Unfit
 from mendd.heal.replay.pattern import Match, Pattern, check_count, find, is_fallback
@@ -25,6 +26,8 @@ def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> li
     siblings, doubt = _siblings(moves, sorted(names), fault, missing, optional)
     if len({move.new for move in moves if move.old == missing}) > 1:
         doubt = f"the precedent replaced {missing} in more than one way"
+    if any(move.old == missing and move.renames for move in moves):
+        doubt = doubt or masked_result(source, places)
     # A pattern that looks at the whole call knows more than one that only looks at the name.
     certain = (pattern for pattern in (*patterns, *siblings) if pattern.certain)
     usable = sorted(certain, key=lambda pattern: isinstance(pattern, Move))

@@ -31,6 +31,10 @@ class Move(Pattern):
     def certain(self) -> bool:
         return True
 
+    @property
+    def renames(self) -> bool:
+        return self.old.rpartition(".")[2] != self.new.rpartition(".")[2]
+
     def at(self, source: Source, node: ast.AST) -> Match | None:
         if imported := source.imports.get(node):
             if self._edits_import(imported):
