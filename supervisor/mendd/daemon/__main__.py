@@ -6,6 +6,8 @@ from pathlib import Path
 
 from mendd.daemon.main import serve
 from mendd.home import Home
+from mendd.system import linux
 
+linux.return_large_blocks()
 fd, style, config = sys.argv[1:]
 asyncio.run(serve(int(fd), Home(Path(config)), readable=style == "console"))

@@ -13,6 +13,7 @@ from collections.abc import Container, Iterator
 ON_LINUX = sys.platform == "linux"
 MARK_VARIABLE = "MENDD_RUN"
 
+_M_MMAP_THRESHOLD = -3
 _PR_SET_CHILD_SUBREAPER = 36
 _RENAME_EXCHANGE = 2
 _RLIMIT_LOCKS = 10
@@ -22,6 +23,12 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def adopt_orphans() -> None:
     if ON_LINUX:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def return_large_blocks() -> None:
+    """Once a large block is freed, glibc puts the next ones in the heap, which then only grows."""
+    if ON_LINUX and hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
 
 
 def set_mark(mark: int) -> None:
