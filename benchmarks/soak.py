@@ -134,9 +134,10 @@ def soak(project, minutes, seed):
     project.mendd("down")
     checks["no log line was lost"] = all([every_line_once(project, name) for name in HEALTHY])  # noqa: C419
     checks["the failed fix is restored"] = source(project, "restored") == run.broken["restored"]
-    checks["the daemon logged no bug"] = (
-        '"level": "error"' not in project.home.daemon_log.read_text()
-    )
+    logged = project.home.daemon_log.read_text().splitlines()
+    bugs = [line for line in logged if '"level": "error"' in line]
+    print(*bugs[:5], sep="\n")
+    checks["the daemon logged no bug"] = not bugs
     for what, passed in checks.items():
         print("ok    " if passed else "FAILED", what)
     return all(checks.values())
