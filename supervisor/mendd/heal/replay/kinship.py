@@ -149,8 +149,9 @@ def check_callee(lesson: Fault, old: ast.Call, fault: Fault, call: ast.Call) -> 
     same_name = last_name(old.func) == last_name(call.func)
     if same_name and not theirs and lesson.message == fault.message:
         return ""
-    if fault.keyword and fault.said(r"for (\w+)\(\)$") and lesson.message == fault.message:
-        return ""  # Both hand it to one built-in function, as `sorted` does to `sort`.
+    refuser = fault.said(r"(?:^|for )((?!__)\w+)\(\)")
+    if fault.keyword and refuser and lesson.message == fault.message:
+        return ""  # Both hand it to one function, as `sorted` does to `sort`.
     was, now = ours or was or brief(old.func), theirs or now or brief(call.func)
     said = f"the precedent is about {was}(), and this is {now}()".replace("builtins.", "")
     if lesson.keyword or "required" in lesson.message.partition("missing")[2]:
