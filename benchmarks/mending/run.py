@@ -82,17 +82,17 @@ def recorded(file: Path, arm: Arm) -> dict[str, Result]:
     return results
 
 
-def measure_all(todo: list[Case], arm: Arm, file: Path, cache: Path) -> None:
+def measure_all(pending: list[Case], arm: Arm, file: Path, cache: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="lessons-") as scratch, file.open("ab", 0) as out:
         lessons = None if arm.name == "starter" else Lessons(Path(scratch))
-        for number, case in enumerate(todo, 1):
+        for number, case in enumerate(pending, 1):
             try:
                 result = measure(case, arm, lessons, cache)
                 out.write(msgspec.json.encode(result) + b"\n")
                 said = f"{result.outcome} ({result.seconds} s)"
             except Unmeasured as error:
                 said = f"NOT MEASURED: {error}"
-            print(f"[{number}/{len(todo)}] {case.id}: {said}", file=sys.stderr)
+            print(f"[{number}/{len(pending)}] {case.id}: {said}", file=sys.stderr)
 
 
 def main() -> int:
@@ -104,9 +104,9 @@ def main() -> int:
     file = options.results or cache / f"{arm.name}-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
     done = recorded(file, arm)
-    if todo := [case for case in chosen if case.id not in done]:
+    if pending := [case for case in chosen if case.id not in done]:
         print(f"If this is interrupted, go on with --results {file}", file=sys.stderr)
-        measure_all(todo, arm, file, cache)
+        measure_all(pending, arm, file, cache)
         done = recorded(file, arm)
 
     results = [done[case.id] for case in chosen if case.id in done]

@@ -98,8 +98,9 @@ def _first_edits(
 def _in_class(old: Source, edits: list[_Edit], site: int, clues: set[str]) -> set[_Edit]:
     """A class that cannot be made fails at its head, for a fault in one of its members."""
     head = old.unit_at.get(site)
-    is_head = head and isinstance(head.node, ast.ClassDef)
-    inside = {edit for edit in edits if is_head and old.class_at(site) in edit.classes}
+    if not head or not isinstance(head.node, ast.ClassDef):
+        return set()
+    inside = {edit for edit in edits if head.node.name in edit.classes}
     named = {edit for edit in inside if (edit.binds | edit.unbinds) & clues}
     return named or {edit for edit in inside if not edit.functions and not edit.chatter}
 

@@ -5,27 +5,30 @@ as with `html.escape(text, quote=False)`. The service then runs, and is wrong.
 """
 
 import ast
-import warnings
 from collections.abc import Iterator, Sequence
 
 from mendd.heal.checks.python.module import last_name
 from mendd.memory.precedent import Precedent
+from mendd.memory.source import parse_or_raise
 
 
 def left_out(before: str, after: str, precedents: Sequence[Precedent]) -> str:
     """A doubt, if a new call lacks an argument that each precedent with such a call brought in."""
     taught = [pair for each in precedents for pair in _new_calls(each.before, each.after)]
     for call, _ in _new_calls(before, after):
-        lacking = [
-            [text for key, text in brought.items() if key not in _fixed_arguments(call)]
-            if _count(call) < _count(theirs)
-            else []
-            for theirs, brought in taught
-            if last_name(theirs) == last_name(call)
-        ]
+        name = last_name(call)
+        lacking = [_lacking(call, *each) for each in taught if last_name(each[0]) == name]
         if lacking and all(lacking):
-            return f"the precedent also gave `{last_name(call)}` the argument `{lacking[0][0]}`"
+            return f"the precedent also gave `{name}` the argument `{lacking[0]}`"
     return ""
+
+
+def _lacking(call: ast.Call, theirs: ast.Call, brought: dict[str, str]) -> str:
+    """The first argument that the precedent brought into its call, and this one goes without."""
+    if _count(call) >= _count(theirs):
+        return ""
+    given = _fixed_arguments(call)
+    return next((text for key, text in brought.items() if key not in given), "")
 
 
 def _new_calls(before: str, after: str) -> Iterator[tuple[ast.Call, dict[str, str]]]:
@@ -39,8 +42,7 @@ def _new_calls(before: str, after: str) -> Iterator[tuple[ast.Call, dict[str, st
 
 def _calls(text: str) -> dict[str, ast.Call]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = ast.walk(ast.parse(text))
+        nodes = ast.walk(parse_or_raise(text))
         return {ast.dump(node): node for node in nodes if isinstance(node, ast.Call)}
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}

@@ -46,7 +46,9 @@ class Undecorate(Pattern):
     def _doubt(self, source: Source, function: Function) -> str:
         """The decorator may have awaited what a plain function returned. `async def` does not."""
         nodes = [*own_nodes(function)]
-        if any(isinstance(node, ast.YieldFrom | ast.Await) for node in nodes):
+        returned = (node.value for node in nodes if isinstance(node, ast.Return))
+        calls = [value for value in returned if isinstance(value, ast.Call)]
+        if not calls or any(isinstance(node, ast.YieldFrom | ast.Await) for node in nodes):
             return ""
         key = self.fault.source.key(self.decorator)
         awaitable = {
@@ -56,10 +58,8 @@ class Undecorate(Pattern):
             or (isinstance(each, Function) and key in map(source.key, each.decorator_list))
         }
         package = packages(self.fault.source, self.decorator)
-        for call in (node.value for node in nodes if isinstance(node, ast.Return)):
-            if isinstance(call, ast.Call) and (
-                last_name(call.func) in awaitable or packages(source, call.func) & package
-            ):
+        for call in calls:
+            if last_name(call.func) in awaitable or packages(source, call.func) & package:
                 return f"nothing would await `{brief(call)}`, which {function.name}() returns"
         return ""
 

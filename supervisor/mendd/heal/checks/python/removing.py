@@ -246,16 +246,14 @@ def _lost_calls(change: Change) -> Iterator[Objection]:
 def _unreplaced(change: Change) -> Iterator[Objection]:
     """A library's function is missing, so some other function has to do its work."""
     failing = [step for step in change.before.steps if change.is_failing(step)]
-    called = (n.func for step in failing for n in step.nodes if isinstance(n, ast.Call))
     name = change.crash.message.partition("has no attribute '")[2].partition("'")[0]
-    if not name or not any(last_name(f) == name and change.before.is_imported(f) for f in called):
+    if not name or not (old_homes := _homes(change.before, failing, name)):
         return
     nodes = [node for step in change.added for node in step.nodes]
     had = {last_name(node) for step in (*failing, *change.removed) for node in step.nodes}
     new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
     if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
         return
-    old_homes = _homes(change.before, failing, name)
     if (homes := _homes(change.after, change.added, name)) and not homes & old_homes:
         return
     if new & {"hasattr", "getattr"}:
