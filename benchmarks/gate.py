@@ -14,9 +14,9 @@ from pathlib import Path
 
 from mendd.crash.model import Crash, Frame
 from mendd.heal.read_gate import judge
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 TARGET = 0.050
 ROUNDS = 50

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from mendd.control.client import encode
 from mendd.errors import MenddError
+from mendd.protocol.client import encode
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.healing import CRASHES_LATER, broken_service, source, teach_rename

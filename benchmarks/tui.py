@@ -24,9 +24,9 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from mendd.control.client import call, connect, encode
+from mendd.base.text import strip_escapes
 from mendd.home import Home
-from mendd.text import strip_escapes
+from mendd.protocol.client import call, connect, encode
 
 SERVICES, RATE, ROWS_AND_COLUMNS = 200, 50_000, (50, 160)
 KEY_TARGET = 0.1  # seconds, at the 95th percentile of each key

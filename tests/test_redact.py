@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mendd.base.redact import MARK, redact, redact_crash, secrets_in
 from mendd.crash.model import Crash, Frame, Raised
-from mendd.redact import MARK, redact, redact_crash, secrets_in
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
 BEGIN, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))

@@ -23,8 +23,8 @@ import psutil
 from contenders import EVERYONE, Mendd
 
 import mendd
+from mendd.base import linux
 from mendd.process.keeper.strays import signal_trees
-from mendd.system import linux
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support.healing import broken_service, teach_rename

@@ -38,15 +38,15 @@ def _print_status(config: str | None) -> None:
     import json
     from pathlib import Path
 
-    from mendd.control.client import call
     from mendd.home import find_home
+    from mendd.protocol.client import call
 
     home = find_home(None if config is None else Path(config))
     print(json.dumps(call(home.socket, "status")), flush=True)
 
 
 def _fail(message: str, status: int) -> None:
-    from mendd.text import plain
+    from mendd.base.text import plain
 
     print(f"mendd: {plain(message)}", file=sys.stderr)
     sys.exit(status)

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from mendd.cli import doctor
 from mendd.cli.main import cli
-from mendd.control.address import short_address
 from mendd.home import Home
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.protocol.address import short_address
+from mendd.store.database import Store
+from mendd.store.precedents import Precedents
 from support.bank import ScriptedBank, lesson
 from support.model_server import ModelServer
 

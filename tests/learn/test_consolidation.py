@@ -9,10 +9,10 @@ from mendd.learn.consolidation import expiry
 from mendd.learn.consolidation.run import consolidate
 from mendd.learn.report.figures import report
 from mendd.learn.rules.evidence import gather
-from mendd.memory.archive import STARTER, read_archive
-from mendd.memory.journal import DAY, Journal
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.lessons.archive import STARTER, read_archive
+from mendd.store.database import Store
+from mendd.store.journal import DAY, Journal
+from mendd.store.precedents import Precedents
 from support.lessons import ZERO, crash_of, precedent_of
 from support.past import AFTER, BEFORE, past_call, past_incident
 

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from mendd.config.model import Service
-from mendd.heal.draft import Draft, Site
+from mendd.draft.types import Draft, Site
 from mendd.learn.corrections import corrections
 from mendd.learn.counsel import Rulebook
-from mendd.memory.incident import Decision
+from mendd.store.incident import Decision
 from support.lessons import ZERO, crash_of
 from support.rules import History, clock_fix, sides
 

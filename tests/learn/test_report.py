@@ -5,8 +5,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mendd.learn.report.figures import Week, report
-from mendd.memory.journal import DAY, Journal
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.journal import DAY, Journal
 from support.lessons import CLOCK, crash_of
 from support.past import past_call, past_incident
 

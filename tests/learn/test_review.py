@@ -8,9 +8,9 @@ from mendd.learn.review.answer import read_assessment
 from mendd.learn.review.claims import speaks_of_the_past
 from mendd.learn.review.recall import Record, similar_cases
 from mendd.learn.review.rubric import load_rubric
-from mendd.memory.journal import Journal
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.journal import Journal
+from mendd.store.precedents import Precedents
 from support.lessons import CLOCK, ZERO, crash_of, learn, log_of, precedent_of
 from support.model_server import ModelServer, fenced
 from support.past import past_incident

@@ -5,9 +5,9 @@ import pytest
 
 from mendd.config.model import Config
 from mendd.daemon import housekeeping
-from mendd.memory.feed import Feed
-from mendd.memory.journal import Journal
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.feed import Feed
+from mendd.store.journal import Journal
 from support.healing import outcomes
 from support.past import past_incident
 from support.project import wait_for

@@ -1,7 +1,7 @@
-from mendd.heal.draft import Declined, Site
-from mendd.heal.tuned import replay_tuned
+from mendd.draft.tuned import replay_tuned
+from mendd.draft.types import Declined, Site
 from mendd.learn.variants import Example, hold_contest
-from mendd.memory.precedent import Tuning
+from mendd.store.precedent import Tuning
 from support.lessons import precedent_of
 
 KEY = "KeyError: 'a'"

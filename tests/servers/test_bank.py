@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import msgspec
 import pytest
 
-from mendd.memory import exchange
-from mendd.memory.bank import share
-from mendd.memory.bank.questions import Answer, ask
+from mendd.store import exchange
+from mendd.store.bank import share
+from mendd.store.bank.questions import Answer, ask
 from support.bank import Host, lesson
 
 # The first test may have to install the server.

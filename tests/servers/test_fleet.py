@@ -6,7 +6,7 @@ import sys
 import pytest
 from hindsight_client import Hindsight
 
-from mendd.memory import exchange
+from mendd.store import exchange
 from support.bank import lesson
 from support.project import wait_for
 

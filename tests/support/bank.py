@@ -10,10 +10,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from mendd.config.model import Memory
 from mendd.crash.read import read_crash
 from mendd.heal.read_gate import judge
-from mendd.memory.bank import Bank
-from mendd.memory.lesson import make_precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.lessons.lesson import make_precedent
+from mendd.store.bank import Bank
+from mendd.store.database import Store
+from mendd.store.precedents import Precedents
 
 CLOCK = "AttributeError: module 'time' has no attribute 'clock'"
 ESCAPE = "AttributeError: module 'cgi' has no attribute 'escape'"

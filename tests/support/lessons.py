@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mendd.crash.read import read_crash
-from mendd.memory.lesson import make_precedent
+from mendd.lessons.lesson import make_precedent
 
 ZERO = "ZeroDivisionError: division by zero"
 CLOCK = "AttributeError: module 'time' has no attribute 'clock'"

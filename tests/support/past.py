@@ -2,9 +2,9 @@
 
 import time
 
-from mendd.heal import patching
-from mendd.memory.incident import Attempt, Incident, Step
-from mendd.memory.journal import DAY
+from mendd.code import diffs
+from mendd.store.incident import Attempt, Incident, Step
+from mendd.store.journal import DAY
 from support.lessons import ZERO, crash_of
 
 BEFORE = "mean = total / n\n"
@@ -34,7 +34,7 @@ def past_incident(journal, *outcomes, days=10, before=BEFORE, after=AFTER, at=No
                 outcome=outcome,
                 root=incident.root,
                 steps=(Step(file="job.py", before=old, after=new, crash=crash, drafter="replay"),),
-                diff=patching.diff("job.py", before, text),
+                diff=diffs.diff("job.py", before, text),
             )
         )
     run, service = journal.store.run, incident.service

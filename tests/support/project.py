@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from mendd.control.client import call, keeper_pid
 from mendd.errors import NoDaemon
 from mendd.home import Home
 from mendd.process.keeper.strays import project_mark, sweep
+from mendd.protocol.client import call, keeper_pid
 
 BIN = Path(sys.executable).parent
 PATIENCE = 40  # seconds; generous, since a passing test never waits this long

@@ -10,10 +10,10 @@ import tomli_w
 from mendd.crash.read import read_crash
 from mendd.learn.rules import findings_in, load_rules
 from mendd.learn.rules.refresh import refresh
-from mendd.memory.incident import Attempt, Decision, Incident, Step
-from mendd.memory.journal import Journal
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.incident import Attempt, Decision, Incident, Step
+from mendd.store.journal import Journal
+from mendd.store.precedents import Precedents
 from support.lessons import learn
 
 CLOCK = "import time\n\ndef {name}():\n    return time.clock()\n\n{name}()\n"

@@ -11,8 +11,8 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 
-from mendd.control.display import plain
 from mendd.errors import MenddError
+from mendd.protocol.display import plain
 from mendd_tui import themes
 from mendd_tui.link import Link
 from mendd_tui.mirror import Mirror

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from textual.app import SuspendNotSupported
 
-from mendd.control.editor import edit_command
 from mendd.errors import MenddError
+from mendd.protocol.editor import edit_command
 from mendd_tui.link import Json
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Any
 
-from mendd.control.client import connect, decode, encode
 from mendd.errors import MenddError, NoDaemon
+from mendd.protocol.client import connect, decode, encode
 
 Json = dict[str, Any]
 

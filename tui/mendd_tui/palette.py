@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.markup import escape
 
-from mendd.control.display import one_line
+from mendd.protocol.display import one_line
 
 if TYPE_CHECKING:
     from mendd_tui.app import Mendd

@@ -10,7 +10,7 @@ import msgspec
 from mendd.cli.common import current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted
 from mendd.cli.rules import catch_up
-from mendd.memory.store import Store
+from mendd.store.database import Store
 
 
 @click.command("audit")

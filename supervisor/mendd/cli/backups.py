@@ -7,9 +7,9 @@ import click
 import msgspec
 
 from mendd.cli.common import current_home, json_option, print_json, say
-from mendd.control.client import call, user_name
 from mendd.errors import MenddError
 from mendd.heal import backups
+from mendd.protocol.client import call, user_name
 
 
 @click.group(invoke_without_command=True)

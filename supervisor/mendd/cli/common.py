@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from mendd.control.client import call
+from mendd.base.text import plain
 from mendd.errors import MenddError, NoDaemon
 from mendd.home import Home, find_home
-from mendd.text import plain
+from mendd.protocol.client import call
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -5,10 +5,10 @@ from typing import Any
 import click
 import msgspec
 
+from mendd.base.text import one_line
 from mendd.cli.common import current_home, json_option, print_json, say
-from mendd.control.client import call
 from mendd.errors import NoDaemon
-from mendd.text import one_line
+from mendd.protocol.client import call
 
 
 @click.command()

@@ -11,10 +11,10 @@ from subprocess import DEVNULL, Popen
 import click
 
 from mendd.cli.common import ask, current_home, say
-from mendd.control.client import call, keeper_pid
 from mendd.errors import BadInput, MenddError, NoDaemon
 from mendd.home import Home
 from mendd.process import keeper
+from mendd.protocol.client import call, keeper_pid
 
 _START_PATIENCE = 60  # seconds; clearing up after a killed keeper can take ten
 
@@ -89,7 +89,7 @@ def _prepare(home: Home) -> None:
     load_config(home.config)
     home.make_state()
     if home.database.exists():
-        from mendd.memory.store import Store, StoreTooNew
+        from mendd.store.database import Store, StoreTooNew
 
         try:
             Store(home.database).close()

@@ -5,9 +5,9 @@ import os
 import click
 
 from mendd.cli.common import ask, say
-from mendd.control import editor
-from mendd.control.client import user_name
 from mendd.errors import MenddError
+from mendd.protocol import editor
+from mendd.protocol.client import user_name
 
 _id = click.argument("id", type=int)
 _why = click.option("--why", default="", metavar="TEXT", help="The reason, for the record.")

@@ -20,12 +20,12 @@ from mendd.cli.common import say
 from mendd.cli.daemon import start_detached, stop_everything
 from mendd.cli.feed import print_entry
 from mendd.config.load import load_config
-from mendd.control.client import call
 from mendd.errors import NoDaemon
 from mendd.home import CONFIG_NAME, Home
-from mendd.memory.lesson import crash_in, make_precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.lessons.lesson import crash_in, make_precedent
+from mendd.protocol.client import call
+from mendd.store.database import Store
+from mendd.store.precedents import Precedents
 
 _PATIENCE = 60  # seconds; it takes about five
 

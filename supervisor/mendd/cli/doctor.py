@@ -8,15 +8,15 @@ from collections.abc import Iterator
 import click
 import msgspec
 
+from mendd.base.text import plain
 from mendd.cli.common import current_home, json_option, print_json
 from mendd.cli.doctor_files import Finding, check_permissions, check_store
 from mendd.config.advice import warnings_for
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory, Model
-from mendd.control.client import connect, decode, encode, keeper_pid
 from mendd.errors import BadInput, MenddError, NoDaemon
 from mendd.home import Home
-from mendd.text import plain
+from mendd.protocol.client import connect, decode, encode, keeper_pid
 
 DAEMON_TIMEOUT = 10  # seconds
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -90,7 +90,7 @@ def _check_models(settings: Model | None) -> Iterator[Finding]:
     if settings is None:
         yield Finding("model", "ok", "None is configured, so only replay drafts fixes.")
         return
-    from mendd.heal.model import probe_model
+    from mendd.draft.model import probe_model
 
     for name in settings.models:  # one at a time: each worker takes about 250 MB
         if problem := asyncio.run(probe_model(settings, name)).problem:
@@ -103,8 +103,8 @@ def _check_models(settings: Model | None) -> Iterator[Finding]:
 def _check_bank(settings: Memory) -> Finding:
     if not settings.hindsight_url:
         return Finding("bank", "ok", "None is configured, so memory is this host's alone.")
-    from mendd.memory.bank.link import BankDown, call_bank, server_name
-    from mendd.memory.bank.messages import Probe
+    from mendd.store.bank.link import BankDown, call_bank, server_name
+    from mendd.store.bank.messages import Probe
 
     try:
         asyncio.run(call_bank(settings, Probe()))

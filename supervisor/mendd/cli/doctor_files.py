@@ -13,10 +13,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mendd.base.text import one_line
 from mendd.config.model import Config
 from mendd.home import Home
-from mendd.memory.store import VERSION
-from mendd.text import one_line
+from mendd.store.database import VERSION
 
 
 class Finding(Struct, frozen=True):

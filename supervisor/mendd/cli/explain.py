@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from mendd.base.text import one_line, plain
 from mendd.cli.common import current_home, given_config, json_option, print_json, say
 from mendd.cli.crash_log import log_path, read_log
 from mendd.config.load import load_config
@@ -16,10 +17,9 @@ from mendd.crash.read import guess_root, read_crash
 from mendd.errors import MenddError
 from mendd.heal.read_gate import Verdict, judge
 from mendd.home import Home
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
-from mendd.text import one_line, plain
+from mendd.store.database import Store
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 
 @click.command("explain")
@@ -101,7 +101,7 @@ def _copy_local(home: Home, memory: Memory, crash: Crash, service: str, into: Pr
 def _ask_bank(scratch: Store, memory: Memory, crash: Crash, service: str) -> None:
     import asyncio
 
-    from mendd.memory.bank import Bank
+    from mendd.store.bank import Bank
 
     bank = Bank(scratch, memory, lambda: None)
     asyncio.run(bank.recall(crash, service))

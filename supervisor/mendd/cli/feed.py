@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from mendd.base.text import plain
 from mendd.cli.common import ask, current_home, print_json
-from mendd.control.client import stream
 from mendd.errors import NoDaemon
 from mendd.home import Home
-from mendd.text import plain
+from mendd.protocol.client import stream
 
 _COLOURS = {
     **dict.fromkeys(("healed", "learned", "recovered", "proven", "rule"), "green"),

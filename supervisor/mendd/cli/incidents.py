@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mendd.cli.common import ask, json_option, print_json, say
-from mendd.control.display import duration, one_line, visible
+from mendd.protocol.display import duration, one_line, visible
 
 _COLOURS = {"healed": "green", "closed": "dim", "needs-human": "bold red"}
 _HOW = {

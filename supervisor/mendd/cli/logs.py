@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
+from mendd.base.text import plain
 from mendd.cli.common import complete_service, current_home, say
-from mendd.control.client import call
 from mendd.errors import BadInput, NoDaemon
 from mendd.home import Home
 from mendd.process.log_reader import Follower, tail
-from mendd.text import plain
+from mendd.protocol.client import call
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "blue")
 _LOOK_AGAIN = 0.1  # seconds

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import click
 import msgspec
 
+from mendd.base.redact import secrets_of
 from mendd.cli.audit import audit
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.consolidate import consolidate
 from mendd.config.load import load_config
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
-from mendd.memory.bank import Bank, outbox
-from mendd.memory.bank.questions import MAX_QUESTION, ask
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
-from mendd.redact import secrets_of
+from mendd.store.bank import Bank, outbox
+from mendd.store.bank.questions import MAX_QUESTION, ask
+from mendd.store.database import Store
+from mendd.store.precedents import Precedents
 
 
 @click.group("memory")

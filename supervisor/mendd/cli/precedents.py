@@ -7,6 +7,7 @@ from typing import Any
 import click
 import msgspec
 
+from mendd.base.text import one_line
 from mendd.cli import precedents_learn
 from mendd.cli.common import json_option, print_json, say
 from mendd.cli.precedents_common import (
@@ -17,12 +18,11 @@ from mendd.cli.precedents_common import (
     scope_choice,
 )
 from mendd.config.model import Scope
-from mendd.control.client import user_name
 from mendd.crash.kinds import kinds_of
 from mendd.errors import BadInput, MenddError
-from mendd.memory.exchange import is_id
-from mendd.memory.precedent import Precedent
-from mendd.text import one_line
+from mendd.protocol.client import user_name
+from mendd.store.exchange import is_id
+from mendd.store.precedent import Precedent
 
 
 @click.group("precedents", commands=precedents_learn.COMMANDS)

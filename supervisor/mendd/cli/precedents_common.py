@@ -7,14 +7,14 @@ from typing import NamedTuple, get_args
 
 import click
 
+from mendd.base.redact import secrets_of
 from mendd.cli.common import announce_memory_change, current_home, say
 from mendd.config.load import load_config
 from mendd.config.model import Config, Scope
 from mendd.errors import BadInput, MenddError
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
-from mendd.redact import secrets_of
+from mendd.store.database import Store
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 scope_choice = click.Choice(get_args(Scope), case_sensitive=False)
 
@@ -49,7 +49,7 @@ def open_memory(*, changes: bool = False, needs_config: bool = False) -> Iterato
             yield opened
         try:
             if changes and not announce_memory_change(home) and config.memory.hindsight_url:
-                from mendd.memory.bank import flush_now
+                from mendd.store.bank import flush_now
 
                 if problem := flush_now(store, config.memory, secrets_of(config)):
                     raise MenddError(problem)

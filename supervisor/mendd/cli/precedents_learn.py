@@ -9,6 +9,8 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from mendd.base.redact import secrets_of
+from mendd.base.text import one_line, read_bytes
 from mendd.cli.common import json_option, print_json, say
 from mendd.cli.crash_log import log_path, read_log
 from mendd.cli.precedents_common import (
@@ -20,19 +22,17 @@ from mendd.cli.precedents_common import (
     reach_of,
     scope_choice,
 )
+from mendd.code.outline import MAX_SOURCE, decode, parse, parse_or_raise
 from mendd.config.model import Config, Scope
-from mendd.control.client import user_name
 from mendd.crash.model import Crash
 from mendd.errors import BadInput, MenddError
-from mendd.memory import from_git
-from mendd.memory.archive import STARTER, read_archive, write_archive
-from mendd.memory.exchange import Archive, dump_all
-from mendd.memory.history import Commit
-from mendd.memory.lesson import Unrelated, crash_in, make_precedent
-from mendd.memory.precedent import Precedent
-from mendd.memory.source import MAX_SOURCE, decode, parse, parse_or_raise
-from mendd.redact import secrets_of
-from mendd.text import one_line, read_bytes
+from mendd.lessons import from_git
+from mendd.lessons.archive import STARTER, read_archive, write_archive
+from mendd.lessons.history import Commit
+from mendd.lessons.lesson import Unrelated, crash_in, make_precedent
+from mendd.protocol.client import user_name
+from mendd.store.exchange import Archive, dump_all
+from mendd.store.precedent import Precedent
 
 _path = click.Path(path_type=Path, readable=False)
 _scope_option = click.option(

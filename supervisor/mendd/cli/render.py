@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mendd.text import plain, visible
+from mendd.base.text import plain, visible
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

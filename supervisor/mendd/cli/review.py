@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from mendd.base.text import one_line
 from mendd.cli.common import current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted, open_memory
 from mendd.errors import MenddError
-from mendd.text import one_line
 
 if TYPE_CHECKING:
     from mendd.learn.review.opinions import Opinion

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from mendd.base.redact import secrets_of
+from mendd.base.text import one_line
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted
 from mendd.config.load import load_config
 from mendd.config.model import Config
 from mendd.config.problems import nearest
-from mendd.control.client import user_name
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
-from mendd.memory.store import Store
-from mendd.redact import secrets_of
-from mendd.text import one_line
+from mendd.protocol.client import user_name
+from mendd.store.database import Store
 
 if TYPE_CHECKING:
     from mendd.learn.rules import Rule
@@ -163,7 +163,7 @@ def corrections_command(as_json: bool) -> None:
     """List approvals, and what went wrong with fixes and whose fault it was."""
     from mendd.cli.render import print_table
     from mendd.learn.corrections import corrections
-    from mendd.memory.journal import Journal
+    from mendd.store.journal import Journal
 
     home = current_home()
     with contextlib.closing(Store(home.database if home.database.exists() else None)) as store:

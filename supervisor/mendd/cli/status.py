@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from mendd.cli.common import ask, complete_service, json_option, print_json, say
-from mendd.control.display import duration, size
+from mendd.protocol.display import duration, size
 
 _COLOURS = {"running": "green", "done": "green", "needs-human": "bold red", "stopped": "dim"}
 _DISPENSABLE = ("PID", "LAST EXIT", "CPU", "MEM", "UPTIME")  # dropped, in order, until it fits

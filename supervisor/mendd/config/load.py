@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from mendd.base.text import read_text
 from mendd.config.document import MAX_FILE_SIZE, parse_toml
 from mendd.config.keys import MAX_SERVICES, SECTIONS, TOP, TOP_NAMES, VERSION
 from mendd.config.model import Config, Memory
@@ -16,7 +17,6 @@ from mendd.config.services import ServiceReader
 from mendd.config.tables import Written, entries, read_table, read_value
 from mendd.errors import BadInput
 from mendd.home import Home
-from mendd.text import read_text
 
 
 def load_config(path: Path, environ: Mapping[str, str] | None = None) -> Config:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from mendd.base.text import as_text, read_bytes
 from mendd.config.document import refuse_odd_text
 from mendd.config.model import REPLICA
 from mendd.config.problems import Invalid, Problems
 from mendd.config.values import MAX_TEXT, WORD
-from mendd.text import as_text, read_bytes
 
 MAX_ENV_FILE_SIZE = 1024 * 1024
 MAX_NESTING = 8
@@ -72,7 +72,7 @@ def check_name(name: str) -> None:
 
 def _read_for(name: str | None, path: Path) -> bytes:
     """Root must not hand a service a file that its user has linked to, but could not read."""
-    from mendd.system.users import acting_as, can_redirect, other_user
+    from mendd.base.users import acting_as, can_redirect, other_user
 
     try:
         user = other_user(name)

@@ -1,1 +1,1 @@
-"""The control socket, and all that its clients may import."""
+"""Where release 0.1.0 had the control socket's client. It is now in `mendd.protocol`."""

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from mendd.base.text import one_line
 from mendd.crash.model import Crash, Frame, Raised
 from mendd.crash.removed import removed_module
 from mendd.crash.symptoms import fault_said
-from mendd.text import one_line
 
 # Python raises these for a slip in the code. Their messages quote data, which can say anything.
 _SLIPS = {

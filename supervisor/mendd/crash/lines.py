@@ -2,8 +2,8 @@
 
 import re
 
+from mendd.base.text import encoding_of, plain
 from mendd.crash import boxes, prefixes, records
-from mendd.text import encoding_of, plain
 
 TAIL_BYTES = 256 * 1024
 TAIL_LINES = 10_000

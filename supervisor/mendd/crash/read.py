@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from mendd.base.text import one_line
 from mendd.crash import ending, paths
 from mendd.crash.environment import fault_in
 from mendd.crash.lines import lines_of
@@ -13,7 +14,6 @@ from mendd.crash.model import Crash, Frame, Raised
 from mendd.crash.report import Report
 from mendd.crash.runtimes import go, java, native, node, perl, python, python_fatal, rust, shell
 from mendd.crash.symptoms import fault_said
-from mendd.text import one_line
 
 LONGEST_MESSAGE = 2000
 MOST_FRAMES = 100

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mendd.text import one_line
+from mendd.base.text import one_line
 
 _VARIABLE = r"(?-i:[A-Z][A-Z0-9]*+_[A-Z0-9_]++|PORT|HOST|TOKEN)"
 _ADDRESS = (

@@ -4,9 +4,9 @@ import asyncio
 import sys
 from pathlib import Path
 
+from mendd.base import linux
 from mendd.daemon.main import serve
 from mendd.home import Home
-from mendd.system import linux
 
 linux.return_large_blocks()
 fd, style, config = sys.argv[1:]

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from mendd import __version__
-from mendd.control.server import Handler
+from mendd.base.text import plain
 from mendd.daemon import housekeeping, stories
 from mendd.daemon.commands import Commands
 from mendd.daemon.status import status
 from mendd.heal.decisions import Decisions
 from mendd.learn.report.figures import MOST_WEEKS, Report, report_from
-from mendd.memory.feed import Entry, history
 from mendd.process import log_reader
 from mendd.process.launch import log_path
-from mendd.text import plain
+from mendd.protocol.server import Handler
+from mendd.store.feed import Entry, history
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon

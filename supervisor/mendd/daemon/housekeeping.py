@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
+from mendd.base.worker import call_worker
 from mendd.errors import MenddError
 from mendd.heal import backups
 from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
-from mendd.memory.incident import OPEN
-from mendd.memory.journal import DAY
-from mendd.worker import call_worker
+from mendd.store.incident import OPEN
+from mendd.store.journal import DAY
 
 _NIGHT = 3 * 3600  # local time
 _CONSOLIDATION_TIME = 3600  # seconds; what is left waits for the next night

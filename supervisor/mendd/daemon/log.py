@@ -5,7 +5,7 @@ import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from mendd.memory.feed import Entry
+from mendd.store.feed import Entry
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger

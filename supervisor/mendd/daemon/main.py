@@ -11,27 +11,27 @@ from collections.abc import Iterator
 
 import msgspec
 
+from mendd.base.redact import secrets_of
+from mendd.base.tasks import Tasks
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory
-from mendd.control.server import ControlServer
 from mendd.daemon import api, ending, housekeeping
 from mendd.daemon.log import DaemonLog
 from mendd.daemon.storage import open_storage
 from mendd.errors import MenddError
 from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
-from mendd.heal.notify import Notifier
 from mendd.home import Home
 from mendd.learn.counsel import Rulebook
-from mendd.memory.bank import Bank
-from mendd.memory.journal import Journal
-from mendd.memory.store import StoreError, set_aside
+from mendd.notify import Notifier
 from mendd.process.keeper_client import KeeperClient, Report
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
-from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
-from mendd.redact import secrets_of
+from mendd.protocol.server import ControlServer
+from mendd.store.bank import Bank
+from mendd.store.database import StoreError, set_aside
+from mendd.store.journal import Journal
 
 
 async def serve(fd: int, home: Home, *, readable: bool) -> None:

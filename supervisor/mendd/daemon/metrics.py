@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from mendd.config.model import Metrics
 from mendd.daemon.status import STATES, status
-from mendd.memory.store import StoreError
+from mendd.store.database import StoreError
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon

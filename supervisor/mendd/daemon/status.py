@@ -8,10 +8,10 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from mendd import __version__
-from mendd.memory.store import StoreError
 from mendd.process.lifecycle import Phase
 from mendd.process.narration import exit_words
 from mendd.process.unit import Unit
+from mendd.store.database import StoreError
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon

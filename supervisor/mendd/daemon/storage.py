@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from mendd.config.model import Config, Heal, Memory
 from mendd.home import Home
-from mendd.memory.feed import Feed
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store, StoreCorrupt, StoreError, set_aside
+from mendd.store.database import Store, StoreCorrupt, StoreError, set_aside
+from mendd.store.feed import Feed
+from mendd.store.precedents import Precedents
 
 _PATIENCE = 0.25  # seconds; waiting longer for another writer would delay restarts
 

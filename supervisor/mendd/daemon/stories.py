@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
+from mendd.base.redact import redact
+from mendd.code import diffs
 from mendd.errors import MenddError
-from mendd.heal import backups, patching
+from mendd.heal import backups
 from mendd.heal.desk import Desk
-from mendd.memory import feed
-from mendd.memory.incident import Attempt, Incident
-from mendd.memory.precedent import Precedent
-from mendd.redact import redact
+from mendd.store import feed
+from mendd.store.incident import Attempt, Incident
+from mendd.store.precedent import Precedent
 
 _PUBLIC = (
     *("id", "service", "state", "reason", "count", "crash", "resolution", "gate", "proven"),
@@ -44,7 +45,7 @@ def story(desk: Desk, incident: Incident) -> dict[str, Any]:
 
 
 def precedent(desk: Desk, found: Precedent) -> dict[str, Any]:
-    diff = patching.diff(found.crash.file or "code", found.before, found.after)
+    diff = diffs.diff(found.crash.file or "code", found.before, found.after)
     extra = {"headline": found.crash.headline, "diff": diff}
     return (
         msgspec.structs.asdict(found) | extra | {"retracted": desk.precedents.tombstone(found.id)}
@@ -68,7 +69,7 @@ def patch(desk: Desk, incident: Incident, number: int | None) -> bytes:
     for file, digests in chosen[0].files.items():
         name = os.path.relpath(root / file, top)
         before, after = (desk.journal.blob(digest).decode("latin-1") for digest in digests)
-        text += patching.git_header(name) + patching.diff(name, before, after)
+        text += diffs.git_header(name) + diffs.diff(name, before, after)
     return text.encode("latin-1")
 
 
@@ -101,8 +102,7 @@ def _source(desk: Desk, incident: Incident) -> dict[str, Any] | None:
             )
             first = max(line - _AROUND, 1)
             lines = [
-                each.rstrip("\n")[:500]
-                for each in patching.lines_of(text)[first - 1 : line + _AROUND]
+                each.rstrip("\n")[:500] for each in diffs.lines_of(text)[first - 1 : line + _AROUND]
             ]
             return {"file": file, "line": line, "first_line": first, "lines": lines}
     return None

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from mendd.heal import edits, outcomes, witness, write_gate
 from mendd.heal.desk import Case, tree_of
 from mendd.heal.trial import may_run
-from mendd.memory.incident import Attempt
 from mendd.process.lifecycle import State
 from mendd.process.unit import Unit
+from mendd.store.incident import Attempt
 
 
 async def await_recovery(case: Case, mend: Callable[[Case], None]) -> None:

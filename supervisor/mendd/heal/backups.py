@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from mendd.errors import MenddError
 from mendd.heal.files import Tree
-from mendd.memory.incident import Attempt, digest
+from mendd.store.incident import Attempt, digest
 
 VERSION = 1
 _MANIFEST = "backup.json"

@@ -1,7 +1,7 @@
 """Where rules bear on healing. `learn` fills this in, so that healing need not import it."""
 
 from mendd.config.model import Service
-from mendd.heal.draft import Draft, Site
+from mendd.draft.types import Draft, Site
 
 
 class Counsel:

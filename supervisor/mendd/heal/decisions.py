@@ -4,13 +4,13 @@ import os
 import time
 from typing import Any
 
+from mendd.base.text import one_line
 from mendd.errors import MenddError
 from mendd.heal import leads, outcomes, restoring
 from mendd.heal.desk import Case
 from mendd.heal.healer import Healer
 from mendd.heal.trial import may_run
-from mendd.memory.incident import Attempt, Decision
-from mendd.text import one_line
+from mendd.store.incident import Attempt, Decision
 
 _ANYONE = "a client"
 _LONGEST_WHY = 2000

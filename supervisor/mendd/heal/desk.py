@@ -9,20 +9,20 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from mendd.base.redact import redact, secrets_in
+from mendd.code import encoding
 from mendd.config.model import Config, Notice, Service
-from mendd.heal import patching
 from mendd.heal.counsel import Counsel
 from mendd.heal.files import Tree
-from mendd.heal.notify import Message, Notifier
 from mendd.home import Home
-from mendd.memory.bank import Bank
-from mendd.memory.feed import Feed
-from mendd.memory.incident import OPEN, Attempt, Incident, digest
-from mendd.memory.journal import DAY, Journal
-from mendd.memory.precedents import Precedents
+from mendd.notify import Message, Notifier
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
-from mendd.redact import redact, secrets_in
+from mendd.store.bank import Bank
+from mendd.store.feed import Feed
+from mendd.store.incident import OPEN, Attempt, Incident, digest
+from mendd.store.journal import DAY, Journal
+from mendd.store.precedents import Precedents
 
 if TYPE_CHECKING:
     from mendd.heal.trial import Trial
@@ -69,7 +69,7 @@ class Desk:
             self._taken.pop(root).set()
 
     def text(self, digest: str) -> str:
-        return patching.decode(self.journal.blob(digest))
+        return encoding.decode(self.journal.blob(digest))
 
 
 def overlap(one: str, other: str) -> bool:

@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import replace
 
+from mendd.base.redact import redact
+from mendd.code import diffs, encoding
 from mendd.config.model import Model
-from mendd.heal import patching
+from mendd.draft.types import Declined, Draft
 from mendd.heal.desk import Case
-from mendd.heal.draft import Declined, Draft
 from mendd.heal.leads import Lead
 from mendd.heal.read_gate import Verdict
-from mendd.memory.incident import Attempt, Outcome, Step, digest
-from mendd.memory.journal import DAY
-from mendd.memory.precedent import Precedent
-from mendd.redact import redact
+from mendd.store.incident import Attempt, Outcome, Step, digest
+from mendd.store.journal import DAY
+from mendd.store.precedent import Precedent
 
 MOST_ATTEMPTS = 40  # in one incident
 _MODEL_TURNS = 2  # for one crash in one version of the code: a draft, and one after feedback
@@ -96,7 +96,7 @@ class Drafts:
                 yield draft
 
     async def _from_replay(self, lead: Lead, found: Sequence[Precedent]) -> AsyncIterator[Draft]:
-        from mendd.heal.tuned import replay_tuned
+        from mendd.draft.tuned import replay_tuned
 
         doubtful = []
         for rank, precedent in enumerate(found):
@@ -137,7 +137,7 @@ class Drafts:
     async def _ask_model(
         self, settings: Model, lead: Lead, precedents: Sequence[Precedent]
     ) -> Draft | str:
-        from mendd.heal.model import Call, Feedback, draft_with_model
+        from mendd.draft.model import Call, Feedback, draft_with_model
 
         case, store, incident = self._case, self._case.journal.store, self._case.incident
         calls: list[int] = []
@@ -180,11 +180,11 @@ class Drafts:
         return result if isinstance(result, Draft) else result.reason
 
     async def _checked(self, lead: Lead, draft: Draft) -> Attempt | None:
-        from mendd.heal.checks import check
+        from mendd.draft.checks import check
 
         case, journal = self._case, self._case.journal
         try:
-            data = patching.encode(draft.after, lead.files[draft.file])
+            data = encoding.encode(draft.after, lead.files[draft.file])
         except ValueError as error:
             self._why_none[lead.after] = f"the draft cannot be saved as {draft.file} is: {error}"
             return None
@@ -233,9 +233,7 @@ class Drafts:
         )
         texts = {step.before: draft.before, step.after: draft.after}
         diff = "".join(
-            patching.diff(
-                file, *(texts[d] if d in texts else self._case.desk.text(d) for d in pair)
-            )
+            diffs.diff(file, *(texts[d] if d in texts else self._case.desk.text(d) for d in pair))
             for file, pair in attempt.files.items()
         )
         return replace(attempt, diff=redact(diff, self._case.secrets))

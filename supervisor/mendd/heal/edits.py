@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mendd.heal import patching
+from mendd.base.redact import redact
+from mendd.code import diffs, encoding
+from mendd.code.outline import parse
 from mendd.heal.desk import Case, Desk, tree_of
 from mendd.heal.trial import is_parked
-from mendd.memory.incident import OPEN, Attempt, Incident, Step, digest
-from mendd.memory.source import parse
-from mendd.memory.store import StoreError
-from mendd.redact import redact
+from mendd.store.database import StoreError
+from mendd.store.incident import OPEN, Attempt, Incident, Step, digest
 
 if TYPE_CHECKING:
     from mendd.process.file_events import Changes
@@ -111,7 +111,7 @@ async def persons_attempt(case: Case) -> Attempt | None:
     if not steps:
         return None
     diff = "".join(
-        patching.diff(step.file, case.desk.text(step.before), patching.decode(saved[step.file]))
+        diffs.diff(step.file, case.desk.text(step.before), encoding.decode(saved[step.file]))
         for step in steps
     )
     attempt = Attempt(
@@ -145,7 +145,7 @@ async def _saved(case: Case) -> dict[str, bytes]:
     while True:
         try:
             files = {file: case.tree.read(file) for file in edited_files(case)}
-            texts = {file: patching.decode(data) for file, data in files.items()}
+            texts = {file: encoding.decode(data) for file, data in files.items()}
         except (OSError, ValueError):
             return {}
         quiet = _QUIET
@@ -161,5 +161,5 @@ async def _saved(case: Case) -> dict[str, bytes]:
 
 
 def _lost_its_end(before: str, after: str) -> bool:
-    old, new = (patching.lines_of(text.rstrip()) for text in (before, after))
+    old, new = (diffs.lines_of(text.rstrip()) for text in (before, after))
     return len(new) < len(old) and old[-1].strip() not in after

@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mendd.base import linux
+from mendd.base.users import User, acting_as, other_user
 from mendd.errors import MenddError
-from mendd.memory.incident import digest
-from mendd.system import linux
-from mendd.system.users import User, acting_as, other_user
+from mendd.store.incident import digest
 
 MAX_SIZE = 2 * 1024 * 1024
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY

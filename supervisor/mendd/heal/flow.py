@@ -9,7 +9,7 @@ from mendd.heal.desk import Case
 from mendd.heal.drafts import Drafts
 from mendd.heal.leads import consult_gate, lacks_approval, leads, outdated, stands_on_disk
 from mendd.heal.trial import on_trial
-from mendd.memory.incident import Attempt
+from mendd.store.incident import Attempt
 
 
 async def mend(case: Case) -> None:

@@ -5,16 +5,16 @@ import contextlib
 import time
 from collections.abc import Callable
 
+from mendd.base.tasks import Tasks
 from mendd.heal import aftercare, edits, flow, intake, leads, relapse, restoring, trial, witness
 from mendd.heal.desk import Case, Desk
 from mendd.heal.intake import Sighting
-from mendd.memory.incident import OPEN, Incident
-from mendd.memory.journal import DAY
-from mendd.memory.store import StoreError
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit, State
-from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
+from mendd.store.database import StoreError
+from mendd.store.incident import OPEN, Incident
+from mendd.store.journal import DAY
 
 _STORE_RETRY = 2  # seconds
 _WITNESS_FOR = 7 * DAY

@@ -3,15 +3,15 @@
 import time
 from typing import Any, NamedTuple
 
+from mendd.base.redact import redact
+from mendd.base.text import plain
 from mendd.crash.model import Crash
 from mendd.heal import outcomes, read_gate, relapse, scene
 from mendd.heal.desk import Case, Desk, launch_of, tree_of
-from mendd.memory.incident import OPEN, Gate, Incident
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
-from mendd.redact import redact
-from mendd.text import plain
+from mendd.store.incident import OPEN, Gate, Incident
 
 _OUTPUT_KEPT = 16 * 1024
 _OUTDATED = "its code changed after the crashed run had started, so the next crash will tell"

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from mendd.code import encoding
 from mendd.crash.model import Crash
-from mendd.heal import patching, read_gate, scene
+from mendd.draft.types import Site
+from mendd.heal import blame, read_gate, scene
 from mendd.heal.desk import Case, tree_of
-from mendd.heal.draft import Site
 from mendd.heal.read_gate import Verdict
-from mendd.memory.incident import Attempt, Gate, Step
+from mendd.store.incident import Attempt, Gate, Step
 
 MOST_STEPS = 5
 _MOVED = "the service now runs from another folder than the one in which it crashed"
@@ -23,7 +24,7 @@ class Lead(NamedTuple):
     @property
     def site(self) -> Site:
         return Site(
-            crash=self.crash, sources={f: patching.decode(d) for f, d in self.files.items()}
+            crash=self.crash, sources={f: encoding.decode(d) for f, d in self.files.items()}
         )
 
 
@@ -85,7 +86,7 @@ def is_next_in_chain(case: Case, attempt: Attempt, crash: Crash) -> bool:
 
 def caused_by(case: Case, attempt: Attempt, crash: Crash) -> bool:
     return any(
-        patching.arises_in_change(crash, file, case.desk.text(before), case.desk.text(after))
+        blame.arises_in_change(crash, file, case.desk.text(before), case.desk.text(after))
         for file, (before, after) in attempt.files.items()
     )
 

@@ -2,9 +2,10 @@
 
 import os
 
-from mendd.heal import patching
+from mendd.code import diffs
+from mendd.heal import blame
 from mendd.heal.desk import Desk
-from mendd.memory.incident import OPEN, Attempt
+from mendd.store.incident import OPEN, Attempt
 
 
 def rebase(desk: Desk, attempt: Attempt, file: str, old: str, new: str) -> None:
@@ -15,8 +16,8 @@ def rebase(desk: Desk, attempt: Attempt, file: str, old: str, new: str) -> None:
         name = os.path.relpath(path, other.root)
         if other.id == attempt.incident or other.sources.get(name) != old:
             continue
-        changes = patching.hunks(desk.text(old), desk.text(new))
-        crash = patching.follow(other.crash, name, changes)
+        changes = diffs.hunks(desk.text(old), desk.text(new))
+        crash = blame.follow(other.crash, name, changes)
         if crash is None or (other.crash.type, other.crash.line) in answered:
             desk.journal.update(other.id, shares=attempt.incident)
         else:

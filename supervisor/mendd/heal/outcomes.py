@@ -8,14 +8,15 @@ import pwd
 import time
 from typing import Literal
 
+from mendd.code import diffs
+from mendd.code.outline import parse
 from mendd.errors import MenddError
-from mendd.heal import leads, neighbours, patching, witness, write_gate
+from mendd.heal import blame, leads, neighbours, witness, write_gate
 from mendd.heal.desk import Case
 from mendd.heal.trial import Trial
 from mendd.heal.write_gate import Result
-from mendd.memory.incident import Attempt, Outcome, Step
-from mendd.memory.precedent import Precedent
-from mendd.memory.source import parse
+from mendd.store.incident import Attempt, Outcome, Step
+from mendd.store.precedent import Precedent
 
 _EDITED = "the file was edited during its trial"
 
@@ -138,7 +139,7 @@ def withdraw(
 
 
 async def lessons_of(case: Case, attempt: Attempt, evidence: str) -> list[Precedent]:
-    from mendd.memory.lesson import make_precedent
+    from mendd.lessons.lesson import make_precedent
 
     memory, lessons, by_person = case.desk.config.memory, [], attempt.drafter == "person"
     for step in () if by_person and case.incident.shares else attempt.steps:
@@ -199,8 +200,8 @@ def _unrelated_edit(trial: Trial) -> None:
     case, incident = trial.case, trial.case.incident
     crash, sources = incident.crash, dict(incident.sources)
     for file, (before, after) in trial.attempt.files.items():
-        changes = patching.hunks(case.desk.text(before), case.desk.text(after))
-        if moved := patching.follow(crash, file, changes):
+        changes = diffs.hunks(case.desk.text(before), case.desk.text(after))
+        if moved := blame.follow(crash, file, changes):
             crash, sources[file] = moved, after
     witness.dismiss(case, trial.attempt)
     with case.journal.store.transaction():

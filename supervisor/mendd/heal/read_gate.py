@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
-from mendd.memory.precedent import Precedent
-from mendd.memory.ranking import rank
+from mendd.store.precedent import Precedent
+from mendd.store.ranking import rank
 
 
 class Verdict(Struct, frozen=True):

@@ -1,12 +1,13 @@
 """Telling from a later crash that a kept fix was wrong."""
 
+from mendd.code import diffs
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
-from mendd.heal import leads, patching
+from mendd.heal import leads
 from mendd.heal.desk import Case, Desk
-from mendd.memory.incident import Attempt
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
+from mendd.store.incident import Attempt
 
 
 def against(case: Case, kept: Attempt, crash: Crash, sources: dict[str, str]) -> str:
@@ -38,11 +39,11 @@ def still_applied(before: str, after: str, now: str) -> bool:
     """Whether a fix is still in a file that may have been edited since."""
     if now in (before, after):
         return now == after
-    lines = {line.strip() for line in patching.lines_of(now)}
+    lines = {line.strip() for line in diffs.lines_of(now)}
     written, removed = _written(before, after), _written(after, before)
     return written <= lines if written else not removed <= lines
 
 
 def _written(before: str, after: str) -> set[str]:
-    lines = patching.lines_of(after)
-    return {lines[n - 1].strip() for hunk in patching.hunks(before, after) for n in hunk.new} - {""}
+    lines = diffs.lines_of(after)
+    return {lines[n - 1].strip() for hunk in diffs.hunks(before, after) for n in hunk.new} - {""}

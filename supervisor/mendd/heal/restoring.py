@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Mapping
 from mendd.heal import neighbours
 from mendd.heal.desk import Desk, overlap
 from mendd.heal.files import Changed, Tree
-from mendd.memory.incident import Attempt
-from mendd.memory.store import StoreError
+from mendd.store.database import StoreError
+from mendd.store.incident import Attempt
 
 _RETRY = 1  # seconds
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 import mendd
+from mendd.base.redact import redact, redact_crash
+from mendd.code import diffs, encoding
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import read_crash
-from mendd.heal import patching
+from mendd.heal import blame
 from mendd.heal.files import Tree
 from mendd.home import Home
-from mendd.redact import redact, redact_crash
 
 MOST_FILES = 8
 _INSTALLED = {"site-packages", "dist-packages", "node_modules", "__pypackages__"}
@@ -33,7 +34,7 @@ def crash_in(output: bytes, status: int, cwd: str, tree: Tree, secrets: Sequence
     if cwd != tree.root:  # reached through a link, as a `current` release is
         output = output.replace(os.fsencode(cwd) + b"/", os.fsencode(tree.root) + b"/")
     crash = read_crash(output, root=Path(tree.root), exit_status=status)
-    named = {frame.file for frame in patching.own_frames(crash) if "\0" not in frame.file}
+    named = {frame.file for frame in blame.own_frames(crash) if "\0" not in frame.file}
     real = {file: found for file in named if not (found := tree.resolve(file)).startswith("..")}
 
     def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
@@ -54,7 +55,7 @@ def survey(
     patched: Mapping[str, bytes] | None = None,
 ) -> Scene:
     """`patched` stands in for files that a trial had changed when this crash happened."""
-    frames = patching.own_frames(crash)
+    frames = blame.own_frames(crash)
     files: dict[str, bytes] = {}
     for file in list(dict.fromkeys(filter(None, (crash.file, *(f.file for f in frames))))):
         try:
@@ -99,7 +100,7 @@ def _in_virtual_environment(root: Path, path: Path) -> bool:
 
 def _compare(frame: Frame | None, data: bytes, secrets: Sequence[str]) -> None:
     """A traceback can be forged, or older than the file: its line must be the file's line."""
-    lines = patching.lines_of(patching.decode(data))
+    lines = diffs.lines_of(encoding.decode(data))
     if frame is None or not frame.line:
         return
     if frame.line > len(lines):

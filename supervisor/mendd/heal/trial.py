@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from mendd.crash.model import Crash
 from mendd.heal import backups, leads, restoring
 from mendd.heal.desk import Case, tree_of
-from mendd.memory.incident import Attempt, TrialRun
-from mendd.memory.store import StoreError
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit, holding
+from mendd.store.database import StoreError
+from mendd.store.incident import Attempt, TrialRun
 
 _START_UP = 0.1  # seconds that an interpreter takes to get to the service's code
 

@@ -10,19 +10,19 @@ import os
 import time
 from typing import Literal, NamedTuple
 
+from mendd.base.redact import redact
+from mendd.base.text import one_line
 from mendd.config.model import Command
 from mendd.crash.model import Crash
 from mendd.heal import leads, scene, witness
 from mendd.heal.desk import Case, launch_of
 from mendd.heal.files import Changed
 from mendd.heal.trial import Trial, may_run
-from mendd.memory.incident import Attempt
 from mendd.process import health
 from mendd.process.launch import command_launch
 from mendd.process.lifecycle import Exit, State
 from mendd.process.narration import exit_words
-from mendd.redact import redact
-from mendd.text import one_line
+from mendd.store.incident import Attempt
 
 
 class Result(NamedTuple):

@@ -8,19 +8,19 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mendd.code import encoding
 from mendd.errors import MenddError
-from mendd.heal import patching
 from mendd.heal.relapse import still_applied
 from mendd.home import Home
 from mendd.learn.rules.check import Sheet, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source
 from mendd.learn.rules.reading import read_rules, service_folders
 from mendd.learn.rules.rule import Rule
-from mendd.memory.incident import Attempt
-from mendd.memory.journal import Journal
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.incident import Attempt
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 Kind = Literal[
     "broken",
@@ -170,7 +170,7 @@ def _is_lost(journal: Journal, fix: Attempt, later: list[Attempt], file: str, no
     """A later fix to the same lines has taken its place, and answers for itself."""
 
     def texts(attempt: Attempt) -> list[str]:
-        return [patching.decode(journal.blob(key)) for key in attempt.files[file]]
+        return [encoding.decode(journal.blob(key)) for key in attempt.files[file]]
 
     try:
         before, after = texts(fix)

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mendd.memory.incident import Attempt, Outcome
-from mendd.memory.journal import Journal
+from mendd.store.incident import Attempt, Outcome
+from mendd.store.journal import Journal
 
 MISTAKES: tuple[Outcome, ...] = ("rejected", "undone", "rolled-back", "withdrawn")
 INFRASTRUCTURE: tuple[Outcome, ...] = ("inconclusive", "interrupted")

@@ -7,15 +7,15 @@ import asyncio
 import contextlib
 from pathlib import Path
 
+from mendd.base.redact import secrets_of
+from mendd.base.tasks import Tasks
 from mendd.config.model import Service
+from mendd.draft.types import Draft, Site
 from mendd.errors import MenddError
 from mendd.heal.counsel import Counsel
 from mendd.heal.desk import Desk
-from mendd.heal.draft import Draft, Site
 from mendd.learn.corrections import MISTAKES, correction_of
-from mendd.memory.store import Store
-from mendd.process.tasks import Tasks
-from mendd.redact import secrets_of
+from mendd.store.database import Store
 
 MOST_GUIDANCE = 12
 _MOST_REASONS = 4

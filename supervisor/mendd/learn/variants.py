@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from mendd.heal.draft import Draft, Site
-from mendd.heal.tuned import avoids, replay_tuned
-from mendd.memory.precedent import Precedent, Tuning
-from mendd.memory.ranking import failing_line, shape_of
+from mendd.draft.tuned import avoids, replay_tuned
+from mendd.draft.types import Draft, Site
+from mendd.store.precedent import Precedent, Tuning
+from mendd.store.ranking import failing_line, shape_of
 
 
 class Example(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
+from mendd.base.tasks import Tasks
 from mendd.config.model import Service
 from mendd.errors import BadInput
 from mendd.home import Home
@@ -16,7 +17,6 @@ from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
 from mendd.process.launch import fill, unit_names
 from mendd.process.lifecycle import Exited, Started, State
 from mendd.process.order import Order, satisfies
-from mendd.process.tasks import Tasks
 from mendd.process.triggers import Triggers
 from mendd.process.unit import Unit, holding
 

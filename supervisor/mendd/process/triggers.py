@@ -8,10 +8,10 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
+from mendd.base.tasks import Tasks
 from mendd.home import Home
 from mendd.process.launch import fill
 from mendd.process.lifecycle import State, Unhealthy
-from mendd.process.tasks import Tasks
 from mendd.process.unit import Unit
 
 _MEMORY_INTERVAL = 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from mendd.system import linux
+from mendd.base import linux
 
 _FRESH = 0.5  # seconds for which a measurement is reused
 _STALE = 120  # seconds after which an average says little about now

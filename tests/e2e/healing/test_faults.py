@@ -10,8 +10,8 @@ import pytest
 
 import support.project
 from mendd.errors import MenddError
-from mendd.memory.journal import Journal
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.journal import Journal
 from support.healing import CRASHES_LATER, broken_service, learned, outcomes, source, teach_rename
 from support.project import Project, wait_for
 

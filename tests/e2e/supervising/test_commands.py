@@ -6,7 +6,7 @@ import socket
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from mendd.text import strip_escapes
+from mendd.base.text import strip_escapes
 from support.project import free_port, wait_for
 from support.supervising import IDLE, pid_of
 

@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from mendd.text import strip_escapes
+from mendd.base.text import strip_escapes
 from support.project import alive, wait_for
 from support.supervising import (
     keeper_of,

@@ -66,8 +66,8 @@ class Faults:
 
 
 if "mendd.daemon" in sys.orig_argv:
-    from mendd.memory.store import Store
-    from mendd.system import linux
+    from mendd.base import linux
+    from mendd.store.database import Store
 
     faults = Faults(Path(os.environ["FAULT_PLAN"]))
     for name in ("open", "fsync", "fchmod", "utime", "unlink", "replace"):

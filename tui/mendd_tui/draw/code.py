@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from textual.content import Content
 from textual.highlight import HighlightTheme, highlight
 
-from mendd.control.display import visible
+from mendd.protocol.display import visible
 from mendd_tui.draw.lines import BAD, GOOD, MUTED, Line, count, prose
 from mendd_tui.link import Json
 

@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from mendd.control.display import duration
+from mendd.protocol.display import duration
 from mendd_tui.draw.charts import bar
 from mendd_tui.draw.lines import BAD, BLANK, GOOD, MUTED, WARN, Line, said
 from mendd_tui.link import Json

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.content import Content
 
-from mendd.control.display import duration, size
+from mendd.protocol.display import duration, size
 from mendd_tui.draw.charts import sparkline
 from mendd_tui.draw.lines import BUSY, MUTED, Line, ago, date, field, heading, said
 from mendd_tui.draw.states import incident_state, service_state

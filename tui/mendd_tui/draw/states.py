@@ -4,7 +4,7 @@ import math
 
 from textual.content import Content
 
-from mendd.control.display import duration
+from mendd.protocol.display import duration
 from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, said
 from mendd_tui.link import Json
 

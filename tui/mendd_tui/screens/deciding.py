@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from mendd.control.client import user_name
+from mendd.protocol.client import user_name
 from mendd_tui.draw import story
 from mendd_tui.editing import edit
 from mendd_tui.link import Json

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from mendd.control.display import duration
+from mendd.protocol.display import duration
 from mendd_tui.draw.lines import MUTED, said
 from mendd_tui.draw.states import has_kept_fix, incident_state, is_unproven
 from mendd_tui.link import Json

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import tomli_w
 
+from mendd.base.text import read_text
 from mendd.config.importers.conversion import MAX_FILE_SIZE, Conversion
 from mendd.config.importers.pm2 import convert_pm2
 from mendd.config.importers.procfile import ENTRY, convert_procfile
 from mendd.config.importers.supervisord import convert_supervisord
 from mendd.config.load import parse_config
 from mendd.errors import BadInput
-from mendd.text import read_text
 
 _SECTION = re.compile(r"^[ \t]*+\[(?:(?:fcgi-)?program:|supervisord\]|include\])", re.MULTILINE)
 _PM2_KEY = re.compile(r"^[ \t-]*+(?:apps|script)[ \t]*:", re.MULTILINE)

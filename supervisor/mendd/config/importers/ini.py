@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from mendd.base.text import read_text
 from mendd.config.document import refuse_odd_text
 from mendd.config.importers.conversion import MAX_FILE_SIZE
 from mendd.errors import BadInput
-from mendd.text import read_text
 
 
 class Setting(NamedTuple):

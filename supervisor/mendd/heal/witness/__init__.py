@@ -10,10 +10,11 @@ import os
 import re
 from pathlib import Path
 
-from mendd.heal import patching
+from mendd.code import diffs
+from mendd.code.outline import parse
+from mendd.heal import blame
 from mendd.heal.desk import Case
-from mendd.memory.incident import Attempt, Step
-from mendd.memory.source import parse
+from mendd.store.incident import Attempt, Step
 
 EVIDENCE = "the changed lines were seen to run, and the service held"
 _MARKER = re.compile(r"mendd: the fix for incident (\d+) has run \(attempt (\d+), \w+\)")
@@ -55,14 +56,14 @@ def dismiss(case: Case, attempt: Attempt) -> None:
 def _statements(case: Case, attempt: Attempt, step: Step) -> tuple[str, list[tuple[int, int]]]:
     """The file, and the first and last line of each statement that must be seen."""
     before, after = (case.desk.text(digest) for digest in attempt.files[step.file])
-    lines = [f.line for f in patching.own_frames(step.crash) if f.file == step.file and f.line]
+    lines = [f.line for f in blame.own_frames(step.crash) if f.file == step.file and f.line]
     return os.path.join(attempt.root, step.file), statements(
         before, after, lines[0] if lines else 1
     )
 
 
 def statements(before: str, after: str, failing_line: int) -> list[tuple[int, int]]:
-    tree, changes = parse(after), patching.hunks(before, after)
+    tree, changes = parse(after), diffs.hunks(before, after)
     if tree is None or not changes:
         return []
     nearest = min(

@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from mendd.config.model import Scope
 from mendd.crash.kinds import kinds_of
-from mendd.heal.draft import Draft, Site
-from mendd.heal.replay import replay
+from mendd.draft.replay import replay
+from mendd.draft.types import Draft, Site
 from mendd.learn.consolidation.expiry import PAUSE
 from mendd.learn.variants import same_code
-from mendd.memory.bank.labels import audience
-from mendd.memory.journal import Journal
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.ranking import fix_of
-from mendd.memory.store import Store
+from mendd.store.bank.labels import audience
+from mendd.store.database import Store
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
+from mendd.store.ranking import fix_of
 
 _MOST_COMPARED = 8  # older precedents that one is tried against, so the work stays linear
 

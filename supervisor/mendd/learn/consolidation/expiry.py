@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from mendd.memory.incident import BARRED, OPEN, Attempt, Incident
-from mendd.memory.journal import DAY, Journal
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.incident import BARRED, OPEN, Attempt, Incident
+from mendd.store.journal import DAY, Journal
 
 PAUSE = 0.01  # seconds after a transaction, for a writer that waits
 _BATCH = 200  # rows in one transaction

@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from mendd.base.redact import secrets_of
+from mendd.base.worker import serve
 from mendd.config.model import Config
 from mendd.errors import MenddError
 from mendd.learn.consolidation.duplicates import Merge, Proposal, merge_duplicates, wider_scopes
@@ -16,10 +18,8 @@ from mendd.learn.consolidation.expiry import Expired, expire
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
 from mendd.learn.rules.evidence import gather
 from mendd.learn.variants import Contest
-from mendd.memory.journal import Journal
-from mendd.memory.store import Store
-from mendd.redact import secrets_of
-from mendd.worker import serve
+from mendd.store.database import Store
+from mendd.store.journal import Journal
 
 
 class Changes(Struct, frozen=True, kw_only=True):

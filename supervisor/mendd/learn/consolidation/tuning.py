@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from mendd.code import encoding
 from mendd.crash.kinds import kinds_of
 from mendd.errors import MenddError
-from mendd.heal import patching
 from mendd.learn.variants import Contest, Example, hold_contest
-from mendd.memory.incident import BARRED, Attempt
-from mendd.memory.journal import Journal
-from mendd.memory.lesson import make_precedent
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.store import Store
+from mendd.lessons.lesson import make_precedent
+from mendd.store.database import Store
+from mendd.store.incident import BARRED, Attempt
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 
 def keep_refusals(store: Store, secrets: Sequence[str]) -> None:
@@ -34,8 +34,8 @@ def _excerpt(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> Prec
     step = attempt.steps[-1]
     return make_precedent(
         step.crash,
-        patching.decode(journal.blob(step.before)),
-        patching.decode(journal.blob(step.after)),
+        encoding.decode(journal.blob(step.before)),
+        encoding.decode(journal.blob(step.after)),
         focus=step.drafter == "person",
         author=step.drafter,
         origin="healed",

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from mendd.memory.journal import DAY
-from mendd.memory.store import Store
+from mendd.store.database import Store
+from mendd.store.journal import DAY
 
 MOST_WEEKS = 520
 

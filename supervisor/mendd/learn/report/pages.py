@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mendd.base.text import one_line, visible
 from mendd.crash.kinds import Kind, kinds_of
 from mendd.crash.model import Crash
 from mendd.errors import MenddError
 from mendd.learn.rules import Rule
-from mendd.memory.incident import BARRED, Attempt, Incident, digest
-from mendd.memory.journal import Journal
-from mendd.memory.store import Store
-from mendd.text import one_line, visible
+from mendd.store.database import Store
+from mendd.store.incident import BARRED, Attempt, Incident, digest
+from mendd.store.journal import Journal
 
 _MARK = "<!-- Written by `mendd report`, which will overwrite it. -->"
 _MOST_LISTED = 20  # incidents or attempts in one section, the latest

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from mendd.base.redact import redact
+from mendd.base.text import one_line
+from mendd.code import diffs
 from mendd.errors import MenddError
-from mendd.heal import patching
 from mendd.learn.review.claims import sentences, speaks_of_the_past
 from mendd.learn.review.recall import Record
 from mendd.learn.review.rubric import Rubric
-from mendd.redact import redact
-from mendd.text import one_line
 
 TOP_SCORE = 10
 _MOST_ITEMS = 30  # findings, and edits
@@ -93,7 +93,7 @@ def read_assessment(
         scores={score: _score(given.get(score.casefold())) for score in rubric.scores},
         findings=remarks,
         verdict=next((each for each in rubric.verdicts if each.casefold() == verdict), None),
-        diff=patching.diff(name, text, corrected),
+        diff=diffs.diff(name, text, corrected),
         withheld=sieve.withheld,
     )
 

@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from mendd.config.model import Model
+from mendd.draft.model import Call, Unavailable, ask_in_turn
 from mendd.errors import MenddError
-from mendd.heal.model import Call, Unavailable, ask_in_turn
 from mendd.learn.review.answer import Assessment
 from mendd.learn.review.recall import Record
-from mendd.memory.bank import share
-from mendd.memory.journal import DAY
-from mendd.memory.store import Store
+from mendd.store.bank import share
+from mendd.store.database import Store
+from mendd.store.journal import DAY
 
 
 class Opinion(Struct, frozen=True, kw_only=True):

@@ -11,15 +11,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mendd.heal.replay import Match, Pattern, Source, Unfit, derive, find
-from mendd.heal.replay.guards import Guard
-from mendd.memory.bank.labels import audience, audiences
-from mendd.memory.journal import Journal
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.ranking import CAP, failing_line, shape_of
-from mendd.memory.store import Store
-from mendd.text import one_line
+from mendd.base.text import one_line
+from mendd.draft.replay import Match, Pattern, Source, Unfit, derive, find
+from mendd.draft.replay.guards import Guard
+from mendd.store.bank.labels import audience, audiences
+from mendd.store.database import Store
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
+from mendd.store.ranking import CAP, failing_line, shape_of
 
 _UNREADABLE = (Unfit, SyntaxError, ValueError, RecursionError, MemoryError)
 _OPERATION = re.compile(r"[-+*/%(\[]")

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from mendd.base.text import one_line, read_text
 from mendd.config.document import parse_toml
 from mendd.config.problems import nearest
 from mendd.errors import BadInput
-from mendd.text import one_line, read_text
 
 FORMAT = 1
 _SHIPPED = Path(__file__).with_name("rubrics")

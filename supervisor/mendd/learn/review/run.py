@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from mendd.base.redact import redact, secrets_of
+from mendd.base.text import plain, read_text
 from mendd.config.model import Config, Model
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
@@ -16,10 +18,8 @@ from mendd.learn.review.recall import Record, past_incidents, similar_cases
 from mendd.learn.review.rubric import Rubric
 from mendd.learn.rules import Finding, findings_in
 from mendd.learn.rules.reading import read_rules
-from mendd.memory.incident import digest
-from mendd.memory.store import Store
-from mendd.redact import redact, secrets_of
-from mendd.text import plain, read_text
+from mendd.store.database import Store
+from mendd.store.incident import digest
 
 MAX_FILE = 1_000_000  # bytes
 MAX_FOR_MODEL = 60_000  # characters

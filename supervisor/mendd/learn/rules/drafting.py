@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mendd.base.text import one_line
 from mendd.config.model import Service
-from mendd.heal.draft import Draft, Site
+from mendd.draft.types import Draft, Site
 from mendd.learn.rules.check import Sheet, suffixes_of
 from mendd.learn.rules.places import split, text_named
 from mendd.learn.rules.rule import Rule
-from mendd.text import one_line
 
 
 def objection(rules: Sequence[Rule], service: str, path: Path, draft: Draft) -> str:

@@ -8,16 +8,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mendd.code.encoding import decode
+from mendd.code.outline import Source
 from mendd.errors import MenddError
-from mendd.heal.patching import decode
 from mendd.learn.corrections import MISTAKES, Correction, correction_of
 from mendd.learn.rules.shapes import added_by
-from mendd.memory.incident import Attempt, Step
-from mendd.memory.journal import Journal
-from mendd.memory.lesson import make_precedent
-from mendd.memory.precedent import Precedent
-from mendd.memory.precedents import Precedents
-from mendd.memory.source import Source
+from mendd.lessons.lesson import make_precedent
+from mendd.store.incident import Attempt, Step
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent
+from mendd.store.precedents import Precedents
 
 
 class Evidence(Struct, frozen=True, kw_only=True):

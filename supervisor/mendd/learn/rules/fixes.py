@@ -10,15 +10,15 @@ from pathlib import Path
 
 from mendd.config.problems import Invalid
 from mendd.crash.model import Crash, Frame
-from mendd.heal.replay import Match, Pattern, Unfit, derive, find, rewrite
-from mendd.heal.replay.fault import Fault
-from mendd.heal.replay.missing import mend_missing
-from mendd.heal.replay.patch import Patch
-from mendd.heal.replay.syntax import needs_brackets, parse, under
+from mendd.draft.replay import Match, Pattern, Unfit, derive, find, rewrite
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.missing import mend_missing
+from mendd.draft.replay.patch import Patch
+from mendd.draft.replay.syntax import needs_brackets, parse, under
 from mendd.learn.rules.check import Hit, Sheet
 from mendd.learn.rules.pattern import Code, hole_name, parse_pattern
 from mendd.learn.rules.rule import Example, Rule
-from mendd.memory.precedent import Precedent
+from mendd.store.precedent import Precedent
 
 _FAILS = (Unfit, Invalid, SyntaxError, ValueError, RecursionError)
 

@@ -5,10 +5,10 @@ import builtins
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
-from mendd.heal.replay import Source
-from mendd.heal.replay.flow import definitions
-from mendd.heal.replay.pattern import is_fallback
-from mendd.heal.replay.syntax import Function, form, is_literal, is_text, last_name, own_nodes
+from mendd.draft.replay import Source
+from mendd.draft.replay.flow import definitions
+from mendd.draft.replay.pattern import is_fallback
+from mendd.draft.replay.syntax import Function, form, is_literal, is_text, last_name, own_nodes
 
 _OF_OLD_VERSIONS = (
     "AttributeError",

@@ -12,8 +12,8 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from mendd.config.problems import Invalid
-from mendd.heal.replay import Source
-from mendd.heal.replay.syntax import last_name, parse, under
+from mendd.draft.replay import Source
+from mendd.draft.replay.syntax import last_name, parse, under
 
 MAX_PATTERN = 2000  # characters
 DEADLINE = 3.0  # seconds of processor time, for one pattern on one file

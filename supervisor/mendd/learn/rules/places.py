@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from mendd.base.text import read_bytes
+from mendd.code.encoding import decode
+from mendd.code.outline import parse
+from mendd.draft.replay.syntax import Function
 from mendd.errors import BadInput
-from mendd.heal.patching import decode
-from mendd.heal.replay.syntax import Function
 from mendd.learn.rules.rule import Receipt
-from mendd.memory.incident import digest
-from mendd.memory.source import parse
-from mendd.text import read_bytes
+from mendd.store.incident import digest
 
 MAX_FILE = 2 * 1024 * 1024
 

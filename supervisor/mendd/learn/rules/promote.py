@@ -9,19 +9,19 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from mendd.base.text import one_line
 from mendd.config.problems import Invalid
 from mendd.crash.kinds import kinds_of
-from mendd.heal.replay import Pattern, Unfit, derive
-from mendd.heal.replay.guards import Guard
-from mendd.heal.replay.moves import Move, exists
+from mendd.draft.replay import Pattern, Unfit, derive
+from mendd.draft.replay.guards import Guard
+from mendd.draft.replay.moves import Move, exists
 from mendd.learn.rules.check import example_hits
 from mendd.learn.rules.evidence import Evidence
 from mendd.learn.rules.regexes import JAVASCRIPT
 from mendd.learn.rules.rule import Example, Written
 from mendd.learn.rules.shapes import Detail, is_specific, shape_of, shared, text_of
-from mendd.memory.incident import digest
-from mendd.memory.precedent import Precedent
-from mendd.text import one_line
+from mendd.store.incident import digest
+from mendd.store.precedent import Precedent
 
 MOST_FIXES = 50  # that one rule is made from
 MOST_EXAMPLES = 5

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
+from mendd.base.text import one_line, read_text
 from mendd.config.document import MAX_FILE_SIZE, parse_toml
 from mendd.config.lines import Keys, key_lines
 from mendd.config.load import load_config
@@ -21,7 +22,6 @@ from mendd.home import Home
 from mendd.learn.rules.pattern import parse_pattern
 from mendd.learn.rules.regexes import compile_regex
 from mendd.learn.rules.rule import VERSION, Example, Receipt, Rule, Written
-from mendd.text import one_line, read_text
 
 MAX_RULES = 2000
 MAX_RULE_SIZE = 256 * 1024

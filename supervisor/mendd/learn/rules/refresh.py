@@ -13,10 +13,10 @@ from mendd.learn.rules.places import place_of, receipt_for
 from mendd.learn.rules.promote import Learned, promote
 from mendd.learn.rules.reading import Shelf, read_rules, text_of
 from mendd.learn.rules.writing import render, retired, save, sole_writer, without_receipt
-from mendd.memory.bank import share
-from mendd.memory.incident import digest
-from mendd.memory.journal import Journal
-from mendd.memory.store import Store
+from mendd.store.bank import share
+from mendd.store.database import Store
+from mendd.store.incident import digest
+from mendd.store.journal import Journal
 
 _HEADER = "# Learned by mendd. Once you edit or delete this file, mendd leaves it to you.\n"
 

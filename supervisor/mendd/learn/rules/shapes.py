@@ -7,10 +7,10 @@ from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple
 
 from mendd.config.problems import Invalid
-from mendd.heal.replay import Source
-from mendd.heal.replay.compare import Comparison
-from mendd.heal.replay.fault import Fault
-from mendd.heal.replay.syntax import form, is_literal, is_text, label, last_name, parts, within
+from mendd.draft.replay import Source
+from mendd.draft.replay.compare import Comparison
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.syntax import form, is_literal, is_text, label, last_name, parts, within
 from mendd.learn.rules.pattern import HOLE, Code, hole_name, made_by, matches, pattern_text
 
 # How much of a place its shape keeps: the operation alone, also the calls that made its values,

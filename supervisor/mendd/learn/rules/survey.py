@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mendd.base.text import encoding_of, read_bytes
+from mendd.code import diffs, encoding
 from mendd.errors import BadInput
-from mendd.heal import patching
 from mendd.home import Home
 from mendd.learn.rules.check import (
     Finding,
@@ -17,7 +18,6 @@ from mendd.learn.rules.check import (
 )
 from mendd.learn.rules.places import MAX_FILE
 from mendd.learn.rules.rule import Rule
-from mendd.text import encoding_of, read_bytes
 
 _SKIPPED = {"node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__"}
 _SKIPPED |= {".mendd", ".git", ".hg", ".tox", ".nox", ".venv"}
@@ -60,7 +60,7 @@ def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int
     path = path.resolve()
     before = read_bytes(path, MAX_FILE)
     try:
-        after = patching.encode(fixed(rules, path, patching.decode(before)), before)
+        after = encoding.encode(fixed(rules, path, encoding.decode(before)), before)
     except (ValueError, LookupError):
         after = before
     left = len(findings_in(rules, path, _decoded(after)))
@@ -68,8 +68,8 @@ def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int
     name = os.path.relpath(
         path, top or (Path.cwd() if path.is_relative_to(Path.cwd()) else home.root)
     )
-    diff = patching.diff(name, before.decode("latin-1"), after.decode("latin-1"))
-    return (diff and patching.git_header(name) + diff).encode("latin-1"), left
+    diff = diffs.diff(name, before.decode("latin-1"), after.decode("latin-1"))
+    return (diff and diffs.git_header(name) + diff).encode("latin-1"), left
 
 
 def shown(path: Path) -> str:
@@ -110,6 +110,6 @@ def _suffix_within(path: Path) -> str:
 
 def _decoded(data: bytes) -> str:
     try:
-        return patching.decode(data)
+        return encoding.decode(data)
     except (ValueError, LookupError):
         return data.decode(encoding_of(data), errors="replace")

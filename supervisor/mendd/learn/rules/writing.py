@@ -13,13 +13,13 @@ import msgspec
 import tomli_w
 from msgspec.structs import replace
 
+from mendd.base.text import encoding_of, one_line, read_bytes
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.learn.rules.check import disproof
 from mendd.learn.rules.places import digest_at, receipt_for
 from mendd.learn.rules.reading import MAX_RULE_SIZE, parse_rule, text_of
 from mendd.learn.rules.rule import VERSION, Receipt, Written
-from mendd.text import encoding_of, one_line, read_bytes
 
 # The receipt's tables, or else a long string, which may hold anything and is passed over.
 _RECEIPT = re.compile(

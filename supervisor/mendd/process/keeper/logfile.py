@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 
-from mendd.system.users import User, acting_as
+from mendd.base.users import User, acting_as
 
 
 class LogFile:

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mendd.base import linux
 from mendd.home import Home
 from mendd.process.keeper import VERSION, strays
 from mendd.process.keeper.link import Link
@@ -17,7 +18,6 @@ from mendd.process.keeper.output import Log, Output
 from mendd.process.keeper.slots import Slots
 from mendd.process.keeper.spawn import spawn
 from mendd.process.keeper.stream import flush_streams
-from mendd.system import linux
 
 _DAEMON_GRACE = 10  # seconds that the daemon has to follow, once the keeper is ending
 

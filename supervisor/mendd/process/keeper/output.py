@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from mendd.base import linux
+from mendd.base.users import User, acting_as, can_redirect
 from mendd.process.keeper.logfile import LogFile
 from mendd.process.keeper.loop import Loop, Timer
 from mendd.process.keeper.stream import Stream, is_stream, open_stream
-from mendd.system import linux
-from mendd.system.users import User, acting_as, can_redirect
 
 TAIL = 128 * 1024  # what is kept in memory for reading a crash
 _PIPE = 64 * 1024  # a pipe's usual size, and the longest part of a line that waits for its end

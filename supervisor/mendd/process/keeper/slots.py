@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from mendd.base import linux
+from mendd.base.users import User, other_user
 from mendd.process.keeper import strays
 from mendd.process.keeper.loop import Loop, Timer
 from mendd.process.keeper.output import Log, Output
 from mendd.process.keeper.spawn import spawn
-from mendd.system import linux
-from mendd.system.users import User, other_user
 
 Launch = dict[str, Any]
 

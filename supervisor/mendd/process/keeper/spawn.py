@@ -6,8 +6,8 @@ import resource
 import subprocess
 from typing import Any
 
-from mendd.system import linux
-from mendd.system.users import User
+from mendd.base import linux
+from mendd.base.users import User
 
 _INHERITED = dict(os.environ)
 

@@ -8,7 +8,7 @@ import signal
 import time
 import zlib
 
-from mendd.system import linux
+from mendd.base import linux
 
 RUN_BITS = 22
 _GRACE = 5  # seconds between SIGTERM and SIGKILL for what a killed keeper left

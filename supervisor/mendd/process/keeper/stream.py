@@ -6,7 +6,7 @@ import os
 import select
 import threading
 
-from mendd.text import plain
+from mendd.base.text import plain
 
 BACKLOG = 16 * 1024 * 1024  # bytes; beyond it, output is dropped and the gap is marked
 _COLOURS = (36, 33, 32, 35, 34)

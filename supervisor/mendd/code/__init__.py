@@ -1,0 +1,1 @@
+"""Source code: decoding, parsing, comparing and editing it. Nothing here runs it."""

@@ -1,0 +1,1 @@
+"""Drafting a fix by replay or with a model, and judging the draft before it touches a file."""

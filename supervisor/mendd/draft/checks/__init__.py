@@ -1,0 +1,45 @@
+"""Judging a draft before it touches a file. The judge is code, never the model that drafted."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from mendd.base.redact import MARK
+from mendd.crash.model import Crash
+from mendd.draft.checks import javascript, python
+from mendd.draft.checks.finding import Finding, Objection, refuse
+from mendd.draft.checks.size import MAX_FILE, too_large
+from mendd.draft.types import Draft
+
+__all__ = ["Finding", "check"]
+
+
+def check(draft: Draft, crash: Crash, *, has_test: bool) -> Finding:
+    """Whether a draft may be tried, needs a person's approval, or is refused. May take seconds."""
+    doubts = []
+    try:
+        for objection in _objections(draft, crash):
+            if objection.weight == "refuse":
+                return Finding("refuse", objection.reason)
+            doubts.append(objection)
+    except (RecursionError, MemoryError):
+        return Finding("refuse", "the code is nested too deeply to check")
+    if risk := next((doubt for doubt in doubts if doubt.weight == "propose"), None):
+        return Finding("propose", risk.reason)
+    if doubts and not has_test:
+        return Finding("propose", f"{doubts[0].reason}, and the service has no `test` to judge it")
+    return Finding("pass", "it passed the checks")
+
+
+def _objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
+    if max(len(draft.before), len(draft.after)) > MAX_FILE:
+        yield refuse(f"the file is too large to check: the limit is {MAX_FILE:,} characters")
+    if draft.after.count(MARK) > draft.before.count(MARK):
+        yield refuse(f"it writes {MARK}, the stand-in for a secret, into the file")
+    yield from too_large(draft.before, draft.after)
+    suffix = PurePath(draft.file).suffix.lower()
+    if suffix in (".py", ".pyw", ".wsgi") or (not suffix and crash.runtime == "python"):
+        yield from python.objections(draft, crash)
+    elif suffix in (".js", ".mjs", ".cjs") or (not suffix and crash.runtime == "node"):
+        yield from javascript.objections(draft, crash)
+    else:
+        yield refuse(f"{draft.file} cannot be checked: only Python and JavaScript can")

@@ -1,0 +1,287 @@
+"""Drafts that stop the crash by no longer doing the work."""
+
+import ast
+import builtins
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from mendd.draft.checks.finding import Objection, needs_test, propose, refuse
+from mendd.draft.checks.python.change import Change, only_renames
+from mendd.draft.checks.python.constants import is_constant, truth
+from mendd.draft.checks.python.module import (
+    Definition,
+    Function,
+    Import,
+    Module,
+    Step,
+    binds,
+    last_name,
+)
+
+_OPERATIONS = (
+    *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.FormattedValue, ast.AugAssign),
+    *(ast.Await, ast.Yield, ast.YieldFrom, ast.comprehension, ast.Delete, ast.Starred),
+    *(ast.AsyncWith, ast.AsyncFor),
+)
+_NO_EFFECT = {"str", "repr", "len", "bool", "id", "type", "hasattr", "getattr", "isinstance"}
+_Assignment = ast.Assign | ast.AnnAssign
+
+
+def objections(change: Change) -> Iterator[Objection]:
+    for old in change.removed:
+        if _ends_generator(change, old) or isinstance(old.node, Import):
+            continue
+        if new := change.successor.get(old):
+            yield from _rewritten(change, old, new)
+        else:
+            yield from _deleted(change, old)
+    for old, new in change.moved.items():
+        if _conditions(new) > _conditions(old) and not isinstance(old.node, Import):
+            yield needs_test(f"it skips {old} in some cases")
+        elif change.is_failing(old) and old.scope != new.scope:
+            yield needs_test(f"it moves {old} to another function")
+    yield from _lost_calls(change)
+    yield from _unreplaced(change)
+    yield from _deferred(change)
+
+
+def _ends_generator(change: Change, old: Step) -> bool:
+    """`raise StopIteration` that has become `return`."""
+    if not isinstance(old.node, ast.Raise) or not last_name(old.node.exc).endswith("Iteration"):
+        return False
+    ends = (new for new in change.added if isinstance(new.node, ast.Return | ast.Break))
+    return "Iteration" in change.crash.message and any(new.scope == old.scope for new in ends)
+
+
+def _deleted(change: Change, old: Step) -> Iterator[Objection]:
+    node = old.node
+    if isinstance(node, ast.Try | ast.ExceptHandler | ast.If | ast.Global | ast.Nonlocal):
+        yield needs_test(f"it drops {old}")  # what was inside is judged step by step
+    elif isinstance(node, _Assignment) and _is_inlined(change, old):
+        return
+    elif not isinstance(node, _Assignment) or change.is_failing(old) or not _is_orphan(change, old):
+        yield refuse(f"it removes work: {old} no longer runs")
+
+
+def _is_inlined(change: Change, old: Step) -> bool:
+    value = getattr(old.node, "value", None)
+    wanted = ast.dump(value) if value and not is_constant(value) else None
+    parts = (node for new in change.added for node in new.nodes if isinstance(node, ast.expr))
+    return any(type(part) is type(value) and ast.dump(part) == wanted for part in parts)
+
+
+def _is_orphan(change: Change, old: Step) -> bool:
+    """Whether it only fed what the crash blames, as `loop = …` feeds `loop=loop`."""
+    fed = {last_name(node) for step in change.removed for node in _blamed(change, step)}
+    names = set(binds(old.node))
+    inside = (s for s in change.after.steps if f"{s.scope}.".startswith(old.scope))
+    read = {n.id for s in inside for n in s.nodes if isinstance(n, ast.Name)}
+    return bool(names) and names <= fed and not names & read
+
+
+def _blamed(change: Change, step: Step) -> set[ast.AST]:
+    """What may go with the member or the keyword that the crash names: its owner or its value."""
+    return {
+        inner
+        for node in step.nodes
+        if isinstance(node, ast.keyword | ast.Attribute)
+        if (node.arg if isinstance(node, ast.keyword) else node.attr) in change.blamed
+        for inner in ast.walk(node.value)
+    }
+
+
+def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Objection]:
+    if isinstance(old.node, Definition):
+        yield from _redefined(change, old, new)
+        return
+    if _is_hollow(change, new) and not _is_hollow(change, old):
+        yield refuse(f"it removes work: {old} becomes {new}")
+    lost = _inputs(change, old) - change.now_read
+    helpers = [step for step in change.fresh if step.scope == new.scope]
+    lost |= _dropped_members(change, old, [new, *helpers])
+    if lost and _literals(new) - _literals(old):
+        yield refuse(f"it removes work: a constant takes the place of `{min(lost)}` in {new}")
+    done, left = _work(old, _blamed(change, old)), sum(_work(s, set()) for s in (new, *helpers))
+    names_call = any(isinstance(n, ast.Call) and last_name(n) in change.blamed for n in old.nodes)
+    if done and not left and not names_call:
+        yield refuse(f"it removes work: {old} becomes {new}")
+    elif names_call and _literals(old) - _literals(new) and not _literals(new) - _literals(old):
+        yield needs_test(f"it leaves out an argument: {old} becomes {new}")
+    elif left < done or lost or _outcome(old) != _outcome(new) or _swaps_operator(old, new):
+        yield needs_test(f"it does less or other work: {old} becomes {new}")
+    is_check = isinstance(old.node, ast.Assert | ast.Raise) and change.is_failing(old)
+    if is_check and not (only_renames(old, new) and change.blamed & {*map(last_name, old.nodes)}):
+        yield propose(f"it changes the check that failed: {old}")
+
+
+def _swaps_operator(old: Step, new: Step) -> bool:
+    kinds = ast.operator | ast.cmpop | ast.unaryop
+    was, now = ({type(n) for n in step.nodes if isinstance(n, kinds)} for step in (old, new))
+    return bool(was - now)
+
+
+def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
+    """The attributes that a step no longer reads, where nothing takes their place."""
+
+    def terms(nodes: Iterable[ast.AST]) -> Counter[str]:
+        kinds = ast.Name | ast.Attribute | ast.Compare | ast.Subscript
+        return Counter(last_name(n) or type(n).__name__ for n in nodes if isinstance(n, kinds))
+
+    now = terms(node for step in new for node in step.nodes)
+    members = (node for node in old.nodes if isinstance(node, ast.Attribute))
+    spared = _blamed(change, old)
+    read = terms(n for n in members if n not in spared and not change.before.is_imported(n))
+    had = terms(old.nodes)
+    gone = read.keys() - now.keys()
+    # The member that is missing may give way to one that the step has elsewhere too.
+    replaced = now.keys() - had.keys() or (gone <= change.blamed and now.total() == had.total())
+    return set() if replaced else gone
+
+
+def _outcome(step: Step) -> str:
+    """Where a step's result goes."""
+    if isinstance(step.node, ast.Assign):
+        target = step.node.targets[0]
+        return "unpacked" if isinstance(target, ast.Tuple | ast.List) else last_name(target)
+    return "returned" if isinstance(step.node, ast.Return) else ""
+
+
+def _is_hollow(change: Change, step: Step) -> bool:
+    """Whether a step computes nothing."""
+    match step.node:
+        case ast.Assert(test=test):
+            return truth(test, change.after.flags) is True
+        case ast.Expr(ast.Yield(value=value)):
+            return is_constant(value)
+        case ast.Expr(ast.Call(ast.Name(id=name))) if name in _NO_EFFECT:
+            return True
+        case ast.Expr(value):
+            return not isinstance(value, ast.Call | ast.Await | ast.YieldFrom | ast.ListComp)
+        case ast.Return(value) | ast.Assign(value=value) | ast.AnnAssign(value=value):
+            return is_constant(value)
+        case ast.AugAssign(value=value):
+            return is_constant(value)
+    return False
+
+
+def _inputs(change: Change, step: Step) -> set[str]:
+    """The variables that a step reads, other than for what the crash blames."""
+    spared = _blamed(change, step) | {n.func for n in step.nodes if isinstance(n, ast.Call)}
+    names = {
+        node.id
+        for node in step.nodes
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node not in spared
+    }
+    return names - change.before.imported - change.blamed - vars(builtins).keys()
+
+
+def _literals(step: Step) -> Counter[str]:
+    kinds = ast.Constant | ast.List | ast.Dict | ast.Tuple
+    return Counter(ast.dump(n) for n in step.nodes if isinstance(n, kinds) and is_constant(n))
+
+
+def _work(step: Step, spared: set[ast.AST]) -> int:
+    """How many operations a step does."""
+    return sum(
+        isinstance(node, _OPERATIONS)
+        or (isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call))
+        for node in step.nodes
+        if node not in spared and not _is_blamed_member(node, spared)
+    )
+
+
+def _is_blamed_member(node: ast.AST, spared: set[ast.AST]) -> bool:
+    return isinstance(node, ast.Attribute) and node.value in spared
+
+
+def _conditions(step: Step) -> int:
+    return sum(
+        not isinstance(owner, ast.With | ast.AsyncWith | ast.Try) or block == "handlers"
+        for owner, block in step.within
+    )
+
+
+def _redefined(change: Change, old: Step, new: Step) -> Iterator[Objection]:
+    assert isinstance(old.node, Definition) and isinstance(new.node, Definition)
+    if old.node.name != new.node.name:
+        yield refuse(f"it removes `{old.node.name}`, which other code may use")
+    had, has = old.node.decorator_list, new.node.decorator_list
+    became_async = isinstance(new.node, ast.AsyncFunctionDef) and type(old.node) is ast.FunctionDef
+    if len(has) < len(had) - became_async:
+        yield refuse(f"it removes work: a decorator of `{old.node.name}`")
+    elif type(old.node) is not type(new.node) and len(has) >= len(had):
+        yield propose(f"it changes how `{old.node.name}` must be called")
+    elif len(has) > len(had):
+        yield needs_test(f"it wraps `{old.node.name}` in a new decorator")
+    if _parameters(old) - _parameters(new) - change.blamed:
+        yield propose(f"it removes a parameter of `{old.node.name}`")
+
+
+def _parameters(step: Step) -> set[str]:
+    return {node.arg for node in step.nodes if isinstance(node, ast.arg)}
+
+
+def _lost_calls(change: Change) -> Iterator[Objection]:
+    """Calls to the file's own functions, which no change of an API can excuse."""
+    own = {s.node.name for s in change.before.steps if isinstance(s.node, Function)}
+
+    def calls(steps: list[Step]) -> Counter[str]:
+        nodes = (node for step in steps for node in {*step.nodes} - _blamed(change, step))
+        return Counter(last_name(node) for node in nodes if isinstance(node, ast.Call))
+
+    old, new = calls(change.removed), calls(change.added)
+    old -= Counter(  # `yaml.load` is not this file's `load`
+        last_name(node)
+        for step in change.removed
+        for node in step.nodes
+        if isinstance(node, ast.Call) and change.before.is_imported(node.func)
+    )
+    for name in sorted((old - new).keys() & own - change.blamed):
+        if (new - old).keys() - vars(builtins).keys():
+            yield needs_test(f"it calls something else in place of `{name}`")
+        else:
+            yield refuse(f"it removes work: the call to `{name}`")
+
+
+def _unreplaced(change: Change) -> Iterator[Objection]:
+    """A library's function is missing, so some other function has to do its work."""
+    failing = [step for step in change.before.steps if change.is_failing(step)]
+    name = change.crash.message.partition("has no attribute '")[2].partition("'")[0]
+    if not name or not (old_homes := _homes(change.before, failing, name)):
+        return
+    nodes = [node for step in change.added for node in step.nodes]
+    had = {last_name(node) for step in (*failing, *change.removed) for node in step.nodes}
+    new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
+    if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
+        return
+    if (homes := _homes(change.after, change.added, name)) and not homes & old_homes:
+        return
+    if new & {"hasattr", "getattr"}:
+        yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
+    elif any(name in map(last_name, step.nodes) for step in (*change.fresh, *change.moved)):
+        yield propose(f"it keeps the call to `{name}`, and no other function does its work")
+    elif new & {"str", "repr", "list", "tuple", "dict"} or not new:
+        yield needs_test(f"no other function does the work of `{name}`")
+
+
+def _homes(module: Module, steps: Iterable[Step], name: str) -> set[str]:
+    """The imported functions of that name which the steps call."""
+    called = (n.func for step in steps for n in step.nodes if isinstance(n, ast.Call))
+    named = (each for each in called if last_name(each) == name and module.is_imported(each))
+    return {home for each in named for home in module.resolve(each)}
+
+
+def _deferred(change: Change) -> Iterator[Objection]:
+    """Work that is still written down, but only runs if someone asks for it."""
+
+    def generators(steps: list[Step]) -> set[str]:
+        kinds = ast.Yield | ast.YieldFrom
+        return {step.scope for step in steps if any(isinstance(n, kinds) for n in step.nodes)}
+
+    scopes = {step.scope for step in change.before.steps}
+    for scope in sorted(generators(change.added) & scopes - generators(change.before.steps)):
+        yield refuse(f"it removes work: as a generator, `{scope}` does nothing when called")
+    for old, new in change.successor.items():
+        was, now = (getattr(step.node, "value", None) for step in (old, new))
+        if isinstance(now, ast.Lambda | ast.GeneratorExp) and type(was) is not type(now):
+            yield propose(f"it puts off the work of {old}")

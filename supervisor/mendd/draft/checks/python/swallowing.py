@@ -1,0 +1,138 @@
+"""Drafts that hide the failure: a new or wider handler that neither raises nor does the work."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+
+from mendd.draft.checks.finding import Objection, needs_test, refuse
+from mendd.draft.checks.python.change import Change
+from mendd.draft.checks.python.constants import is_constant
+from mendd.draft.checks.python.module import Import, Module, Step, binds, is_output, last_name
+
+_BROAD = {"BaseException", "Exception", "BaseExceptionGroup", "ExceptionGroup"}
+_VERSION_ERRORS = {"ImportError", "ModuleNotFoundError", "AttributeError", "NameError"}
+_HOOKS = {"excepthook", "unraisablehook", "set_exception_handler"}
+_Try = ast.Try | ast.TryStar
+
+
+def objections(change: Change) -> Iterator[Objection]:
+    generator_ends = "StopIteration" in change.crash.message
+    old, new = (_handlers(module, generator_ends) for module in (change.before, change.after))
+    for _, caught, fate in new - old:
+        if fate == "swallowed":
+            yield refuse(f"it swallows the failure: {caught} neither raises nor does the work")
+        elif fate == "fallback":
+            yield needs_test(f"it falls back to other work in {caught}")
+    for was, now in (*change.moved.items(), *change.successor.items()):
+        if _cover(change.after, now, generator_ends) > _cover(change.before, was, generator_ends):
+            yield refuse(f"it swallows the failure: {now} is moved under a handler")
+    for hook in change.gained(_hooks):
+        yield refuse(f"it swallows the failure with `{hook}`")
+
+
+def _handlers(module: Module, generator_ends: bool) -> Counter[tuple[str, str, str]]:
+    return Counter(
+        (step.scope, *catch)
+        for step in module.steps
+        for catch in _catches(module, step.node, generator_ends)
+    )
+
+
+def _cover(module: Module, step: Step, generator_ends: bool) -> int:
+    """How many swallowing blocks are around a step."""
+    return sum(
+        any(fate == "swallowed" for _, fate in _catches(module, owner, generator_ends))
+        for owner, block in step.within
+        if block == "body"
+    )
+
+
+def _catches(module: Module, node: ast.AST, generator_ends: bool) -> Iterator[tuple[str, str]]:
+    """What a statement catches, each with its fate: swallowed, fallback or handled."""
+    if isinstance(node, ast.With | ast.AsyncWith):
+        for item in node.items:
+            match item.context_expr:
+                case ast.Call(func, args) if "contextlib.suppress" in module.resolve(func):
+                    yield from ((f"`suppress({last_name(arg)})`", "swallowed") for arg in args)
+    if isinstance(node, _Try):
+        if _jumps(node.finalbody):
+            yield "a `finally` that returns", "swallowed"
+        for handler in node.handlers:
+            for name in _caught(module, handler):
+                ends = generator_ends and name in ("StopIteration", "StopAsyncIteration")
+                yield f"`except {name}`", _fate(node, handler, name, ends)
+
+
+def _caught(module: Module, handler: ast.ExceptHandler) -> list[str]:
+    if handler.type is None:
+        return ["BaseException"]
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    meanings = [module.resolve(kind) or {"Exception"} for kind in kinds]
+    return sorted({name.rpartition(".")[2] for names in meanings for name in names})
+
+
+def _fate(node: _Try, handler: ast.ExceptHandler, caught: str, generator_ends: bool) -> str:
+    if _raises(handler.body) and not _jumps(handler.body):
+        return "handled"
+    if generator_ends and isinstance(handler.body[-1], ast.Return | ast.Break):
+        return "handled"  # what an escaping StopIteration used to mean
+    if caught in _BROAD or not _redoes(node.body, handler):
+        return "swallowed"
+    return "handled" if caught in _VERSION_ERRORS else "fallback"
+
+
+def _raises(block: list[ast.stmt]) -> bool:
+    match block[-1:]:
+        case [ast.If(body=body, orelse=orelse)]:
+            return _raises(body) and _raises(orelse)
+        case [ast.Raise(exc=error)]:
+            return last_name(error) != "StopIteration"  # in a generator, that meant `return`
+    return False
+
+
+def _jumps(block: list[ast.stmt]) -> bool:
+    nodes = (node for statement in block for node in ast.walk(statement))
+    return any(isinstance(node, ast.Return | ast.Break | ast.Continue) for node in nodes)
+
+
+def _redoes(body: list[ast.stmt], handler: ast.ExceptHandler) -> bool:
+    """Whether the handler gets, in another way, every result that the body was after."""
+    redone = {
+        _result(statement)
+        for statement in handler.body
+        if isinstance(statement, Import) or _computes(statement, handler.name)
+    }
+    return all(_result(statement) in redone for statement in body if not is_output(statement))
+
+
+def _result(statement: ast.stmt) -> str:
+    match statement:
+        case ast.Expr(ast.Call(args=args) | ast.Await(ast.Call(args=args))):
+            return f"a call with {[*map(ast.unparse, args[:1])]}"
+        case ast.Assign(targets=[target]):
+            return ast.unparse(target)
+    return " ".join(binds(statement)) or type(statement).__name__
+
+
+def _computes(statement: ast.stmt, error: str | None) -> bool:
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return | ast.Expr):
+        return False
+    value = statement.value
+    if value is None or is_constant(value) or is_output(statement) or isinstance(value, ast.Name):
+        return False
+    return not any(isinstance(node, ast.Name) and node.id == error for node in ast.walk(value))
+
+
+def _hooks(module: Module, step: Step) -> Iterator[str]:
+    """Ways to catch without `except`."""
+    for node in step.nodes:
+        match node:
+            case ast.Attribute(attr=name) if name in _HOOKS:
+                yield name
+            case ast.keyword(arg="return_exceptions" | "ignore_errors" as name):
+                yield name
+            case ast.Name() | ast.Attribute() if "contextlib.suppress" in module.resolve(node):
+                yield "suppress"
+            case ast.Return(value) if step.scope.endswith("exit__") and last_name(value) == "":
+                if getattr(value, "value", None):
+                    yield "__exit__"

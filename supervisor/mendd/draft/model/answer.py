@@ -1,0 +1,151 @@
+"""From a model's answer to the patched file. Pure: the answer's prose goes no further."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+from mendd.base.redact import MARK
+from mendd.draft.checks.jstokens import tokens
+from mendd.draft.checks.python.names import undefined
+from mendd.draft.model.blocks import code_blocks, trimmed
+from mendd.draft.model.imports import add_imports, imports_in, is_import, split_imports, words
+from mendd.draft.model.layout import refit
+from mendd.draft.model.placing import Patch, is_diff, likeness, place, place_diff
+from mendd.draft.model.region import Region
+from mendd.draft.types import Declined
+
+MAX_ANSWER = 300_000
+MAX_BLOCKS = 12
+
+_STAND_IN = re.compile(rf"{MARK}\d+_")
+_ELISION = re.compile(
+    r"(?:#|//) ?(?:\.\.\.|…|\(?(?:the )?rest of|existing code|same as before)|\.\.\.$",
+    re.IGNORECASE,
+)
+
+
+def read_answer(answer: str, region: Region, examples: Sequence[str] = ()) -> str | Declined:
+    """The whole file after the change, with its secrets back in place.
+
+    `examples` is the code that the model was shown to follow.
+    """
+    if len(answer) > MAX_ANSWER:
+        return Declined(f"the answer is longer than {MAX_ANSWER:,} characters")
+    blocks = [block for block in islice(code_blocks(answer, region.lines), MAX_BLOCKS) if block]
+    splits = [split_imports(block, region) for block in blocks]
+    loose = [text for imports, rest in splits if not trimmed(rest) for text in imports]
+    why = Declined("the answer has no complete block of code for this crash")
+    versions = []
+    for block in blocks:
+        version = _version(block, loose, region)
+        if isinstance(version, Declined):
+            why = version
+        elif version:
+            versions.append(version)
+    if not versions:
+        return why
+    # Where a model quotes a line and then gives the whole, the whole is meant; then the later one.
+    _, lines = max(reversed(versions), key=lambda version: version[0])
+    return _with_secrets("\n".join(_with_forgotten_imports(lines, examples, region)), region)
+
+
+def _version(
+    block: list[str], loose: list[str], region: Region
+) -> tuple[bool, list[str]] | Declined | None:
+    """The file as one block would have it, and whether the block covers most of the region."""
+    imports: list[str] = []
+    if is_diff(block):
+        imports = [line[1:] for line in block if line[0:1] == "+" and is_import(line[1:], region)]
+        patches = place_diff(block, region)
+    else:
+        if not _failed_at_import(region):
+            imports = imports_in(block, region)
+            leading, block = split_imports(block, region)
+            imports += leading
+        block = trimmed(block)
+        patches = [patch] if block and (patch := place(block, region)) else []
+    patches.sort()
+    if not patches or any(one.end > other.start for one, other in pairwise(patches)):
+        return None
+    written = [line for patch in patches for line in patch.lines]
+    known = {line.strip() for line in region.lines}
+    if any(_ELISION.match(line.strip()) and line.strip() not in known for line in written):
+        return Declined("the answer leaves part of the code out")
+    for keep in (True, False):
+        lines = _applied(patches, region, keep)
+        lines, helpers = _with_helpers(lines, block, written, region)
+        lines = add_imports(lines, [*imports, *loose], words(written + helpers), region)
+        if lines == region.lines:
+            return Declined("the answer changes nothing")
+        if _is_whole(lines, region):
+            covered = likeness("\n".join(written), "\n".join(region.shown))
+            return covered >= 0.6, lines
+    return Declined("the answer's code is cut off or does not parse")
+
+
+def _failed_at_import(region: Region) -> bool:
+    return region.header is None and is_import(region.lines[region.failing].lstrip(), region)
+
+
+def _applied(patches: list[Patch], region: Region, keep: bool) -> list[str]:
+    lines = list(region.lines)
+    for start, end, new in reversed(patches):
+        lines[start:end] = refit(lines[start:end], new, region.is_python, keep=keep)
+    return lines
+
+
+def _with_helpers(
+    lines: list[str], block: list[str], written: list[str], region: Region
+) -> tuple[list[str], list[str]]:
+    """Bring along the new functions and constants that a corrected function uses."""
+    tree = _parse(block) if region.is_python and region.header is not None else None
+    missing = words(written) - words(region.lines)
+    helpers: list[str] = []
+    for node in tree.body if tree else ():
+        match node:
+            case ast.FunctionDef(name=name) | ast.Assign([ast.Name(id=name)]) if name in missing:
+                if block[node.lineno - 1] not in written:
+                    helpers += [*block[node.lineno - 1 : node.end_lineno], "", ""]
+    if helpers and (file := _parse(region.lines)):
+        owner = next(node for node in file.body if (node.end_lineno or 0) > region.failing)
+        at = min(node.lineno for node in (owner, *getattr(owner, "decorator_list", ()))) - 1
+        return [*lines[:at], *helpers, *lines[at:]], helpers
+    return lines, []
+
+
+def _with_forgotten_imports(lines: list[str], examples: Sequence[str], region: Region) -> list[str]:
+    """Small models copy an example's call, but not the import that it needs."""
+    if not region.is_python or not examples:
+        return lines
+    try:
+        missing = undefined("\n".join(lines))
+    except SyntaxError:  # it parses but does not compile, as the checks will say
+        return lines
+    offered = [text for example in examples for text in imports_in(example.split("\n"), region)]
+    return add_imports(lines, offered, missing, region)
+
+
+def _parse(lines: list[str]) -> ast.Module | None:
+    try:
+        return ast.parse("\n".join(lines).removeprefix("\ufeff"), "<draft>")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _is_whole(lines: list[str], region: Region) -> bool:
+    if region.is_python:
+        return _parse(lines) is not None
+    count = Counter(token.text for token in tokens("\n".join(lines)))
+    return all(count[left] == count[right] for left, right in ("()", "[]", "{}"))
+
+
+def _with_secrets(text: str, region: Region) -> str | Declined:
+    uses = Counter(_STAND_IN.findall(text))
+    if any(uses[stand_in] > 1 for stand_in in region.hidden):
+        return Declined("the answer copies a secret to another place")
+    restored = _STAND_IN.sub(lambda found: region.hidden.get(found[0], found[0]), text)
+    if any(not uses[stand_in] for stand_in in region.hidden):
+        return Declined("the answer drops or alters a secret")
+    return restored

@@ -1,0 +1,59 @@
+"""One call to one model, made in a worker, and its record."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mendd.base.redact import redact
+from mendd.base.text import one_line
+from mendd.base.worker import WorkerFailed, call_worker
+from mendd.config.model import Model
+
+START_TIME = 60  # for importing litellm on a busy host; `timeout` is the model's alone
+
+
+class Call(Struct, frozen=True):
+    model: str
+    problem: str = ""  # empty on success
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None  # dollars, where the price is known
+    seconds: float = 0
+
+
+async def ask(
+    settings: Model, name: str, messages: list[dict[str, str]], secrets: Sequence[str] = ()
+) -> tuple[Call, str]:
+    request = {
+        "model": name,
+        "messages": messages,
+        "api_base": settings.api_base,
+        "api_key": key_for(settings, name),
+        "max_tokens": settings.max_tokens,
+        "temperature": 0,
+        "timeout": settings.timeout,
+    }
+    began = time.monotonic()
+    try:
+        reply = await call_worker(
+            "mendd.draft.model.worker", request, settings.timeout + START_TIME
+        )
+    except WorkerFailed as error:
+        reply = {"problem": str(error)}
+    text = reply.pop("text", "")
+    problem = one_line(redact(reply.pop("problem"), (*secrets, settings.api_key or "")), 300)
+    return Call(name, problem, **reply, seconds=time.monotonic() - began), text
+
+
+async def probe_model(settings: Model, name: str) -> Call:
+    """Whether a model answers at all. It sends nothing of any service."""
+    call, _ = await ask(settings, name, [{"role": "user", "content": "Reply with one word: OK"}])
+    return call
+
+
+def key_for(settings: Model, name: str) -> str | None:
+    """`api_key` is for `api_base`, or else for the first model's provider, and no other."""
+    first = settings.models[0]
+    is_alike = "/" in name and name.partition("/")[0] == first.partition("/")[0]
+    return settings.api_key if settings.api_base or name == first or is_alike else None

@@ -1,0 +1,99 @@
+"""From a crash to a draft, through the first model that answers."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from mendd.config.model import Model
+from mendd.draft.model.answer import read_answer
+from mendd.draft.model.calls import Call, ask
+from mendd.draft.model.fidelity import left_out
+from mendd.draft.model.prompt import Feedback, write_prompt
+from mendd.draft.model.region import Region, find_region
+from mendd.draft.types import Declined, Draft, Site
+from mendd.store.precedent import Precedent
+
+NO_PRECEDENT = "there is no precedent for this crash, so the draft is the model's own guess"
+
+
+class Unavailable(Struct, frozen=True):
+    """No model answered. That says nothing about the crash, so it may be tried again later."""
+
+    reason: str
+
+
+async def draft_with_model(
+    settings: Model,
+    site: Site,
+    precedents: Sequence[Precedent],
+    *,
+    secrets: Sequence[str] = (),
+    hint: str = "",
+    feedback: Feedback | None = None,
+    guidance: Sequence[str] = (),
+    may_call: Callable[[], bool],
+    on_call: Callable[[Call], None],
+) -> Draft | Declined | Unavailable:
+    secrets = (*secrets, settings.api_key or "")
+    region = await asyncio.to_thread(find_region, site, secrets)
+    if isinstance(region, Declined):
+        return region
+    shown = precedents[: settings.examples]
+    messages = await asyncio.to_thread(
+        write_prompt,
+        site.crash,
+        region,
+        shown if precedents else None,
+        secrets=secrets,
+        hint=hint,
+        feedback=feedback,
+        guidance=guidance,
+    )
+    reply = await ask_in_turn(settings, messages, secrets, may_call=may_call, on_call=on_call)
+    if isinstance(reply, Unavailable):
+        return reply
+    name, answer = reply
+    examples = [precedent.after for precedent in shown]
+    after = await asyncio.to_thread(read_answer, answer, region, examples)
+    if isinstance(after, Declined):
+        return Declined(f"{name}: {after.reason}")
+    basis = shown or precedents
+    return await asyncio.to_thread(_draft, site, region, after, name, basis, len(shown))
+
+
+async def ask_in_turn(
+    settings: Model,
+    messages: list[dict[str, str]],
+    secrets: Sequence[str],
+    *,
+    may_call: Callable[[], bool],
+    on_call: Callable[[Call], None],
+) -> tuple[str, str] | Unavailable:
+    """The name and the answer of the first model that gives one."""
+    problems = []
+    for name in settings.models:
+        if not may_call():
+            problems.append("the limit on model calls for the day is reached")
+            break
+        call, answer = await ask(settings, name, messages, secrets)
+        on_call(call)
+        if not call.problem:
+            return name, answer
+        problems.append(f"{name}: {call.problem}")
+    return Unavailable("; ".join(problems) or "no model is configured")
+
+
+def _draft(
+    site: Site, region: Region, after: str, model: str, basis: Sequence[Precedent], shown: int
+) -> Draft:
+    before = site.sources[region.file]
+    return Draft(
+        drafter="model",
+        file=region.file,
+        before=before,
+        after=after,
+        precedents=tuple(precedent.id for precedent in basis),
+        note=f"drafted by {model}, shown {shown or 'no'} precedent{'s' * (shown > 1)}",
+        doubt=left_out(before, after, basis) if basis else NO_PRECEDENT,
+    )

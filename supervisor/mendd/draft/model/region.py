@@ -1,0 +1,162 @@
+"""The part of a file that a model sees, with a numbered stand-in for each secret."""
+
+import ast
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from msgspec import Struct
+
+from mendd.base.redact import MARK, find_secrets
+from mendd.crash.model import Crash
+from mendd.draft.checks.jstokens import closers, tokens
+from mendd.draft.types import Declined, Site
+
+MAX_FUNCTION = 80  # lines; of a longer one, only the statements around the failure are shown
+MAX_STATEMENT = 30
+AROUND = 8
+MAX_CHARACTERS = 12_000
+
+_SUFFIXES = {".py": "python", ".pyw": "python", ".wsgi": "python"}
+_SUFFIXES |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
+_RUNTIMES = {"python": "python", "node": "javascript"}
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Region(Struct, frozen=True, kw_only=True):
+    """Positions are indexes into `lines`."""
+
+    file: str
+    language: str
+    lines: list[str]  # the whole file, with stand-ins
+    hidden: dict[str, str]  # the secret behind each stand-in
+    failing: int
+    start: int
+    end: int
+    header: int | None = None  # where the region is a whole function: the line that opens it
+
+    @property
+    def shown(self) -> list[str]:
+        return self.lines[self.start : self.end]
+
+    @property
+    def is_python(self) -> bool:
+        return self.language == "python"
+
+
+def find_region(site: Site, secrets: Sequence[str] = ()) -> Region | Declined:
+    file, line = next(((f, n) for f, n in _places(site.crash) if f in site.sources and n), ("", 0))
+    if not file or not line:
+        return Declined("the crash names no line of a file that may be edited")
+    suffix = PurePath(file).suffix.lower()
+    language = _SUFFIXES.get(suffix) if suffix else _RUNTIMES.get(site.crash.runtime)
+    if language is None:
+        return Declined(f"{file} is neither Python nor JavaScript")
+    source = site.sources[file]
+    masked, hidden = _mask(source, secrets)
+    lines = masked.split("\n")
+    if not 0 < line <= len(lines):
+        return Declined(f"{file} has no line {line}")
+    found = _in_python(source, line) if language == "python" else _in_javascript(source, line)
+    start, end, header = found or _nearby(lines, line - 1)
+    if sum(map(len, lines[start:end])) > MAX_CHARACTERS:
+        return Declined(f"the code at the crash is longer than {MAX_CHARACTERS:,} characters")
+    return Region(
+        file=file,
+        language=language,
+        lines=lines,
+        hidden=hidden,
+        failing=line - 1,
+        start=start,
+        end=end,
+        header=header,
+    )
+
+
+def _places(crash: Crash) -> Iterator[tuple[str | None, int | None]]:
+    if crash.chain and "generator raised Stop" in crash.message:  # not the consumer's fault
+        yield from ((frame.file, frame.line) for frame in reversed(crash.chain[0].frames))
+    yield crash.file, crash.line
+    yield from ((frame.file, frame.line) for frame in reversed(crash.frames))
+
+
+def _mask(source: str, secrets: Sequence[str]) -> tuple[str, dict[str, str]]:
+    taken = set(re.findall(rf"{MARK}\d+_", source))
+    hidden: dict[str, str] = {}
+    pieces, done, number = [], 0, 1
+    for start, end in find_secrets(source, secrets):
+        while (stand_in := f"{MARK}{number}_") in taken or stand_in in hidden:
+            number += 1
+        hidden[stand_in] = source[start:end]
+        pieces += [source[done:start], stand_in]
+        done = end
+    return "".join(pieces) + source[done:], hidden
+
+
+def _nearby(lines: list[str], at: int) -> tuple[int, int, None]:
+    start, end = max(at - AROUND, 0), min(at + AROUND + 1, len(lines))
+    filled = [index for index in range(start, end) if lines[index].strip() or index == at]
+    return filled[0], filled[-1] + 1, None
+
+
+def _in_python(source: str, line: int) -> tuple[int, int, int | None] | None:
+    try:
+        tree = ast.parse(source.removeprefix("\ufeff"), "<draft>")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    path = list(_blocks_around(tree, line))
+    functions = [node for _, node in path if isinstance(node, _Function)]
+    if functions and len(span := _span(functions[-1])) <= MAX_FUNCTION:
+        return span.start - 1, span.stop - 1, functions[-1].lineno - 1
+    for block, node in path:
+        if len(_span(node)) <= MAX_STATEMENT:
+            near = [_span(other) for other in _neighbours(block, node)]
+            return min(span.start for span in near) - 1, max(span.stop for span in near) - 1, None
+    return None
+
+
+def _blocks_around(node: ast.AST, line: int) -> Iterator[tuple[list[ast.stmt], ast.stmt]]:
+    """Each statement that holds the line, with its siblings, outermost first."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ExceptHandler | ast.match_case):
+            yield from _blocks_around(child, line)
+        elif isinstance(child, ast.stmt) and line in _span(child):
+            blocks = (value for _, value in ast.iter_fields(node) if isinstance(value, list))
+            yield next(block for block in blocks if child in block), child
+            yield from _blocks_around(child, line)
+            return
+
+
+def _neighbours(block: list[ast.stmt], node: ast.stmt) -> Iterator[ast.stmt]:
+    yield node
+    at, own = block.index(node), _span(node)
+    for side in (reversed(block[:at]), block[at + 1 :]):
+        for other in side:
+            span = _span(other)
+            is_far = span.start < own.start - AROUND or span.stop > own.stop + AROUND
+            if is_far or isinstance(other, _Function | ast.ClassDef):
+                break
+            yield other
+
+
+def _span(node: ast.stmt) -> range:
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
+
+
+def _in_javascript(source: str, line: int) -> tuple[int, int, int | None] | None:
+    found = list(tokens(source))
+    words = [token.text for token in found]
+    breaks = [match.end() for match in re.finditer("\n", source)]
+    closing = closers(words)
+    opening = {end: start for start, end in closing.items()}
+    for brace in sorted(closing, reverse=True):
+        head = opening.get(brace - 2 if words[brace - 1] == "=>" else brace - 1, brace - 1)
+        is_control = words[head - 1] in ("if", "for", "while", "switch", "catch", "with")
+        if words[brace] != "{" or words[brace - 1] not in (")", "=>") or is_control:
+            continue
+        start, last = (bisect_right(breaks, found[at].start) for at in (head, closing[brace]))
+        if start < line <= last + 1 and last > start:
+            return (start, last + 1, start) if last - start < MAX_FUNCTION else None
+    return None

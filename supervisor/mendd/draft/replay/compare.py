@@ -1,0 +1,159 @@
+"""What a precedent changed: its statements paired up, and the change around one node."""
+
+import ast
+from collections import Counter
+from difflib import SequenceMatcher
+
+from mendd.draft.replay.patch import Patch
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import is_docstring, is_literal, label, parts, within
+
+_EXACT_LIMIT = 1000  # past this many statements, very common ones do not guide the pairing
+_GAP_LIMIT = 2500  # pairs of statements to weigh against each other in one changed stretch
+
+
+class Comparison:
+    def __init__(self, before: Source, after: Source) -> None:
+        self.before = before
+        self.after = after
+        self.pairs = self._pair()
+        if renamed := self._renamed_variables():
+            after.rename(renamed)
+        if inlined := _without_new_names(before, after):
+            self.after = after = inlined
+            after.rename(renamed)
+        if renamed or inlined:
+            self.pairs = self._pair()
+        kept = set(self.pairs.values())
+        self.inserted = [each for each in _statements(after) if each not in kept]
+
+    def same(self, old: ast.AST | None, new: ast.AST | None) -> bool:
+        if old is None or new is None:
+            return old is new
+        return self.before.key(old) == self.after.key(new)
+
+    def carries(self, old: ast.AST, new: ast.AST) -> bool:
+        """Whether `old` lives on, whole, somewhere in `new`."""
+        return any(self.same(old, part) for part in within(new))
+
+    def around(self, node: ast.AST) -> tuple[ast.AST, ast.AST] | None:
+        """The smallest old and new code that hold a node and the change to it, if there is one."""
+        statement = self.before.statement(node)
+        if statement not in self.pairs:
+            return None
+        old: ast.AST = statement
+        new: ast.AST = self.pairs[statement]
+        while old is not node:
+            role = next(r for r, part in parts(old).items() if self.before.holds(part, node))
+            if not self._only_passes_through(old, new, role):
+                break
+            old, new = parts(old)[role], parts(new)[role]
+        return old, new
+
+    def _only_passes_through(self, old: ast.AST, new: ast.AST, role: str) -> bool:
+        olds, news = parts(old), parts(new)
+        if label(old) != label(new) or role not in news:
+            return False
+        changed = {r for r in olds.keys() | news.keys() if not self.same(olds.get(r), news.get(r))}
+        if changed and self.carries(old, new):
+            return False
+        changed.discard(role)
+        if isinstance(old, ast.Call) and role == "func":
+            # Arguments that differ only by the same change, as in `f(f(x))`, are no news.
+            return all(
+                r in olds and r in news and self.repeats(olds[r], olds[role]) for r in changed
+            )
+        if isinstance(old, ast.Call):
+            return "func" not in changed
+        if isinstance(old, ast.BinOp):
+            return not any(is_literal(olds[r]) and not is_docstring(olds[r]) for r in changed)
+        return True
+
+    def repeats(self, old: ast.AST, part: ast.AST) -> bool:
+        return any(self.before.key(each) == self.before.key(part) for each in within(old))
+
+    def leaves(self, old: ast.AST, new: ast.AST) -> list[tuple[ast.AST, ast.AST]]:
+        """The smallest parts that differ."""
+        if self.same(old, new):
+            return []
+        olds, news = parts(old), parts(new)
+        if label(old) != label(new) or olds.keys() != news.keys() or self.carries(old, new):
+            return [(old, new)]
+        found = [leaf for role in olds for leaf in self.leaves(olds[role], news[role])]
+        return found or [(old, new)]
+
+    def _pair(self) -> dict[ast.stmt, ast.stmt]:
+        olds, news = _statements(self.before), _statements(self.after)
+        keys = [self.before.key(each) for each in olds], [self.after.key(each) for each in news]
+        pairs: dict[ast.stmt, ast.stmt] = {}
+        matcher = SequenceMatcher(None, *keys, autojunk=len(news) > _EXACT_LIMIT)
+        for tag, a, b, c, d in matcher.get_opcodes():
+            if tag == "equal" or (b - a, d - c) == (1, 1):
+                pairs.update(zip(olds[a:b], news[c:d], strict=True))
+            elif (b - a) * (d - c) <= _GAP_LIMIT:
+                pairs.update(_pair_by_likeness(olds[a:b], news[c:d]))
+        return pairs
+
+    def _renamed_variables(self) -> dict[str, str]:
+        """New names for old, where a person renamed variables along with the fix."""
+        olds, news = self.before.variables(self.before.tree), self.after.variables(self.after.tree)
+        leaves = (leaf for pair in self.pairs.items() for leaf in self.leaves(*pair))
+        names = ((self._variable(self.before, a), self._variable(self.after, b)) for a, b in leaves)
+        return {new: old for old, new in names if old in olds - news and new in news - olds}
+
+    @staticmethod
+    def _variable(source: Source, node: ast.AST) -> str:
+        if isinstance(node, ast.arg):
+            return node.arg
+        return node.id if isinstance(node, ast.Name) and source.home(node.id, node) else ""
+
+
+def _without_new_names(before: Source, after: Source) -> Source | None:
+    """The fixed code without the names that it gave to constants and to parts of the old code."""
+    known = before.variables(before.tree) | after.renamed.keys()
+    fresh = [
+        (name, statement)
+        for names in [*after.bound.values()]
+        for name, (binding, *others) in names.items()
+        if name not in known and not others
+        if isinstance(statement := after.parent(binding), ast.Assign) and len(parts(statement)) == 2
+    ]
+    computed = ast.Call | ast.BinOp | ast.Subscript | ast.Attribute
+    olds = {before.key(node) for node in before.nodes if fresh and isinstance(node, computed)}
+    patch = Patch(after)
+    for name, statement in fresh[:20]:
+        value, target = statement.value, statement.targets[0]
+        if is_literal(value) or after.key(value) in olds:
+            names = (node for node in after.nodes if isinstance(node, ast.Name) and node.id == name)
+            reads = [n for n in names if n is not target and target in after.bindings(name, n)]
+            for read in reads:
+                patch.replace(read, f"({after.text_of(value)})")
+            if reads:
+                patch.replace(statement, "pass")
+    return Source(text) if (text := patch.result()) != after.text else None
+
+
+def _statements(source: Source) -> list[ast.stmt]:
+    return [
+        node
+        for node in source.nodes
+        if isinstance(node, ast.stmt)
+        and not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
+        and not is_docstring(node)
+    ]
+
+
+def _pair_by_likeness(olds: list[ast.stmt], news: list[ast.stmt]) -> dict[ast.stmt, ast.stmt]:
+    words = {each: Counter(map(label, within(each))) for each in (*olds, *news)}
+
+    def likeness(pair: tuple[ast.stmt, ast.stmt]) -> float:
+        old, new = pair
+        shared = (words[old] & words[new]).total() / (words[old] | words[new]).total()
+        first = [[*map(ast.dump, parts(each).values())][:1] for each in pair]
+        return shared + 0.25 * (type(old) is type(new)) + 0.5 * (first[0] == first[1])
+
+    pairs: dict[ast.stmt, ast.stmt] = {}
+    for old, new in sorted(((o, n) for o in olds for n in news), key=likeness, reverse=True):
+        if old not in pairs and new not in pairs.values() and likeness((old, new)) > 0.3:
+            pairs[old] = new
+    return pairs

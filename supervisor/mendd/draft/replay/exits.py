@@ -1,0 +1,106 @@
+"""Whether an early exit would skip only the work that the fault made impossible."""
+
+import ast
+
+from mendd.draft.replay.flow import kind
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import Function, Loop, is_head, is_none, last_name, own_nodes
+
+DIRECT = "direct"
+
+
+def obstacle(source: Source, node: ast.AST, way_out: ast.stmt) -> str:
+    """Why leaving just before the statement of `node` would be wrong. Empty if it would not."""
+    word = type(way_out).__name__.lower()
+    statement = source.statement(node)
+    tainted = written(source, statement)
+    for outer in source.outward(statement):
+        if isinstance(outer, Loop) and outer is not statement:
+            return "`return` would end the loop early" if word == "return" else ""
+        if isinstance(outer, Function | ast.ClassDef | ast.Module):
+            if word != "return":
+                return f"`{word}` needs a loop, and there is none here"
+            usable = isinstance(outer, Function) and outer.name != "__init__"
+            return "" if usable else "there is no function here to return from"
+        if not isinstance(outer, ast.stmt):
+            continue
+        block = source.block(outer)
+        for later in block[block.index(outer) + 1 :]:
+            # What follows a branch also runs without it, so it does not rest on the branch.
+            branched = outer is not statement and isinstance(outer, ast.If | ast.Match)
+            if branched or not _rests_on(source, later, tainted, node):
+                return f"`{word}` would skip line {later.lineno}, which is other work"
+            tainted |= written(source, later)
+        if isinstance(block[-1], ast.Return) and not _in_loop(source, outer):
+            return "" if word == "return" else f"`{word}` needs a loop, and there is none here"
+    return ""
+
+
+def _in_loop(source: Source, node: ast.AST) -> bool:
+    function = source.function(node)
+    loops = (outer for outer in source.outward(node) if isinstance(outer, Loop))
+    return any(source.function(loop) is function and loop is not node for loop in loops)
+
+
+def written(source: Source, statement: ast.AST) -> set[str]:
+    """The variables that a statement assigns, or changes a part of."""
+    stores = [n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", None), ast.Store)]
+    found = set().union(*(source.variables(getattr(n, "value", n)) for n in stores))
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+        found |= source.variables(call.func.value)
+    return (found - {"self"}) | {n.attr for n in stores if isinstance(n, ast.Attribute)}
+
+
+def reads(statement: ast.AST, names: set[str]) -> bool:
+    return any(last_name(node) in names for node in ast.walk(statement))
+
+
+def fails_alike(source: Source, statement: ast.AST, failed: ast.AST) -> bool:
+    """Whether a statement looks into the same value that the failing code could not."""
+    if not isinstance(failed, ast.Attribute | ast.Subscript):
+        return False
+    heads = (node for node in ast.walk(statement) if is_head(node, source.parent(node)))
+    return any(source.key(head) == source.key(failed.value) for head in heads)
+
+
+def _rests_on(source: Source, statement: ast.stmt, tainted: set[str], failed: ast.AST) -> bool:
+    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+        name = statement.targets[0]
+        calls = (n for n in ast.walk(statement) if isinstance(n, ast.Call))
+        pure = all(source.reference(call.func).startswith("builtins.") for call in calls)
+        if pure and source.home(name.id, name) is source.function(name):
+            return True
+    if isinstance(statement, ast.Return) and is_none(statement.value):
+        return True
+    return reads(statement, tainted) or fails_alike(source, statement, failed)
+
+
+def result_of(source: Source, node: ast.AST) -> str:
+    """How a node bears on its function's result: DIRECT, a kind of value, derived, or nothing."""
+    function = source.function(node)
+    inside = [*own_nodes(function)] if function else []
+    results = [each.value for each in inside if isinstance(each, ast.Return) and each.value]
+    if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in inside):
+        return "generator"
+    if not results:
+        return "nothing"
+    if _is_returned(source, node, inside):
+        return DIRECT
+    following = [each for each in results if source.end(each) > source.start(node)]
+    return kind(source, (following or results)[-1]) or "derived"
+
+
+def _is_returned(source: Source, node: ast.AST, inside: list[ast.AST]) -> bool:
+    """Scaling and rounding leave an empty result as it is, so they are looked through."""
+    parent = node if isinstance(node, ast.AugAssign) else source.parent(node)
+    if isinstance(parent, ast.Assign | ast.AugAssign):
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        key, end = source.key(target), source.end(parent)
+        later = [n for n in inside if isinstance(n, ast.Name) and source.start(n) > end]
+        return any(_is_returned(source, n, inside) for n in later if source.key(n) == key)
+    scaled = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult)
+    rounded = isinstance(parent, ast.Call) and last_name(parent.func) in ("round", "float", "int")
+    if parent and (scaled or rounded):
+        return _is_returned(source, parent, inside)
+    return isinstance(parent, ast.Return)

@@ -1,0 +1,229 @@
+"""Placing a crash in the code: which expression failed, and what Python said about it."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from types import UnionType
+from typing import Any
+
+from msgspec import Struct
+
+from mendd.crash.model import Crash, Frame, Raised
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import Comprehension, is_literal, is_text, last_name, under
+
+MESSAGE_LIMIT = 500
+FRAME_LIMIT = 8
+_OPERATOR = ast.BinOp | ast.AugAssign
+_LOOP = ast.For | Comprehension
+# The interpreter's own wording says which operation failed. The first that fits counts.
+_OPERATIONS: tuple[tuple[str, UnionType | type], ...] = (
+    ("subscriptable|indices must be|item assignment", ast.Subscript),
+    ("not supported between", ast.Compare),
+    ("during iteration", _LOOP),
+    ("unsupported operand|can only concatenate|can't concat|can't multiply", _OPERATOR),
+    ("to unpack|cannot unpack", ast.Assign | _LOOP),
+    ("not iterable", _LOOP | ast.Call | ast.Compare),
+    ("", ast.Call | ast.Subscript | ast.Compare | ast.Await | ast.With | ast.Raise | _OPERATOR),
+)
+
+Locate = Callable[[Frame], tuple[Source, int] | None]
+
+
+class Fault(Struct, frozen=True, kw_only=True):
+    """One exception, as seen from one of the service's frames."""
+
+    type: str
+    message: str
+    source: Source
+    suspects: tuple[ast.AST, ...]  # what may have failed; one, where the log underlines it
+    depth: int = 0  # how many of the service's frames lie below this one
+    callee: str = ""  # the function of the next frame down, whoever's it is
+    caller: "Fault | None" = None
+
+    def said(self, pattern: str) -> str:
+        return _said(pattern, self.message)
+
+    @property
+    def owner(self) -> str:
+        """The class of the object that lacks a member, without its module."""
+        name = self.said(r"'([\w.]+)' object has no attr") or self.said(r"type object '([\w.]+)'")
+        return name.rpartition(".")[2]
+
+    @property
+    def keyword(self) -> str:
+        return _keyword(self.message)
+
+    @property
+    def suggestion(self) -> str:
+        return self.said(r"Did you mean:? '\.?(\w+)'")
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The types left and right of an operator that refused them. Empty for other faults."""
+        found = (
+            re.search(r"(?:: |instances of )'([\w.]+)' and '([\w.]+)'", self.message)
+            or re.search(r'can only concatenate (\w+) \(not "([\w.]+)"', self.message)
+            or re.search(r"(?=can't concat \w+ to (\w+))can't concat (\w+)", self.message)
+        )
+        names = found.groups() if found else ()
+        return tuple("number" if name in ("int", "float") else name for name in names)
+
+    def is_level_with(self, other: "Fault") -> bool:
+        """Whether both see the crash from as far up. One's library may be the other's own code."""
+        same_callee = self.callee == other.callee and self.callee.isidentifier()
+        return self.depth == other.depth or (same_callee and self.callee[:2] != "__")
+
+    def missing(self, node: ast.AST) -> str:
+        """The dotted name that does not exist, if that is what is wrong with `node`."""
+        if imported := self.source.imports.get(node):
+            return self.said(r"No module named '([\w.]+)'") or imported.loads
+        if self.type == "NameError" or (
+            self.type == "AttributeError" and "' object has no" not in self.message
+        ):
+            meanings = self.source.meanings(node)
+            module = self.said(r"module '([\w.]+)'")
+            return min(meanings, key=lambda name: not under(name, module), default="")
+        return ""
+
+
+def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
+    """The crash from each frame that can be placed, deepest first, and then what led to it."""
+    last = Raised(type=crash.type, message=crash.message, frames=crash.frames)
+    for raised in (last, *crash.chain):
+        own = [at for at, frame in enumerate(raised.frames) if frame.own][-FRAME_LIMIT:]
+        fault = None
+        for depth, at in zip(range(len(own) - 1, -1, -1), own, strict=True):
+            if place := locate(raised.frames[at]):
+                fault = Fault(
+                    type=raised.type or "",
+                    message=raised.message[:MESSAGE_LIMIT],
+                    source=place[0],
+                    suspects=tuple(_suspects(raised, at, depth, *place)),
+                    depth=depth,
+                    callee="".join(frame.function for frame in raised.frames[at + 1 : at + 2]),
+                    caller=fault if fault and fault.depth == depth + 1 else None,
+                )
+        while fault:
+            yield fault
+            fault = fault.caller
+
+
+def _suspects(raised: Raised, at: int, depth: int, source: Source, line: int) -> list[ast.AST]:
+    message, nodes = raised.message[:MESSAGE_LIMIT], _on_line(source, line)
+    deeper = raised.frames[at + 1 :]
+    if not depth and (fields := _fields_named_in(message, source, nodes)):
+        return fields
+    able = [] if depth else _able_to_raise(raised.type or "", message, source, nodes)
+    if deeper:
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        named = [call for call in calls if last_name(call.func) == deeper[0].function]
+        able = [*named] or able or [*calls]
+    return _named_in(message, _underlined(source, line, raised.frames[at], able))
+
+
+def _said(pattern: str, message: str) -> str:
+    found = re.search(pattern, message)
+    return found[1] if found else ""
+
+
+def _keyword(message: str) -> str:
+    unexpected = _said(r"unexpected keyword argument '(\w+)'", message)
+    return unexpected or _said(r"'(\w+)' is an invalid keyword", message)
+
+
+def _looped(node: ast.AST) -> ast.AST:
+    """What a loop runs over, which is where newer Pythons report it. Otherwise the node."""
+    if isinstance(node, Comprehension):
+        return node.generators[0].iter
+    return node.iter if isinstance(node, ast.For) else node
+
+
+def shows(frame: Frame, line: str) -> bool:
+    """Whether a frame printed this line. Some Pythons break it at any Unicode line end."""
+    printed, actual = (text.strip().splitlines()[:1] for text in (frame.source, line))
+    return [text.rstrip() for text in printed] == [text.rstrip() for text in actual]
+
+
+def _on_line(source: Source, line: int) -> list[ast.AST]:
+    def is_there(node: Any) -> bool:
+        if isinstance(node, ast.alias):
+            node = source.parent(node)
+        if line in (getattr(node, "lineno", None), getattr(_looped(node), "lineno", None)):
+            return True
+        # A step in a chain of methods is reported on the line of its name.
+        member = node.func if isinstance(node, ast.Call) else node
+        return isinstance(member, ast.Attribute) and member.end_lineno == line
+
+    return [node for node in source.nodes if is_there(node)]
+
+
+def _able_to_raise(kind: str, message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
+    """The nodes that the language allows to fail in this way."""
+    if kind in ("ImportError", "ModuleNotFoundError"):
+        name = _said(r"cannot import name '(\w+)'", message)
+        module = _said(r"No module named '([\w.]+)'", message)
+        imports = ((node, source.imports[node]) for node in nodes if node in source.imports)
+        return [node for node, each in imports if each.name == name or under(each.loads, module)]
+    if kind in ("NameError", "UnboundLocalError"):
+        name = _said(r"'(\w+)'", message)
+        return [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+    if kind == "AttributeError":
+        name = _said(r"has no attribute '(\w+)'", message)
+        names = [name] if name else re.findall(r"\w+", message.partition(" was ")[0])
+        return [node for node in nodes if isinstance(node, ast.Attribute) and node.attr in names]
+    if keyword := _keyword(message):
+        calls = (node for node in nodes if isinstance(node, ast.Call))
+        return [call for call in calls if any(k.arg in (keyword, None) for k in call.keywords)]
+    return [node for node in nodes if may_fail(kind, message, node)]
+
+
+def may_fail(kind: str, message: str, node: ast.AST) -> bool:
+    if kind == "ZeroDivisionError" and isinstance(node, ast.BinOp | ast.AugAssign):
+        left, right = (
+            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        )
+        divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+        return divides and not is_text(left) and not is_literal(right)
+    if kind in ("KeyError", "IndexError") and isinstance(node, ast.Subscript):
+        if kind == "KeyError" and isinstance(node.slice, ast.Constant):
+            return message in ("", repr(node.slice.value))
+        return not isinstance(node.slice, ast.Slice)
+    if kind in ("KeyError", "IndexError"):
+        return isinstance(node, ast.Call) and last_name(node.func) in ("pop", "popleft", "remove")
+    if kind == "ZeroDivisionError":
+        return isinstance(node, ast.Call) and last_name(node.func) == "divmod"
+    return isinstance(node, next(kinds for said, kinds in _OPERATIONS if re.search(said, message)))
+
+
+def _underlined(source: Source, line: int, frame: Frame, nodes: list[ast.AST]) -> list[ast.AST]:
+    if not frame.span or len(nodes) < 2:
+        return nodes
+    text = source.lines[line - 1]
+    margin = source.offset(line) + len(text) - len(text.lstrip())
+    start, end = (margin + column for column in frame.span)
+    starting = [node for node in nodes if source.start(node) == start]
+    exact = [
+        node
+        for node in nodes
+        if any((source.start(n), source.end(n)) == (start, end) for n in (node, _looped(node)))
+    ]
+    running_on = [node for node in starting if source.end(node) > source.offset(line + 1)]
+    ending = [node for node in nodes if source.end(node) == end]
+    return exact or running_on or ending or nodes
+
+
+def _fields_named_in(message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
+    """A class that cannot be built fails at its head, and the message says over which field."""
+    classes = {c for node in nodes for c in (node, source.parent(node))}
+    heads = (c for c in classes if isinstance(c, ast.ClassDef) and not set(c.body) & set(nodes))
+    name = _said(r"field '?(\w+)", message)
+    fields = (each for head in heads for each in head.body if isinstance(each, ast.AnnAssign))
+    return [field for field in fields if last_name(field.target) == name]
+
+
+def _named_in(message: str, nodes: list[ast.AST]) -> list[ast.AST]:
+    """Of several suspects, the calls that the message names, as in `max() arg is empty`."""
+    names = re.findall(r"(\w+)(?:\.__\w+__)?\(\)", message)
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    return [call for call in calls if last_name(call.func) in names] or nodes

@@ -1,0 +1,76 @@
+"""What else a fix changed about the failing code. Carrying over less would be half a fix."""
+
+import ast
+from collections.abc import Collection
+
+from mendd.draft.replay.compare import Comparison
+from mendd.draft.replay.exits import written
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.surround import is_chatter, packages
+from mendd.draft.replay.syntax import brief, is_literal, is_text, parts, within
+
+_Computing = ast.BinOp | ast.Compare | ast.Subscript
+
+
+def leftover(change: Comparison, fault: Fault, carried: Collection[ast.AST]) -> str:
+    """A doubt, if there is such a change besides the new statements in `carried`."""
+    before, after = change.before, change.after
+    statement = before.statement(fault.suspects[0])
+    fixed = change.pairs.get(statement)
+    if fixed is None or change.same(statement, fixed):
+        return ""
+    whole, mended = change.around(fault.suspects[0]) or (statement, fixed)
+    call = before.parent(whole) if isinstance(before.parent(whole), ast.Call) else whole
+    inputs = before.variables(call or whole) - {"self"}
+    results = written(before, statement) if isinstance(statement, ast.Assign) else set()
+
+    for was, _ in change.leaves(statement, fixed):
+        parent = before.parent(was)
+        beside = isinstance(parent, _Computing) and before.holds(parent, whole)
+        if beside and is_literal(was) and not before.holds(whole, was) and _matters(change, was):
+            return f"the precedent also changed how the result is used, in `{brief(fixed)}`"
+    for old in [*before.block(statement), *change.pairs]:
+        if old is statement or before.scope(old) is not before.scope(statement) or is_chatter(old):
+            continue
+        changed = _changed_parts(change, fault, old)
+        if old.lineno > statement.lineno and any(results & before.variables(p) for p in changed):
+            return f"the precedent also changed how the result is used, in `{brief(old)}`"
+        feeds = (
+            isinstance(old, ast.Assign) and old in change.pairs and inputs & written(before, old)
+        )
+        if old.lineno < statement.lineno and changed and feeds:
+            return f"the precedent also changed what is passed in, in `{brief(old)}`"
+    for new in change.inserted:
+        if new in carried or after.scope(new) is not after.scope(fixed) or is_chatter(new):
+            continue
+        if _touches(change, new, results if new.lineno > fixed.lineno else inputs) or (
+            isinstance(new, ast.Expr) and packages(after, new) & packages(after, mended)
+        ):
+            return f"the precedent also added `{brief(new)}`, which may be part of the fix"
+    return ""
+
+
+def _matters(change: Comparison, was: ast.AST) -> bool:
+    """Text is only wording, unless it is a key or is compared."""
+    return not is_text(was) or isinstance(change.before.parent(was), ast.Subscript | ast.Compare)
+
+
+def _changed_parts(change: Comparison, fault: Fault, old: ast.stmt) -> list[ast.AST]:
+    """What changed in a statement, other than its wording or the same fault once more."""
+    if old not in change.pairs:
+        return [old] if isinstance(old, ast.Assign | ast.AugAssign | ast.Expr) else []
+    found = []
+    for was, _ in change.leaves(old, change.pairs[old]):
+        parent = change.before.parent(was)
+        if _matters(change, was) and not any(change.repeats(was, s) for s in fault.suspects):
+            found.append(parent if isinstance(parent, _Computing) else was)
+    return found
+
+
+def _touches(change: Comparison, new: ast.stmt, names: set[str]) -> bool:
+    """Whether a new statement alters one of the variables, hands it to a call, or tests it."""
+    after = change.after
+    if isinstance(new, ast.Expr | ast.If):
+        return any(after.variables(part) & names for part in parts(new).values())
+    stores = (n for n in within(new) if isinstance(getattr(n, "ctx", None), ast.Store))
+    return any(after.variables(store) & names for store in stores)

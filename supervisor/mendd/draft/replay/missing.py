@@ -1,0 +1,106 @@
+"""A name that no longer exists fails wherever it is used, so all its uses are mended together."""
+
+import ast
+from collections.abc import Sequence
+
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.imports import aliases_behind
+from mendd.draft.replay.masked import masked_result
+from mendd.draft.replay.moves import Move, exists, is_typo, references
+from mendd.draft.replay.patch import Unfit
+from mendd.draft.replay.pattern import Match, Pattern, check_count, find, is_fallback
+from mendd.draft.replay.reshape import Reshape
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import under
+
+
+def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> list[Match]:
+    """The matches for the name that `node` lacks. Empty unless they cover the node."""
+    source, missing = fault.source, fault.missing(node)
+    aliases = [alias for alias, each in source.imports.items() if under(each.loads, missing)]
+    places = [node, *aliases, *references(source, missing)]
+    check_count(set(places) - set(aliases))
+    moves = [pattern for pattern in patterns if isinstance(pattern, Move)]
+    names = {*source.meanings(node), *(_name(source, place) for place in places)}
+    optional = any(is_fallback(source, alias) for alias in aliases_behind(source, node))
+    siblings, doubt = _siblings(moves, sorted(names), fault, missing, optional)
+    if len({move.new for move in moves if move.old == missing}) > 1:
+        doubt = f"the precedent replaced {missing} in more than one way"
+    if any(move.old == missing and move.renames for move in moves):
+        doubt = doubt or masked_result(source, places)
+    # A pattern that looks at the whole call knows more than one that only looks at the name.
+    certain = (pattern for pattern in (*patterns, *siblings) if pattern.certain)
+    usable = sorted(certain, key=lambda pattern: isinstance(pattern, Move))
+    # Where an import fails, even uses that expect trouble must change, for the import is to go.
+    forced = [p for p in places if p is node or (node in source.imports and p not in aliases)]
+    matches = [_first_match(usable, source, place, place in forced) for place in places]
+    found = [match for match in matches if match]
+    if not found or (not matches[0] and node not in source.imports):
+        return []
+    return [found[0].doubting(doubt), *found[1:], *_bound_to_follow(moves, source, names)]
+
+
+def _name(source: Source, node: ast.AST) -> str:
+    imported = source.imports.get(node)
+    return imported.loads if imported else next(iter(source.meanings(node)), "")
+
+
+def _first_match(
+    patterns: Sequence[Pattern], source: Source, node: ast.AST, forced: bool
+) -> Match | None:
+    for pattern in patterns:
+        root = pattern.root_for(source, node) if isinstance(pattern, Reshape) else node
+        if root is None or (isinstance(pattern, Reshape) and node in source.imports):
+            continue
+        found = [pattern.at(source, root)] if forced else find(pattern, source, [root])
+        if found and found[0]:
+            return found[0]
+    return None
+
+
+def _siblings(
+    moves: list[Move], names: list[str], fault: Fault, missing: str, optional: bool
+) -> tuple[list[Move], str]:
+    """Moves for names that the precedent does not show, by those that it does, and any doubt."""
+    found, doubt = [], ""
+    for name in names:
+        if not under(name, missing) or any(move.old == name for move in moves):
+            continue
+        guesses = [guess for move in moves if (guess := move.sibling(name))]
+        if not guesses:
+            continue
+        guess, member = guesses[0], name.rpartition(".")[2]
+        if is_typo(member, fault.suggestion) and not guess.new.endswith(fault.suggestion):
+            raise Unfit(f"{member} looks like a slip for {fault.suggestion}, not a name that moved")
+        # A wrong guess at the name that crashed will crash again. One at another may lie hidden,
+        # and one in an optional import may only switch a feature off.
+        hidden = optional or name != missing
+        unchecked = hidden and not exists(guess.new) and not _is_renaming(guess)
+        if unchecked or len({each.new for each in guesses}) > 1:
+            doubt = f"the precedent does not show where {name} went"
+        found.append(guess)
+    return found, doubt
+
+
+def _is_renaming(move: Move) -> bool:
+    """Whether the whole module only changed its spelling, or went into a package."""
+    old, new = (name.rpartition(".")[0].lower() for name in (move.old, move.new))
+    return old.rpartition(".")[2] == new.rpartition(".")[2]
+
+
+def _bound_to_follow(moves: list[Move], source: Source, done: set[str]) -> list[Match]:
+    """Other names that the precedent or the standard library shows to have gone the same way."""
+    owners = {move.old.rpartition(".")[0] for move in moves} - {"builtins", ""}
+    if not owners:
+        return []
+    members = (n for n in source.nodes if isinstance(n, ast.Attribute | ast.alias))
+    found = []
+    for node in members:
+        name = _name(source, node)
+        if name in done or name.rpartition(".")[0] not in owners:
+            continue
+        known = [move for move in moves if move.old == name]
+        guesses = (guess for move in moves if (guess := move.sibling(name)))
+        known += [guess for guess in guesses if exists(guess.new) and exists(name) is False]
+        found += find(known[0], source, [node]) if known else []
+    return found

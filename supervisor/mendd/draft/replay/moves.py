@@ -1,0 +1,164 @@
+"""A name that moved to another module or was renamed."""
+
+import ast
+import re
+import sys
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import partial
+
+from mendd.draft.replay.flow import kind
+from mendd.draft.replay.imports import remove_aliases, spell, uses
+from mendd.draft.replay.patch import Patch
+from mendd.draft.replay.pattern import Match, Pattern
+from mendd.draft.replay.source import Import, Source
+from mendd.draft.replay.syntax import last_name, shared_start, under
+
+
+@dataclass(frozen=True)
+class Move(Pattern):
+    old: str
+    new: str
+    how: Import | None  # the import that the precedent used for `new`
+
+    @property
+    def summary(self) -> str:
+        if self.how and self.old.removeprefix("builtins.") in (self.new, self.how.local):
+            return f"added `{self.how}`"
+        return f"{self.old} became {self.new}".replace("builtins.", "")
+
+    @property
+    def certain(self) -> bool:
+        return True
+
+    @property
+    def renames(self) -> bool:
+        return self.old.rpartition(".")[2] != self.new.rpartition(".")[2]
+
+    def at(self, source: Source, node: ast.AST) -> Match | None:
+        if imported := source.imports.get(node):
+            if self._edits_import(imported):
+                return Match(source, node, partial(self._write_import, node))
+            return None
+        if not isinstance(getattr(node, "ctx", None), ast.Load):
+            return None
+        if self.old not in source.meanings(node):
+            return None
+        bindings = source.bindings(node.id, node) if isinstance(node, ast.Name) else []
+        if any(self._edits_import(source.imports[b]) for b in bindings if b in source.imports):
+            return None
+        return Match(source, node, partial(self._write_use, node), self._doubt(source, node))
+
+    def _doubt(self, source: Source, node: ast.AST) -> str:
+        call = source.parent(node)
+        if self.new != "builtins.str" or not isinstance(call, ast.Call) or call.func is not node:
+            return ""
+        garbles = [kind(source, each) for each in call.args] == ["bytes"] and not call.keywords
+        return "`str` would turn these bytes into \"b'…'\"" if garbles else ""
+
+    def _edits_import(self, imported: Import) -> bool:
+        """Whether to mend the import itself, so that all who use its name go on working."""
+        if self.how is None or self.old == self.new:
+            return False
+        if imported.loads == self.old and (imported.name or imported.alias):
+            return self.new.count(".") <= self.how.loads.count(".") + 1
+        return bool(imported.name) and under(imported.module, self.old)
+
+    def _write_use(self, node: ast.AST, patch: Patch) -> None:
+        patch.replace(node, spell(patch, self.new, self.how, node))
+
+    def _write_import(self, alias: ast.AST, patch: Patch) -> None:
+        source = patch.source
+        was = source.imports[alias]
+        module, _, name = (self.new + was.loads.removeprefix(self.old)).rpartition(".")
+        local = None if was.local == name else was.local
+        new = Import(module, name, local) if module else Import(name, None, local)
+        statement = source.statement(alias)
+        aliases = list(ast.iter_child_nodes(statement))
+        if was.name and new.name and new.module == was.module:
+            patch.replace(alias, str(new).partition(" import ")[2])
+        elif len(aliases) == 1:
+            patch.replace(statement, str(new))
+        else:
+            _split_off(patch, statement, alias, new)
+
+    def sibling(self, name: str) -> "Move | None":
+        """The same change for another member of the same owner, or another way to the same one."""
+        (owner, _, old), (home, _, new) = self.old.rpartition("."), self.new.rpartition(".")
+        its_owner, _, member = name.rpartition(".")
+        if owner == "builtins" or self.old == self.new:
+            return None
+        if its_owner != owner:
+            exported = member == old and (under(its_owner, owner) or under(owner, its_owner))
+            return replace(self, old=name) if exported and name != self.new else None
+        renamed = member if old == new else by_analogy(old, new, member)
+        if not renamed and old in new and exists(f"{home}.{new.replace(old, member)}"):
+            renamed = new.replace(old, member)
+        if not renamed or exists(f"{home}.{renamed}") is False:
+            return None
+        how = Import(home, renamed) if self.how and self.how.loads == self.new else self.how
+        return replace(self, old=name, new=f"{home}.{renamed}", how=how)
+
+
+def _split_off(patch: Patch, statement: ast.stmt, alias: ast.AST, new: Import) -> None:
+    """Moves one name out of an import of several. Rewrites the statement for each that leaves."""
+    source = patch.source
+    moved = patch.moved.setdefault(statement, {})
+    moved[alias] = new
+    lines: dict[str, list[str]] = {}
+    for each in sorted(moved, key=source.start):
+        head, _, tail = str(moved[each]).rpartition("import ")
+        lines.setdefault(head, []).append(tail)
+    texts = [f"{head}import {', '.join(tails)}" for head, tails in lines.items()]
+    start, end = source.start(statement), patch.line_end(statement)
+    if len(moved) == len(list(ast.iter_child_nodes(statement))):
+        rest = source.text[source.end(statement) : end]
+        patch.splice(start, end, f"\n{patch.indent(statement)}".join(texts) + rest)
+    else:
+        kept = Patch(source)
+        remove_aliases(kept, statement, set(moved))
+        texts.insert(0, kept.between(start, end))
+        patch.splice(start, end, f"\n{patch.indent(statement)}".join(texts))
+
+
+def by_analogy(old: str, new: str, name: str) -> str:
+    """`old` is to `new` as `name` is to the result, by a change at one end. Empty if none fits."""
+    for step in (1, -1):
+        a, b, c = old[::step], new[::step], name[::step]
+        shared = shared_start(a, b)
+        keep = min(shared, len(a) - 4)  # a short ending says too little, so take in its context
+        if shared >= 3 and keep > 0 and c.endswith(a[keep:]) and c != a[keep:]:
+            return (c.removesuffix(a[keep:]) + b[keep:])[::step]
+    return ""
+
+
+def is_typo(name: str, suggestion: str) -> bool:
+    a, b = (re.sub(r"[-_\d]", "", each.lower()) for each in (name, suggestion))
+    numbered = a == b and re.findall(r"\d", name) != re.findall(r"\d", suggestion)
+    return not numbered and SequenceMatcher(None, a, b).ratio() > 0.85
+
+
+def exists(name: str) -> bool | None:
+    """Whether mendd's own standard library has a name. None unless its module is loaded."""
+    owner, _, member = name.rpartition(".")
+    if owner.partition(".")[0] not in sys.stdlib_module_names or owner not in sys.modules:
+        return None
+    names = vars(sys.modules[owner])
+    if member in names or name in sys.modules:
+        return True
+    return None if "__getattr__" in names else False
+
+
+def references(source: Source, missing: str) -> list[ast.AST]:
+    """The places that name something missing: for a whole module, the uses of its members."""
+    found: list[ast.AST] = []
+    for alias, each in source.imports.items():
+        if under(each.loads, missing):
+            for name in uses(source, alias):
+                parent = source.parent(name)
+                whole_module = each.name is None and isinstance(parent, ast.Attribute)
+                found.append(parent if parent and whole_module else name)
+    member, seen = missing.rpartition(".")[2], set(found)
+    named = (node for node in source.nodes if last_name(node) == member)
+    new = (node for node in named if node not in seen and source.parent(node) not in seen)
+    return found + [node for node in new if missing in source.meanings(node)]

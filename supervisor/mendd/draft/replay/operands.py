@@ -1,0 +1,182 @@
+"""A change to a value that the failing operation is given, made there or where it comes from."""
+
+import ast
+from dataclasses import dataclass
+
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.flow import definitions, kind, origins
+from mendd.draft.replay.kinship import check_callee, check_owner, check_use, is_single_use
+from mendd.draft.replay.literals import Literal
+from mendd.draft.replay.members import same_defaults
+from mendd.draft.replay.patch import Unfit
+from mendd.draft.replay.pattern import Match, Pattern, find
+from mendd.draft.replay.reshape import Reshape
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import (
+    Comprehension,
+    brief,
+    form,
+    is_literal,
+    is_text,
+    last_name,
+    own_nodes,
+    parts,
+)
+from mendd.draft.replay.values import doubt_default, doubt_formula
+
+
+@dataclass(frozen=True)
+class Operand(Pattern):
+    anchor: ast.AST
+    role: str  # which part of the anchor, or "receiver" for the object of a method
+    inner: Pattern  # the change to the value
+    upstream: bool  # the precedent changed the value where it was made
+
+    @property
+    def summary(self) -> str:
+        return self.inner.summary
+
+    def at(self, source: Source, node: ast.AST) -> Match | None:
+        if form(node) != form(self.anchor) or self.upstream:
+            return None
+        if isinstance(node, ast.Call) and isinstance(self.anchor, ast.Call):
+            ours = self.fault.source.reference(self.anchor.func) or last_name(self.anchor.func)
+            if ours != (source.reference(node.func) or last_name(node.func)):
+                return None
+        value = self._operand(node, self.role)
+        return self.inner.at(source, value) if value else None
+
+    def _operand(self, node: ast.AST, role: str) -> ast.AST | None:
+        values = operands(node)
+        if role not in values and isinstance(self.anchor, ast.Call):
+            # One call passes by name what the other passes by position.
+            unmatched = [r for r in values if r not in operands(self.anchor) and r != "receiver"]
+            role = unmatched[0] if len(unmatched) == 1 and role != "receiver" else role
+        return values.get(role)
+
+    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+        inner, role = self.inner, self.role
+        if form(node) != form(self.anchor):
+            return []
+        if isinstance(inner, Literal):
+            return self._at_literal(inner, fault, node)
+        if fault.sides and fault.sides != self.fault.sides:
+            role = _other_side(node, role)
+        value = self._operand(node, role)
+        if value is None:
+            return []
+        doubt = self._check_operation(fault, node, role)
+        if isinstance(inner, Reshape) and inner.change.carries(inner.old, inner.new):
+            if fault.sides and is_literal(value):
+                raise Unfit("the value that the precedent converts is written out here")
+            matches = self._wrap(inner, fault, self._culprit(node, value))
+        else:
+            matches = self._rewrite(inner, fault, value)
+        if isinstance(inner, Reshape):
+            doubt = doubt or doubt_formula(inner.new, fault, node)
+        if matches and isinstance(node, ast.AnnAssign):
+            matches += find(inner, fault.source, same_defaults(fault.source, node))
+        return [match.doubting(doubt) for match in matches]
+
+    def _culprit(self, node: ast.AST, value: ast.AST) -> ast.AST:
+        """`range(n)` teaches `range(1, n)`, where it is not the 1 that needs converting."""
+        if not isinstance(node, ast.Call) or not is_literal(value) or is_text(value):
+            return value
+        others = [argument for argument in node.args if not is_literal(argument)]
+        longer = len(operands(node)) > len(operands(self.anchor))
+        return others[0] if longer and len(others) == 1 else value
+
+    def _check_operation(self, fault: Fault, node: ast.AST, role: str) -> str:
+        if self.upstream:
+            check_use(self.fault, self.anchor, fault, node)
+        if isinstance(node, ast.Call) and isinstance(self.anchor, ast.Call):
+            return check_callee(self.fault, self.anchor, fault, node)
+        if isinstance(node, ast.Attribute):
+            return check_owner(self.fault, fault)
+        if not fault.sides or sorted(fault.sides) != ["number", "str"]:
+            return ""
+        # Text and a number may be meant as text or as a sum: only the other side tells.
+        ours = kind(self.fault.source, parts(self.anchor)[_other_side(self.anchor, self.role)])
+        theirs = kind(fault.source, parts(node)[_other_side(node, role)])
+        values = definitions(fault.source, parts(node)[_other_side(node, role)])
+        digits = any(is_text(each) and brief(each).strip("'-.").isdigit() for each in values)
+        unclear = ours and (digits or not theirs) and form(node) == ("operator", "Add")
+        return "nothing shows whether text or a sum is meant" if unclear else ""
+
+    def _wrap(self, inner: Reshape, fault: Fault, value: ast.AST) -> list[Match]:
+        source, doubt = fault.source, ""
+        if isinstance(inner.new, ast.BoolOp):
+            fallback = inner.new.values[-1]
+            doubt = doubt_default((inner.change.after, inner.old), fallback, source, value)
+        elif "NoneType" in fault.message:
+            doubt = "converting None would hide that a value is missing"
+        if fault.sides and kind(source, value) == "str" and _is_wording(value):
+            raise Unfit("the text is wording, not a number")
+        spent = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)
+        assigned = definitions(source, value) if self.upstream or spent else []
+        made: list[tuple[Source, ast.AST]] = [(source, each) for each in assigned]
+        if spent and not made:  # a parameter: the caller may make it
+            found = origins(source, value, fault.caller)
+            made = [(s, n) for s, n in found if not isinstance(n, ast.Name | ast.Attribute)]
+        if len(made) == 1 and not is_literal(made[0][1]) and isinstance(value, ast.Name):
+            source, value = made[0]
+        elif spent:
+            doubt = f"this uses up {source.text_of(value)}, which other code may still need"
+        match = inner.at(source, value)
+        return [match.doubting(doubt)] if match else []
+
+    def _rewrite(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
+        found = [inner.at(*origin) for origin in origins(fault.source, value, fault.caller)]
+        matches = [match for match in found if match] or self._in_wrappers(inner, fault, value)
+        if len(matches) != 1:
+            return matches[:1] if found[0] else []
+        if not self.upstream and not found[0] and _is_shared(fault.source, value):
+            return [matches[0].doubting("the value that is changed has other uses too")]
+        return matches
+
+    def _in_wrappers(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
+        """The very call that the precedent mended, though its result passes through another."""
+        old = getattr(inner, "old", None)
+        if not (isinstance(old, ast.Call) and self.fault.source.reference(old.func)):
+            return []
+        made = origins(fault.source, value, fault.caller)
+        calls = ((source, node) for source, node in made if isinstance(node, ast.Call))
+        found = (inner.at(source, each) for source, call in calls for each in call.args)
+        return [match for match in found if match]
+
+    def _at_literal(self, inner: Literal, fault: Fault, node: ast.AST) -> list[Match]:
+        found = {
+            match.node: match
+            for value in operands(node).values()
+            for source, origin in origins(fault.source, value, fault.caller)
+            if (match := inner.at(source, origin)) and inner.is_blamed(fault, match.node)
+        }
+        if len(found) > 1:
+            raise Unfit("more than one string could be at fault")
+        return [*found.values()]
+
+
+def _other_side(node: ast.AST, role: str) -> str:
+    right = "comparators 0" if isinstance(node, ast.Compare) else "right"
+    return right if role == "left" else "left"
+
+
+def _is_wording(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp | ast.JoinedStr)
+
+
+def operands(node: ast.AST) -> dict[str, ast.AST]:
+    """The values that an operation is given, by role."""
+    if isinstance(node, ast.For | Comprehension):
+        return {"iter": node.iter if isinstance(node, ast.For) else node.generators[0].iter}
+    found = parts(node)
+    if isinstance(node, ast.Call):
+        del found["func"]
+        if isinstance(node.func, ast.Attribute):
+            found["receiver"] = node.func.value
+    return found
+
+
+def _is_shared(source: Source, value: ast.AST) -> bool:
+    names = (node for node in own_nodes(source.scope(value)) if isinstance(node, ast.Name))
+    return sum(source.key(name) == source.key(value) for name in names) != 2

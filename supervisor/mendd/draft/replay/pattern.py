@@ -1,0 +1,84 @@
+"""What every kind of pattern offers."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sized
+from dataclasses import dataclass, field
+
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.patch import Patch, Unfit
+from mendd.draft.replay.source import Source
+
+MATCH_LIMIT = 200  # places that one draft changes
+
+
+@dataclass(frozen=True)
+class Match:
+    """A place where a pattern applies, and the way to rewrite it."""
+
+    source: Source
+    node: ast.AST
+    write: Callable[[Patch], None]
+    doubt: str = ""
+
+    def doubting(self, *doubts: str) -> "Match":
+        doubt = next(filter(None, (self.doubt, *doubts)), "")
+        return Match(self.source, self.node, self.write, doubt)
+
+
+@dataclass(frozen=True)
+class Pattern(ABC):
+    fault: Fault  # the precedent's own
+    caveat: str = field(default="", kw_only=True)  # a doubt that holds wherever it is applied
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The change, for people."""
+
+    @property
+    def certain(self) -> bool:
+        """Whether code of this shape always fails, whatever values reach it."""
+        return False
+
+    @abstractmethod
+    def at(self, source: Source, node: ast.AST) -> Match | None:
+        """Judges by shape alone. Raises Unfit for the right shape in the wrong place."""
+
+    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+        """The match for a node that failed, then others in its file that are bound to fail too."""
+        match = self.at(fault.source, node)
+        return [match] if match else []
+
+
+def find(pattern: Pattern, source: Source, among: Iterable[ast.AST] | None = None) -> list[Match]:
+    """Each place that has the pattern's shape, but for code written to cope with old versions."""
+    found = []
+    for node in source.nodes if among is None else among:
+        try:
+            match = pattern.at(source, node)
+            if match and not is_fallback(source, node):
+                match.write(Patch(source))
+                found.append(match)
+        except Unfit:
+            continue
+    return found
+
+
+def check_count(places: Sized) -> None:
+    if len(places) > MATCH_LIMIT:
+        raise Unfit(f"the fault is in more than {MATCH_LIMIT} places")
+
+
+def is_fallback(source: Source, node: ast.AST) -> bool:
+    """Whether a node is under a version test, a `hasattr`, or a `try` that expects it to fail."""
+    for outer in source.outward(node):
+        tests: list[ast.expr] = []
+        if isinstance(outer, ast.If | ast.IfExp):
+            tests, signs = [outer.test], ("hasattr", "version_info", "__version__", "PY2", "PY3")
+        elif isinstance(outer, ast.Try):
+            tests = [handler.type for handler in outer.handlers if handler.type]
+            signs = ("Import", "ModuleNotFound", "AttributeError", "NameError", "TypeError")
+        if any(sign in source.text_of(test) for test in tests for sign in signs):
+            return True
+    return False

@@ -1,0 +1,251 @@
+"""An expression or a statement that was written another way."""
+
+import ast
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+
+from mendd.draft.replay.calls import CallChange
+from mendd.draft.replay.compare import Comparison
+from mendd.draft.replay.exits import obstacle
+from mendd.draft.replay.fault import Fault
+from mendd.draft.replay.flow import is_repeatable
+from mendd.draft.replay.kinship import check_callee, check_owner, check_use, same_callee
+from mendd.draft.replay.members import rename_member, same_receivers
+from mendd.draft.replay.moves import by_analogy
+from mendd.draft.replay.patch import Patch, Unfit
+from mendd.draft.replay.pattern import Match, Pattern, find
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.surround import Surround, bind_targets, check_reached, follow_ups
+from mendd.draft.replay.syntax import Exit, brief, is_none, label, last_name, parts, within
+from mendd.draft.replay.template import Binder, Writer, keys_in
+from mendd.draft.replay.values import doubt_default, doubt_formula
+
+
+@dataclass(frozen=True)
+class Reshape(Pattern):
+    change: Comparison
+    anchor: ast.AST | None  # what failed, if that is within `old`
+    old: ast.AST
+    new: ast.AST
+    around: Surround | None = None
+    removed: bool = False  # the anchor is a name that no longer exists
+    any_callee: bool = False
+
+    @property
+    def summary(self) -> str:
+        return f"`{brief(self.old)}` became `{brief(self.new)}`"
+
+    @property
+    def certain(self) -> bool:
+        if isinstance(self.anchor, ast.Call):
+            return self._is_about_signature and bool(self.change.before.reference(self.anchor.func))
+        return self.removed
+
+    @property
+    def _is_about_signature(self) -> bool:
+        return bool(self.fault.keyword or self.fault.said(r"(missing \d+ required)"))
+
+    @property
+    def _is_member(self) -> bool:
+        return isinstance(self.anchor, ast.Attribute) and not self.removed
+
+    @cached_property
+    def _call(self) -> CallChange | None:
+        old, new = self.old, self.new
+        if isinstance(old, ast.Call) and isinstance(new, ast.Call):
+            return None if self.change.carries(old, new) else CallChange(self.change, old, new)
+        return None
+
+    def at(self, source: Source, node: ast.AST) -> Match | None:
+        if self.anchor and type(node) is not type(self.old) and self.old is not self.anchor:
+            return None
+        if self._call and not self._call.new_callee and not self.any_callee:
+            before, old = self.change.before, self._call.old
+            if not isinstance(node, ast.Call) or not same_callee(before, old, source, node):
+                return None
+        if self.any_callee or (isinstance(self.anchor, ast.Call) and self._is_about_signature):
+            return self._match(source, node) if self._has_bad_signature(node) else None
+        return self._match(source, node)
+
+    def _has_bad_signature(self, node: ast.AST) -> bool:
+        """The call passes the keyword that is refused, or no more than the one that lacked any."""
+        given, allowed = parts(node).keys(), parts(self.old).keys()
+        return f"{self.fault.keyword}=" in given if self.fault.keyword else given <= allowed
+
+    def _match(self, source: Source, node: ast.AST) -> Match | None:
+        before = self.change.before
+        if not isinstance(node, ast.stmt if isinstance(self.old, ast.stmt) else ast.expr):
+            return None
+        binder = Binder(before, source, self.anchor or before.tree, self._carried, self._is_member)
+        doubt: str | None = None
+        if self._call:
+            doubt = self._call.match(binder, node) if isinstance(node, ast.Call) else None
+        elif type(getattr(node, "ctx", None)) in (ast.Store, ast.Del) and not self._renames:
+            return None
+        elif binder.match(self.old, node):
+            doubt = ""
+        if doubt is None:
+            return None
+        had = keys_in(before, [self.old])
+        for key, part in binder.bound.items():
+            if self._carried[key] > had[key] and not is_repeatable(source, part):
+                raise Unfit(f"the fix would run `{brief(part)}` twice")
+        looped = _is_looped_over(before, self.old)
+        if self._unwraps and looped and not _is_looped_over(source, node):
+            doubt = doubt or "the precedent only looped over the result, and this does more"
+        return Match(source, node, partial(self._write, binder, node), doubt).doubting(
+            self._doubt_lookup(source, node), self._check_exits(source, node)
+        )
+
+    def _check_exits(self, source: Source, node: ast.AST) -> str:
+        for way_out in (each for each in self._added if isinstance(each, Exit)):
+            if reason := obstacle(source, node, way_out):
+                raise Unfit(reason)
+            if not is_none(getattr(way_out, "value", None)):
+                return f"`{brief(way_out)}` was chosen for the precedent's function"
+        return ""
+
+    def _doubt_lookup(self, source: Source, node: ast.AST) -> str:
+        """For `d[k]` that became a call with a default."""
+        if not isinstance(self.old, ast.Subscript) or not isinstance(self.new, ast.Call):
+            return ""
+        value = self.new.args[1] if self.new.args[1:] else ast.Constant(None)
+        return doubt_default((self.change.after, self.old), value, source, node)
+
+    @cached_property
+    def _carried(self) -> Counter[Hashable]:
+        return keys_in(self.change.after, [self.new, *self._added])
+
+    @property
+    def _added(self) -> list[ast.stmt]:
+        return self.around.added if self.around else []
+
+    @property
+    def _unwraps(self) -> bool:
+        """Whether the fix kept only a part, as when `for x in a.all()` became `for x in a`."""
+        return any(self.change.same(part, self.new) for part in within(self.old))
+
+    @property
+    def _renames(self) -> bool:
+        old, new = self.old, self.new
+        if isinstance(old, ast.Attribute) and isinstance(new, ast.Attribute):
+            return self.change.same(old.value, new.value)
+        return False
+
+    def _write(self, binder: Binder, node: ast.AST, patch: Patch) -> None:
+        source, statement = patch.source, patch.source.statement(node)
+        bound = dict(binder.bound)
+        if self.around:
+            check_reached(source, node)
+            self._check_follow_ups(self.around, source, node)
+            bind_targets(self.around, bound, statement)
+        if not self.change.carries(self.old, self.new):
+            bound.pop(self.change.before.key(self.old), None)
+        writer = Writer(patch, self.change.after, bound, node)
+        writer.declare(self._added)
+        if self._call and isinstance(node, ast.Call):
+            self._call.write(writer, node)
+        elif self._renames:
+            rename_member(node, last_name(self.new), patch)
+        elif getattr(self.old, "body", None) and isinstance(self.old, ast.stmt):
+            self._write_header(writer, node)
+        else:
+            lines = writer.lines([self.new])
+            glue = f"\n{patch.indent(statement)}" if lines[1:] else ""
+            patch.replace(node, glue.join(lines), writer.shape(self.new))
+        if self.around:
+            self.around.write(writer, statement, statement)
+
+    def _check_follow_ups(self, around: Surround, source: Source, node: ast.AST) -> None:
+        ours, theirs = (
+            [type(outer) for outer in each.outward(part) if each.holds(each.statement(part), outer)]
+            for each, part in ((self.change.before, self.old), (source, node))
+        )
+        if ours != theirs and (calls := follow_ups(self.change, around.core)):
+            raise Unfit(
+                f"the fix goes on with `{brief(calls[0])}`, and no variable holds that here"
+            )
+
+    def _write_header(self, writer: Writer, node: ast.AST) -> None:
+        olds, news = parts(self.old), parts(self.new)
+        if label(self.old) != label(self.new) or olds.keys() != news.keys():
+            raise Unfit("the precedent rebuilt the whole block")
+        for role, part in parts(node).items():
+            if not self.change.same(olds[role], news[role]):
+                if not isinstance(part, ast.expr):
+                    raise Unfit("the precedent rebuilt the whole block")
+                writer.patch.replace(part, writer.write(news[role]), writer.shape(news[role]))
+
+    def root_for(self, source: Source, node: ast.AST) -> ast.AST | None:
+        """What stands to `node` as the old code stands to the anchor."""
+        steps = [*self.change.before.outward(self.anchor or self.old)].index(self.old)
+        return next(islice(source.outward(node), steps, None), None)
+
+    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+        source, root = fault.source, self.root_for(fault.source, node)
+        if root is None:
+            return []
+        if isinstance(self.anchor, ast.Call) and self._call and not self._call.new_callee:
+            return self._at_call(fault, root)
+        if self._is_member and last_name(node) != last_name(self.anchor or node):
+            return self._at_sibling(fault, node)
+        match = self.at(source, root)
+        if match is None:
+            return []
+        if isinstance(self.old, ast.Subscript):
+            check_use(self.fault, self.old, fault, root)
+        if not self._is_member:
+            match = match.doubting(doubt_formula(self.new, fault, node))
+            return [match, *(find(self, source) if self.certain else [])]
+        doubt = check_owner(self.fault, fault, last_name(self.new) if self._renames else "")
+        alike = [self.root_for(source, each) for each in same_receivers(fault, node)]
+        return [match.doubting(doubt), *find(self, source, filter(None, alike))]
+
+    def _at_sibling(self, fault: Fault, node: ast.AST) -> list[Match]:
+        """If `iteritems` became `items`, then the same class's `itervalues` became `values`."""
+        name = by_analogy(last_name(self.old), last_name(self.new), last_name(node))
+        if not (self._renames and name and fault.owner == self.fault.owner):
+            return []
+        places = [node, *same_receivers(fault, node)]
+        return [Match(fault.source, each, partial(rename_member, each, name)) for each in places]
+
+    def _at_call(self, fault: Fault, call: ast.AST) -> list[Match]:
+        source, change = fault.source, self._call
+        if not isinstance(call, ast.Call) or not change:
+            return []
+        if fault.keyword and fault.keyword not in change.dropped:
+            raise Unfit(f"the precedent says nothing about the keyword {fault.keyword}")
+        match = self._match(source, call) or self._in_caller(fault, call)
+        if match is None:
+            return []
+        match = match.doubting(check_callee(self.fault, change.old, fault, call), self._guess())
+        if match.node is not call or not (self._is_about_signature and source.reference(call.func)):
+            return [match]
+        calls = (node for node in source.nodes if isinstance(node, ast.Call))
+        twins = (c for c in calls if source.reference(c.func) == source.reference(call.func))
+        return [match, *find(replace(self, any_callee=True), source, twins)]
+
+    def _guess(self) -> str:
+        """An argument that was missing cannot be worked out from another program's data."""
+        after, olds = self.change.after, parts(self.old)
+        added = (part for role, part in parts(self.new).items() if role not in olds)
+        made = next((part for part in added if after.variables(part)), None)
+        if made is None or not self.fault.said(r"(missing \d+ required)"):
+            return ""
+        return f"the argument `{brief(made)}` was chosen for the precedent's data"
+
+    def _in_caller(self, fault: Fault, call: ast.Call) -> Match | None:
+        """The keyword may only pass through here, in the function's own `**kwargs`."""
+        function, caller = fault.source.function(call), fault.caller
+        rest = function.args.kwarg if function else None
+        passed = [last_name(each.value) for each in call.keywords if each.arg is None]
+        if not (fault.keyword and rest and rest.arg in passed and caller and caller.suspects):
+            return None
+        return self._match(caller.source, caller.suspects[0]) if not caller.suspects[1:] else None
+
+
+def _is_looped_over(source: Source, node: ast.AST) -> bool:
+    return getattr(source.parent(node), "iter", None) is node

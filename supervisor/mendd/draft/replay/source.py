@@ -1,0 +1,212 @@
+"""A parsed file: where each node is, what encloses it, and what its names mean."""
+
+import ast
+import builtins
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import accumulate
+from typing import Any
+
+from msgspec import Struct
+
+from mendd.draft.replay.syntax import Comprehension, Function, label, parse, parts
+
+_Scope = Function | ast.Lambda | ast.ClassDef | Comprehension
+_BUILTINS = frozenset(vars(builtins))
+
+
+class Import(Struct, frozen=True):
+    """`import module as alias`, or `from module import name as alias`."""
+
+    module: str
+    name: str | None = None
+    alias: str | None = None
+
+    @property
+    def loads(self) -> str:
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
+    def local(self) -> str:
+        return self.alias or self.name or self.module.partition(".")[0]
+
+    @property
+    def meaning(self) -> str:
+        """The dotted name that `local` stands for."""
+        return self.loads if self.name or self.alias else self.local
+
+    def __str__(self) -> str:
+        head = f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
+        return f"{head} as {self.alias}" if self.alias else head
+
+
+class Source:
+    """Raises SyntaxError if the text does not parse."""
+
+    def __init__(self, text: str, file: str = "") -> None:
+        self.text = text
+        self.file = file
+        self.tree = parse(text)
+        self.lines = text.split("\n")  # not splitlines: a form feed ends no line of Python
+        self.nodes: list[ast.AST] = []  # outermost first
+        self.imports: dict[ast.AST, Import] = {}
+        self.bound: dict[ast.AST, dict[str, list[ast.AST]]] = defaultdict(dict)
+        self.renamed: dict[str, str] = {}  # variables that `key` takes for others
+        self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._scopes: dict[ast.AST, ast.AST] = {}
+        self._declared: dict[tuple[ast.AST, str], ast.AST] = {}
+        self._keys: dict[ast.AST, Hashable] = {}
+        self._index(self.tree, self.tree)
+        self.imported_names = {each.local for each in self.imports.values()}
+
+    def _index(self, node: ast.AST, scope: ast.AST) -> None:
+        self.nodes.append(node)
+        self._scopes[node] = scope
+        self._note_binding(node, scope)
+        opens = isinstance(node, _Scope)
+        for field in node._fields:
+            value = getattr(node, field, None)
+            outside = not opens or field in ("decorator_list", "bases", "returns")
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.AST) and (child._fields or child._attributes):
+                    self._parents[child] = node
+                    self._index(child, scope if outside else node)
+
+    def _note_binding(self, node: ast.AST, scope: ast.AST) -> None:
+        name: str | None = None
+        if isinstance(node, ast.Name):
+            name = None if isinstance(node.ctx, ast.Load) else node.id
+        elif isinstance(node, ast.arg):
+            name = node.arg
+        elif isinstance(node, ast.alias):
+            self.imports[node] = _import_of(node, self._parents[node])
+            name = self.imports[node].local
+        elif isinstance(node, (ast.Global, ast.Nonlocal)):
+            for each in node.names:
+                outer = self.home(each, scope) if isinstance(node, ast.Nonlocal) else None
+                self._declared[scope, each] = outer or self.tree
+        elif "name" in node._fields:
+            name = getattr(node, "name", None)
+        if isinstance(name, str):
+            self.bound[self._declared.get((scope, name), scope)].setdefault(name, []).append(node)
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """The place in `text` of a line, counted from 1, and a column in UTF-8 bytes."""
+        if column and not self.lines[line - 1].isascii():
+            column = len(self.lines[line - 1].encode()[:column].decode(errors="ignore"))
+        return min(self._starts[line - 1] + column, len(self.text))
+
+    def start(self, node: Any) -> int:
+        return self.offset(node.lineno, node.col_offset)
+
+    def end(self, node: Any) -> int:
+        return self.offset(node.end_lineno, node.end_col_offset)
+
+    def text_of(self, node: ast.AST) -> str:
+        return self.text[self.start(node) : self.end(node)]
+
+    def margin(self, node: Any) -> str:
+        """What precedes a node on its first line."""
+        return self.text[self.offset(node.lineno) : self.start(node)].lstrip("\f")
+
+    def parent(self, node: ast.AST) -> ast.AST | None:
+        return self._parents.get(node)
+
+    def outward(self, node: ast.AST) -> Iterator[ast.AST]:
+        """The node, then each that encloses it."""
+        yield node
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def holds(self, outer: ast.AST, node: ast.AST) -> bool:
+        return outer in self.outward(node)
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in self.outward(node) if isinstance(each, ast.stmt))
+
+    def block(self, statement: ast.AST) -> list[ast.stmt]:
+        """The statement and its siblings."""
+        fields = (value for _, value in ast.iter_fields(self._parents[statement]))
+        return next(value for value in fields if isinstance(value, list) and statement in value)
+
+    def scope(self, node: ast.AST) -> ast.AST:
+        return self._scopes[node]
+
+    def function(self, node: ast.AST) -> Function | None:
+        scope = self.scope(self.statement(node))
+        return scope if isinstance(scope, Function) else None
+
+    def visible_scopes(self, node: ast.AST) -> Iterator[ast.AST]:
+        scope = self._scopes[node]
+        yield scope
+        while scope is not self.tree:
+            scope = self._scopes[scope]
+            if not isinstance(scope, ast.ClassDef):
+                yield scope
+
+    def home(self, name: str, at: ast.AST) -> ast.AST | None:
+        """The scope whose `name` is meant at a node."""
+        for scope in self.visible_scopes(at):
+            scope = self._declared.get((scope, name), scope)
+            if name in self.bound[scope]:
+                return scope
+        return None
+
+    def bindings(self, name: str, at: ast.AST) -> list[ast.AST]:
+        home = self.home(name, at)
+        return self.bound[home][name] if home else []
+
+    def meanings(self, node: ast.AST) -> list[str]:
+        """The dotted names that a node may stand for. An undefined `x` is `builtins.x`."""
+        if isinstance(node, ast.Attribute):
+            return [f"{owner}.{node.attr}" for owner in self.meanings(node.value)]
+        if not isinstance(node, ast.Name):
+            return []
+        bindings = self.bindings(node.id, node)
+        if not bindings:
+            return [f"builtins.{node.id}"]
+        if node.id not in self.imported_names:
+            return []
+        # `x = None` beside an import is the usual mark of an optional dependency.
+        others = [self.parent(each) for each in bindings if each not in self.imports]
+        if not all(isinstance(o, ast.Assign) and isinstance(o.value, ast.Constant) for o in others):
+            return []
+        return [self.imports[each].meaning for each in bindings if each in self.imports]
+
+    def reference(self, node: ast.AST) -> str:
+        """The dotted name of something imported or built in. Empty for anything else."""
+        name = next(iter(self.meanings(node)), "")
+        if name.startswith("builtins.") and name.split(".")[1] not in _BUILTINS:
+            return ""
+        return name
+
+    def is_variable(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and not self.reference(node)
+
+    def variables(self, node: ast.AST) -> set[str]:
+        names = (n for n in ast.walk(node) if isinstance(n, ast.Name) and self.is_variable(n))
+        return {self.renamed.get(name.id, name.id) for name in names}
+
+    def key(self, node: ast.AST) -> Hashable:
+        """Equal for code that means the same, whatever its layout and import style."""
+        if node not in self._keys:
+            if name := self.reference(node):
+                self._keys[node] = name
+            elif isinstance(node, ast.Name):
+                self._keys[node] = ("Name", self.renamed.get(node.id, node.id))
+            else:
+                children = frozenset((role, self.key(p)) for role, p in parts(node).items())
+                self._keys[node] = (label(node), children)
+        return self._keys[node]
+
+    def rename(self, names: dict[str, str]) -> None:
+        self.renamed = names
+        self._keys.clear()
+
+
+def _import_of(alias: ast.alias, statement: ast.AST) -> Import:
+    if isinstance(statement, ast.ImportFrom):
+        return Import("." * statement.level + (statement.module or ""), alias.name, alias.asname)
+    return Import(alias.name, None, alias.asname)

@@ -1,0 +1,191 @@
+"""Statements that a fix put before, after or around the one that failed."""
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import takewhile
+
+from mendd.draft.replay.compare import Comparison
+from mendd.draft.replay.flow import definitions
+from mendd.draft.replay.patch import Unfit
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import Comprehension, Exit, Function, last_name, parts, within
+from mendd.draft.replay.template import Writer
+
+_CORE = "__core__"
+_CHATTER = {"print", "debug", "info", "warn", "warning", "error", "exception", "critical", "log"}
+
+
+@dataclass(frozen=True)
+class Surround:
+    change: Comparison
+    core: ast.stmt  # the failing statement, as it is after the fix
+    statements: tuple[ast.stmt, ...]  # the core or its new wrapper, among the new neighbours
+
+    @property
+    def wrapper(self) -> ast.stmt | None:
+        top = next(each for each in self.statements if self.change.after.holds(each, self.core))
+        return None if top is self.core else top
+
+    @property
+    def added(self) -> list[ast.stmt]:
+        """The new statements at any depth, without their logging."""
+        found = (each for top in self.statements for each in ast.walk(top))
+        return [each for each in found if isinstance(each, ast.stmt) and self._is_kept(each)]
+
+    def _is_kept(self, statement: ast.stmt) -> bool:
+        after = self.change.after
+        if isinstance(statement, ast.Pass):
+            return len(after.block(statement)) == 1
+        if statement not in self.change.inserted or after.holds(self.core, statement):
+            return False
+        # A log line speaks of the precedent's own service.
+        return not is_chatter(statement) or len(after.block(statement)) == 1
+
+    def write(self, writer: Writer, first: ast.stmt, last: ast.stmt) -> None:
+        """Puts the new statements around those from `first` to `last`."""
+        patch, source = writer.patch, writer.patch.source
+        for each in (each for top in self.statements for each in ast.walk(top)):
+            outer = self.change.after.holds(each, self.core)
+            if isinstance(each, ast.stmt) and not outer and not self._is_kept(each):
+                writer.stand_ins[each] = None
+        writer.stand_ins[self.core] = ast.Expr(ast.Name(_CORE, ast.Load()))
+        lines = writer.lines(self.statements, indent_step(source))
+        at = next(at for at, line in enumerate(lines) if line.endswith(_CORE))
+        if deeper := lines[at].removesuffix(_CORE):
+            start, end = source.offset(first.lineno), patch.line_end(last)
+            if any(
+                _spans_lines(source, node) for node in source.nodes if _in(source, node, start, end)
+            ):
+                raise Unfit("the statement holds a string of several lines, and cannot be indented")
+            old = patch.between(start, end).split("\n")
+            patch.splice(start, end, "\n".join(line and deeper + line for line in old))
+        patch.insert_before(first, lines[:at])
+        patch.insert_after(last, lines[at + 1 :])
+
+
+def _in(source: Source, node: ast.AST, start: int, end: int) -> bool:
+    return isinstance(node, ast.Constant | ast.JoinedStr) and start <= source.start(node) < end
+
+
+def _spans_lines(source: Source, node: ast.AST) -> bool:
+    text = source.text_of(node)
+    return "\n" in text and any(mark in text for mark in ('"""', "'''", "\\\n"))
+
+
+def indent_step(source: Source) -> str:
+    for node in source.tree.body:
+        body = getattr(node, "body", None)
+        if body and (margin := source.margin(body[0])).isspace():
+            return margin
+    return "    "
+
+
+def surround(change: Comparison, anchor: ast.AST, guarded: ast.AST | None) -> Surround | None:
+    """What the new code depends on and, if `guarded` is given, what checks or repairs that."""
+    before, after = change.before, change.after
+    core = top = change.pairs[before.statement(anchor)]
+    while isinstance(outer := after.parent(top), ast.stmt) and outer in change.inserted:
+        top = outer
+    known = before.variables(before.function(anchor) or before.tree)
+    wanted = set().union(*(after.variables(part) for part in parts(core).values())) - known
+    subjects = _subjects(before, guarded) if guarded else set()
+    if not (subjects or wanted & after.variables(top) & _assigned(top)):
+        top = core
+    chosen = [top]
+    for each in _earlier(change, top):
+        if _assigned(each) & wanted or _concerns(after, each, subjects | wanted):
+            chosen.insert(0, each)
+            wanted |= after.variables(each) - known
+    block = after.block(top)
+    for each in block[block.index(top) + 1 :]:
+        follows = after.variables(each) & wanted or (top is not core and isinstance(each, Exit))
+        follows = follows or each in follow_ups(change, top)
+        if each not in change.inserted or not follows or is_chatter(each):
+            break
+        chosen.append(each)
+    return None if chosen == [core] else Surround(change, core, tuple(chosen))
+
+
+def follow_ups(change: Comparison, core: ast.stmt) -> list[ast.stmt]:
+    """The new calls right after an assignment that hand its result back to the same package."""
+    after = change.after
+    if not isinstance(core, ast.Assign):
+        return []
+    result, block = after.key(core.targets[0]), after.block(core)
+
+    def follows(each: ast.stmt) -> bool:
+        is_new_call = isinstance(each, ast.Expr) and each in change.inserted
+        takes_result = any(after.key(part) == result for part in within(each))
+        return is_new_call and takes_result and bool(packages(after, each) & packages(after, core))
+
+    return [*takewhile(follows, block[block.index(core) + 1 :])]
+
+
+def packages(source: Source, node: ast.AST) -> set[str]:
+    """The imported packages that some code names."""
+    return {source.reference(part).partition(".")[0] for part in within(node)} - {"", "builtins"}
+
+
+def _subjects(source: Source, node: ast.AST) -> set[str]:
+    values = [value for each in ast.walk(node) for value in definitions(source, each)]
+    return source.variables(node).union(*map(source.variables, values))
+
+
+def _earlier(change: Comparison, statement: ast.stmt) -> list[ast.stmt]:
+    """The new statements that run before one in the same function, nearest first."""
+    found: list[ast.stmt] = []
+    for outer in change.after.outward(statement):
+        if isinstance(outer, Function):
+            break
+        if isinstance(outer, ast.stmt):
+            block = change.after.block(outer)
+            found += reversed([e for e in block[: block.index(outer)] if e in change.inserted])
+    return found
+
+
+def _concerns(source: Source, statement: ast.stmt, subjects: set[str]) -> bool:
+    if isinstance(statement, ast.If | ast.Assert):
+        return bool(source.variables(statement.test) & subjects)
+    if isinstance(statement, ast.Assign):
+        return bool(source.variables(statement.targets[0]) & subjects)
+    is_call = isinstance(statement, ast.Expr) and not is_chatter(statement)
+    return is_call and bool(source.variables(statement) & subjects)
+
+
+def _assigned(statement: ast.AST) -> set[str]:
+    names = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def is_chatter(statement: ast.stmt) -> bool:
+    value = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(value, ast.Call) and last_name(value.func) in _CHATTER
+
+
+def check_reached(source: Source, node: ast.AST) -> None:
+    """New statements can stand before a node's own only if that always evaluates it, once."""
+    statement = source.statement(node)
+    if isinstance(statement, ast.While) or source.text_of(statement).startswith("elif"):
+        raise Unfit("no statement can be put just before the condition that failed")
+    for inner, outer in zip(source.outward(node), [*source.outward(node)][1:], strict=False):
+        if inner is statement:
+            break
+        if (
+            isinstance(outer, ast.Lambda | Comprehension)
+            or (isinstance(outer, ast.IfExp) and not _either_way(source, outer, node))
+            or (isinstance(outer, ast.BoolOp) and inner is not outer.values[0])
+        ):
+            raise Unfit("the failing code is only part of its statement, and is not always run")
+
+
+def _either_way(source: Source, choice: ast.IfExp, node: ast.AST) -> bool:
+    branches = ({*map(source.key, within(each))} for each in (choice.body, choice.orelse))
+    return source.holds(choice.test, node) or all(source.key(node) in each for each in branches)
+
+
+def bind_targets(around: Surround, bound: dict[Hashable, ast.AST], statement: ast.stmt) -> None:
+    """Lets new statements name the variable that the failing one assigns."""
+    if isinstance(around.core, ast.Assign) and isinstance(statement, ast.Assign):
+        key = around.change.after.key(around.core.targets[0])
+        bound.setdefault(key, statement.targets[0])

@@ -1,0 +1,75 @@
+"""Syntax errors. There is no tree to match, so the lesson is read from the tokens."""
+
+import io
+import keyword
+from collections.abc import Iterator
+from tokenize import COMMENT, DEDENT, INDENT, NAME, NEWLINE, NL, TokenError, TokenInfo
+from tokenize import generate_tokens as tokenize
+
+from mendd.draft.replay.patch import Unfit
+
+_Line = list[TokenInfo]  # the code of one logical line
+_Edit = tuple[tuple[int, int], int, str]  # a place, how many characters go, and what comes
+
+
+def respell(before: str, after: str, text: str) -> tuple[str, str]:
+    """What a precedent did to code that did not parse, and `text` with the same done to it."""
+    olds, news = ([[t.string for t in line] for line in _lines(each)] for each in (before, after))
+    changed = [(old, new) for old, new in zip(olds, news, strict=False) if old != new]
+    swaps = {(a, b) for old, new in changed for a, b in zip(old, new, strict=False) if a != b}
+    if len(swaps) == 1 and len(olds) == len(news):
+        ((word, name),) = swaps
+        if keyword.iskeyword(word) and name.isidentifier() and not keyword.iskeyword(name):
+            return f"`{word}` became `{name}`", _apply(text, _renamed(_lines(text), word, name))
+    for old, new in changed:
+        if old[0].isidentifier() and new == [old[0], "(", *old[1:], ")"]:
+            return f"`{old[0]}` became a call", _apply(text, _bracketed(_lines(text), old[0]))
+    raise Unfit("of syntax errors, replay mends a reserved name or a call without brackets")
+
+
+def _lines(text: str) -> list[_Line]:
+    lines: list[_Line] = [[]]
+    try:
+        for token in tokenize(io.StringIO(text).readline):
+            if token.type == NEWLINE:
+                lines.append([])
+            elif token.string and token.type not in (COMMENT, NL, INDENT, DEDENT):
+                lines[-1].append(token)
+    except TokenError as error:
+        raise Unfit(f"the code cannot be read: {error.args[0]}") from error
+    return [line for line in lines if line]
+
+
+def _renamed(lines: list[_Line], word: str, name: str) -> Iterator[_Edit]:
+    for line in lines:
+        words = [token.string for token in line]
+        if name in words:
+            raise Unfit(f"the name {name} already means something else here")
+        for token, following in zip(line, [*words[1:], ""], strict=True):
+            if token.string == word and following not in ("def", "for", "with"):
+                if "import" in words:
+                    raise Unfit(f"`{word}` is imported, so another file would have to change too")
+                yield token.start, len(word), name
+
+
+def _bracketed(lines: list[_Line], word: str) -> Iterator[_Edit]:
+    for line in lines:
+        for at, token in enumerate(line):
+            starts = at == 0 or line[at - 1].string in (":", ";")
+            if token.type != NAME or token.string != word or not starts:
+                continue
+            rest = [each.string for each in line[at + 1 :]]
+            if rest[:1] == ["("] and rest[-1] == ")":
+                continue
+            if rest[:1] in ([">>"], ["("]) or rest[-1:] == [","] or ";" in rest:
+                raise Unfit(f"line {token.start[0]} uses `{word}` in another way")
+            first = line[at + 1].start if rest else token.end
+            yield token.end, (first[1] - token.end[1]) * (first[0] == token.end[0]), "("
+            yield line[-1].end, 0, ")"
+
+
+def _apply(text: str, edits: Iterator[_Edit]) -> str:
+    lines = text.split("\n")
+    for (row, column), length, new in reversed([*edits]):
+        lines[row - 1] = lines[row - 1][:column] + new + lines[row - 1][column + length :]
+    return "\n".join(lines)

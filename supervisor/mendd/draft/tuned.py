@@ -1,0 +1,51 @@
+"""Replay, made wider or narrower for one precedent by what consolidation has learned."""
+
+import contextlib
+
+from mendd.crash.model import Crash
+from mendd.draft.replay import Source, Unfit, derive, find, replay, rewrite
+from mendd.draft.replay.drafter import SIZE_LIMIT
+from mendd.draft.types import Declined, Draft, Site
+from mendd.store.precedent import Precedent, Tuning
+from mendd.store.ranking import failing_line, shape_of
+
+
+def replay_tuned(site: Site, precedent: Precedent, tuning: Tuning) -> Draft | Declined:
+    if avoids(tuning, site.crash):
+        return Declined("its fix has misfired on a line like this one")
+    result = replay(site, precedent)
+    if isinstance(result, Declined) and tuning.by_shape:
+        with contextlib.suppress(Unfit, SyntaxError, ValueError, RecursionError, MemoryError):
+            return _by_shape(site, precedent, result.reason) or result
+    return result
+
+
+def avoids(tuning: Tuning, crash: Crash) -> bool:
+    line = failing_line(crash)
+    return line in tuning.not_lines or shape_of(line) in tuning.not_shapes
+
+
+def _by_shape(site: Site, precedent: Precedent, objection: str) -> Draft | None:
+    """Whatever has the pattern's shape on the failing line. A person must always approve it."""
+    crash, file = site.crash, site.crash.file or ""
+    text = site.sources.get(file, "")
+    if not crash.line or crash.runtime != "python" or len(text) > SIZE_LIMIT:
+        return None
+    source = Source(text, file)
+    if [line.strip() for line in source.lines[crash.line - 1 : crash.line]] != [
+        failing_line(crash)
+    ]:
+        return None
+    on_line = [node for node in source.nodes if getattr(node, "lineno", 0) == crash.line]
+    for pattern in derive(precedent):
+        if matches := find(pattern, source, on_line):
+            return Draft(
+                drafter="replay",
+                file=file,
+                before=text,
+                after=rewrite(source, matches),
+                precedents=(precedent.id,),
+                note=f"In the precedent, {pattern.summary}. Replayed by its wider variant.",
+                doubt=f"it matches by shape alone, though {objection}",
+            )
+    return None

@@ -1,0 +1,50 @@
+"""How a crash relates to a change in its file."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from mendd.code.diffs import Hunk, hunks, lines_of, moved_line
+from mendd.crash.model import Crash, Frame
+
+
+def follow(crash: Crash, file: str, changes: Sequence[Hunk]) -> Crash | None:
+    """The same crash in the changed file, or None if its failing line was changed."""
+
+    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        return tuple(
+            replace(f, line=moved_line(f.line, changes)) if f.file == file and f.line else f
+            for f in stack
+        )
+
+    chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
+    crash = replace(crash, frames=frames(crash.frames), chain=chain)
+    if crash.file != file or not crash.line:
+        return crash
+    line = moved_line(crash.line, changes)
+    return replace(crash, line=line) if line else None
+
+
+def arises_in_change(crash: Crash, file: str, before: str, after: str) -> bool:
+    """Whether the crash passes through something that the change wrote."""
+    old = lines_of(before)
+    for hunk in hunks(before, after):
+        was = "".join(old[n - 1] for n in hunk.old)
+        for frame in own_frames(crash):
+            if frame.file == file and frame.line in hunk.new and not _stood(crash, frame, was):
+                return True
+    return False
+
+
+def _stood(crash: Crash, frame: Frame, was: str) -> bool:
+    """Whether the part of a changed line that failed was there before the change."""
+    if crash.type == "ImportError" and (names := re.findall(r"'([\w.]+)'", crash.message)):
+        return set(names) <= set(re.findall(r"[\w.]+", was))
+    return frame.span is not None and frame.source[slice(*frame.span)] in was
+
+
+def own_frames(crash: Crash) -> list[Frame]:
+    """The culprit first."""
+    stacks = (crash.frames, *(raised.frames for raised in crash.chain))
+    return [frame for stack in stacks for frame in reversed(stack) if frame.own]

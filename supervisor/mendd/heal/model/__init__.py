@@ -1,7 +1,0 @@
-"""The model drafter: show a model the crash and its precedents, and keep only its code."""
-
-from mendd.heal.model.calls import Call, probe_model
-from mendd.heal.model.drafter import Unavailable, ask_in_turn, draft_with_model
-from mendd.heal.model.prompt import Feedback
-
-__all__ = ["Call", "Feedback", "Unavailable", "ask_in_turn", "draft_with_model", "probe_model"]

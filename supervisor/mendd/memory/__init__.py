@@ -1,1 +1,0 @@
-"""What mendd remembers: precedents, incidents and the feed."""

@@ -1,6 +1,0 @@
-"""Sharing memory between hosts through a Hindsight bank. docs/fleet.md describes the records."""
-
-from mendd.memory.bank.outbox import share
-from mendd.memory.bank.sync import Bank, flush_now
-
-__all__ = ["Bank", "flush_now", "share"]

@@ -1,0 +1,34 @@
+"""The process that imports apprise. It answers with one problem, or "", for each message."""
+
+import logging
+from typing import Any
+
+from mendd.base.worker import serve
+
+_KINDS = {"needs-human": "failure", "healed": "success", "rolled-back": "warning"}
+
+
+def deliver(request: dict[str, Any]) -> list[str]:
+    import apprise
+
+    logging.disable()  # its log lines can hold the URL
+    receiver = apprise.Apprise()
+    if not receiver.add(request["url"]):
+        return ["apprise does not accept the URL; check its form"] * len(request["messages"])
+
+    def send(message: dict[str, str]) -> bool:
+        return bool(
+            receiver.notify(
+                title=message["title"],
+                body=message["body"],
+                notify_type=apprise.NotifyType(_KINDS.get(message["event"], "info")),
+                body_format=apprise.NotifyFormat.TEXT,
+            )
+        )
+
+    failure = "the receiver could not be reached, or refused the message"
+    return ["" if send(message) else failure for message in request["messages"]]
+
+
+if __name__ == "__main__":
+    serve(deliver)

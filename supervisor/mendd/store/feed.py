@@ -1,0 +1,71 @@
+"""The event feed: what happened, in words, stored and then pushed to whoever listens."""
+
+import asyncio
+import collections
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mendd.base.text import one_line
+from mendd.store.database import Store, StoreError
+
+MOST_ENTRIES = 100_000
+_MOST_UNSAVED = 10_000
+
+
+class Entry(Struct, frozen=True):
+    id: int
+    at: float
+    kind: str
+    service: str | None
+    incident: int | None
+    text: str
+
+
+class Feed:
+    def __init__(self, store: Store) -> None:
+        self.listeners: list[Callable[[Entry], None]] = []
+        self._store = store
+        self._next = (store.value("SELECT seq FROM sqlite_sequence WHERE name = 'feed'") or 0) + 1
+        self._fresh: list[Entry] = []
+        self._unsaved: collections.deque[Entry] = collections.deque(maxlen=_MOST_UNSAVED)
+        self._retry_at = 0.0
+
+    def add(
+        self, kind: str, text: str, service: str | None = None, incident: int | None = None
+    ) -> None:
+        """Never fails and never waits. One turn of the event loop's entries share a commit."""
+        if not self._fresh:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._fresh.append(Entry(0, time.time(), kind, service, incident, one_line(text, 1000)))
+
+    def flush(self) -> None:
+        fresh = [replace(entry, id=id) for id, entry in enumerate(self._fresh, self._next)]
+        self._fresh, self._next = [], self._next + len(fresh)
+        self._unsaved.extend(fresh)
+        if self._unsaved and time.monotonic() >= self._retry_at:
+            self._save()
+        for entry in fresh:
+            for listener in list(self.listeners):
+                listener(entry)
+
+    def _save(self) -> None:
+        rows = [(e.id, e.at, e.kind, e.service, e.incident, e.text) for e in self._unsaved]
+        try:
+            with self._store.transaction(durable=False):
+                self._store.run_many("INSERT OR IGNORE INTO feed VALUES (?, ?, ?, ?, ?, ?)", rows)
+                self._store.run("DELETE FROM feed WHERE id < ?", self._next - MOST_ENTRIES)
+            self._unsaved.clear()
+        except StoreError:  # The disk is full, or the file locked. They wait for the next entry.
+            self._retry_at = time.monotonic() + 5
+
+
+def history(
+    store: Store, limit: int, *, after: int = 0, incident: int | None = None
+) -> list[Entry]:
+    """The newest entries, oldest first."""
+    condition, values = ("id > ?", after) if incident is None else ("incident = ?", incident)
+    query = f"SELECT * FROM feed WHERE {condition} ORDER BY id DESC LIMIT ?"
+    return [Entry(*row) for row in reversed(store.rows(query, values, limit))]

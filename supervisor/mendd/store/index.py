@@ -1,0 +1,90 @@
+"""Finding the few precedents worth ranking, in a time that does not grow with their number.
+
+A shelf holds the precedents of one kind that apply in one place. Every query here reads a
+handful of rows from one end of an index, or from either side of one point in it.
+"""
+
+import hashlib
+import zlib
+
+from mendd.crash import kinds
+from mendd.crash.model import Crash
+from mendd.store.database import Store
+from mendd.store.precedent import Precedent
+from mendd.store.ranking import CAP, failing_line, fix_of, shape_of
+
+
+def keys_version() -> str:
+    """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
+    return "3"
+
+
+def shelve(store: Store, n: int, precedent: Precedent) -> None:
+    place = {
+        "fleet": (),
+        "project": (precedent.project,),
+        "service": (precedent.project, precedent.service),
+    }[precedent.scope]
+    fix, score = _hash(fix_of(precedent)), precedent.wins - precedent.losses
+    site = _site(precedent.crash)
+    for shelf in {_hash(kind.key, *place) for kind in kinds.kinds_of(precedent.crash)}:
+        store.run(
+            "INSERT INTO precedent_keys VALUES (?, ?, ?, ?, ?, 0)", n, shelf, fix, score, site
+        )
+        _elect(store, shelf, fix)
+
+
+def unshelve(store: Store, n: int) -> None:
+    groups = store.rows("SELECT shelf, fix FROM precedent_keys WHERE n = ?", n)
+    store.run("DELETE FROM precedent_keys WHERE n = ?", n)
+    for shelf, fix in groups:
+        _elect(store, shelf, fix)
+
+
+def candidates(store: Store, crash: Crash, project: str, service: str) -> set[int]:
+    """On each shelf: the best copy of the best fixes, and the lines most like the crash's."""
+    found: set[int] = set()
+    site = _site(crash)
+    for kind in kinds.kinds_of(crash):
+        for place in ((), (project,), (project, service)):
+            shelf = _hash(kind.key, *place)
+            leaders = store.rows(
+                "SELECT n, score FROM precedent_keys INDEXED BY precedent_keys_leading"
+                f" WHERE shelf = ? AND leads ORDER BY score DESC LIMIT {CAP}",
+                shelf,
+            )
+            if leaders:
+                found.update(n for n, _ in leaders)
+                found |= _around(store, site, "shelf = ?", shelf)
+                found |= _around(store, site, "shelf = ? AND score = ?", shelf, leaders[0][1])
+    return found
+
+
+def _around(store: Store, site: str, where: str, *values: int) -> set[int]:
+    query = f"SELECT n FROM precedent_keys WHERE {where} AND site"
+    below = store.rows(f"{query} <= ? ORDER BY site DESC, score DESC LIMIT {CAP}", *values, site)
+    above = store.rows(f"{query} > ? ORDER BY site LIMIT {CAP}", *values, site)
+    return {n for (n,) in below + above}
+
+
+def _elect(store: Store, shelf: int, fix: int) -> None:
+    group = "shelf = ?1 AND fix = ?2"
+    store.run(
+        "UPDATE precedent_keys INDEXED BY precedent_keys_leader"
+        f" SET leads = 0 WHERE {group} AND leads",
+        shelf,
+        fix,
+    )
+    best = f"SELECT n FROM precedent_keys WHERE {group} ORDER BY score DESC LIMIT 1"
+    store.run(f"UPDATE precedent_keys SET leads = 1 WHERE shelf = ?1 AND n = ({best})", shelf, fix)
+
+
+def _site(crash: Crash) -> str:
+    line = failing_line(crash)
+    return f"{shape_of(line)[:48]} {zlib.crc32(line.encode()):x}"
+
+
+def _hash(*parts: str) -> int:
+    return int.from_bytes(
+        hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest(), signed=True
+    )

@@ -1,0 +1,212 @@
+"""The solved cases that this host knows, and the ones that it has been told to forget."""
+
+import time
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from mendd.base.text import one_line, plain
+from mendd.config.model import Scope
+from mendd.crash.model import Crash
+from mendd.errors import MenddError
+from mendd.store import index
+from mendd.store.database import Store
+from mendd.store.precedent import Precedent, Tombstone, Tuning
+from mendd.store.ranking import rank
+
+_KEPT = "id NOT IN (SELECT id FROM tombstones)"
+_LIVE = f"{_KEPT} AND id NOT IN (SELECT id FROM merged)"
+_SEARCH_WORDS = 32
+_decode = msgspec.json.Decoder(Precedent).decode
+
+
+class Precedents:
+    """Changes join the caller's transaction, and go to the outbox unless `share` is false."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._rebuild_stale_keys()
+
+    def add(self, precedent: Precedent, *, share: bool = True) -> bool:
+        """False if it is known already, or was retracted."""
+        with self._store.transaction():
+            if self.tombstone(precedent.id) or self.get(precedent.id):
+                return False
+            self._save(precedent)
+            self._post(precedent.id, share)
+            return True
+
+    def get(self, id: str) -> Precedent | None:
+        """Even a retracted one, so that an old incident can still show what it used."""
+        return next(iter(self._select("id = ?", id)), None)
+
+    def find(self, prefix: str) -> Precedent:
+        """The one precedent whose id starts as a person typed it."""
+        start = one_line(prefix).lower()
+        found = self._select("id >= ? AND id < ? LIMIT 6", start, start + "~") if start else []
+        if not found:
+            raise MenddError(f"There is no precedent {start!r}. See `mendd precedents list`.")
+        if len(found) > 1:
+            some = ", ".join(precedent.id for precedent in found)
+            raise MenddError(f"Several ids start with {start!r}: {some}. Type more of it.")
+        return found[0]
+
+    def all(self, limit: int | None = None) -> list[Precedent]:
+        """Those not retracted or merged into another, newest first."""
+        return self._select(f"{_LIVE} ORDER BY n DESC LIMIT ?", -1 if limit is None else limit)
+
+    def with_duplicates(self) -> list[Precedent]:
+        """Those not retracted, merged or not, oldest first: every fix that has been kept."""
+        return self._select(f"{_KEPT} ORDER BY n")
+
+    def count(self) -> int:
+        return int(self._store.value(f"SELECT count(*) FROM precedents WHERE {_LIVE}"))
+
+    def search(self, text: str, limit: int = 20) -> list[Precedent]:
+        """Those that hold every word, in any letter case, newest first."""
+        words = plain(text).casefold().split()[:_SEARCH_WORDS]
+        where = " AND ".join([*["instr(words, ?)"] * len(words), _LIVE])
+        return self._select(f"{where} ORDER BY n DESC LIMIT ?", *words, limit) if words else []
+
+    def recall(self, crash: Crash, *, project: str, service: str) -> list[Precedent]:
+        """The best few of the crash's kind that apply to this service, best first."""
+        rows = index.candidates(self._store, crash, project, service)
+        return rank(crash, self._select(f"n IN ({', '.join('?' * len(rows))})", *rows))
+
+    def record(self, id: str, *, won: bool) -> None:
+        """Count a trial of a draft that was made from it."""
+        with self._store.transaction():
+            for each in {id, self.survivor(id)}:
+                self._credit(each, won, not won)
+
+    def merge(self, id: str, into: str) -> bool:
+        """Let `into` stand for a duplicate, and carry its record. No other host hears of it."""
+        with self._store.transaction():
+            pair = self._select(f"id IN (?, ?) AND {_LIVE}", id, into)
+            if len(pair) != 2 or self.duplicates(id):
+                return False
+            duplicate = next(each for each in pair if each.id == id)
+            self._store.run("INSERT INTO merged VALUES (?, ?)", id, into)
+            self._save(duplicate)
+            self._credit(into, duplicate.wins, duplicate.losses)
+            return True
+
+    def survivor(self, id: str) -> str:
+        """The precedent that stands for this one: itself, unless it was merged."""
+        return str(self._store.value("SELECT into_id FROM merged WHERE id = ?", id) or id)
+
+    def duplicates(self, id: str) -> list[str]:
+        """Those that were merged into it."""
+        return [each for (each,) in self._store.rows("SELECT id FROM merged WHERE into_id = ?", id)]
+
+    def tuning(self, id: str) -> Tuning:
+        doc = self._store.value("SELECT doc FROM tunings WHERE precedent = ?", id)
+        return msgspec.json.decode(doc, type=Tuning) if doc else Tuning()
+
+    def tune(self, id: str, tuning: Tuning) -> None:
+        doc = msgspec.json.encode(tuning)
+        self._store.run("INSERT OR REPLACE INTO tunings VALUES (?, ?)", id, doc)
+
+    def set_scope(
+        self,
+        id: str,
+        scope: Scope,
+        *,
+        project: str | None = None,
+        service: str | None = None,
+        share: bool = True,
+    ) -> None:
+        """It stays with its project and service, unless others are named."""
+        with self._store.transaction():
+            if old := self.get(id):
+                project, service = project or old.project, service or old.service
+                if (scope, service) != (old.scope, old.service):
+                    self._unmerge(id)
+                self._save(replace(old, scope=scope, project=project, service=service))
+                self._post(id, share)
+
+    def follow_rename(self, project: str) -> None:
+        """A project is named after its folder, and moving that must not orphan what it knows."""
+        was = self._store.value("SELECT project FROM precedents_home")
+        if was == project:
+            return
+        with self._store.transaction():
+            self._store.run("DELETE FROM precedents_home")
+            self._store.run("INSERT INTO precedents_home VALUES (?)", project)
+            for old in self.with_duplicates() if was else ():
+                if old.project == was and old.scope != "fleet":
+                    self.set_scope(old.id, old.scope, project=project)
+
+    def retract(
+        self, id: str, why: str, by: str, *, at: float | None = None, share: bool = True
+    ) -> bool:
+        """Withdraw it for good, even if it has not arrived here yet. False if already done."""
+        stone = (id, one_line(why, 1000), one_line(by), at or time.time())
+        with self._store.transaction():
+            if not self._store.run("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?, ?)", *stone):
+                return False
+            # Its duplicates were proven elsewhere, so they stand on their own again.
+            for each in (id, *self.duplicates(id)):
+                self._unmerge(each)
+            if old := self.get(id):
+                self._save(old)
+            self._post(id, share)
+            return True
+
+    def tombstone(self, id: str) -> Tombstone | None:
+        return next(iter(self._tombstones("WHERE id = ?", id)), None)
+
+    def tombstones(self) -> list[Tombstone]:
+        return self._tombstones("ORDER BY id")
+
+    def _tombstones(self, clause: str, *values: str) -> list[Tombstone]:
+        rows = self._store.rows(f"SELECT id, why, who, at FROM tombstones {clause}", *values)
+        return [Tombstone(id=id, why=why, by=who, at=at) for id, why, who, at in rows]
+
+    def _credit(self, id: str, wins: int, losses: int) -> None:
+        if old := self.get(id):
+            self._save(replace(old, wins=old.wins + wins, losses=old.losses + losses))
+
+    def _unmerge(self, id: str) -> None:
+        survivor = self.survivor(id)
+        if survivor != id and (duplicate := self.get(id)):
+            self._store.run("DELETE FROM merged WHERE id = ?", id)
+            self._save(duplicate)
+            self._credit(survivor, -duplicate.wins, -duplicate.losses)
+
+    def _select(self, where: str, *values: Any) -> list[Precedent]:
+        rows = self._store.rows(f"SELECT body FROM precedents WHERE {where}", *values)
+        return [_decode(body) for (body,) in rows]
+
+    def _save(self, precedent: Precedent) -> None:
+        self._store.run(
+            "INSERT INTO precedents (id, keys_version, words, body) VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT (id) DO UPDATE SET keys_version = ?2, words = ?3, body = ?4",
+            precedent.id,
+            index.keys_version(),
+            _words(precedent),
+            msgspec.json.encode(precedent),
+        )
+        n = self._store.value("SELECT n FROM precedents WHERE id = ?", precedent.id)
+        index.unshelve(self._store, n)
+        if not self.tombstone(precedent.id) and self.survivor(precedent.id) == precedent.id:
+            index.shelve(self._store, n, precedent)
+
+    def _post(self, id: str, share: bool) -> None:
+        if share:
+            self._store.run("INSERT OR REPLACE INTO outbox (kind, id) VALUES ('precedent', ?)", id)
+
+    def _rebuild_stale_keys(self) -> None:
+        # Two ranges, because `!=` would not use the index.
+        stale = "keys_version < ?1 OR keys_version > ?1 LIMIT 1000"
+        while self._select(stale, index.keys_version()):
+            with self._store.transaction(durable=False):
+                for precedent in self._select(stale, index.keys_version()):
+                    self._save(precedent)
+
+
+def _words(p: Precedent) -> str:
+    about = (p.id, p.title, p.crash.headline, p.crash.file or "", p.service, p.author, p.origin)
+    code = dict.fromkeys(f"{p.before} {p.after}".split())
+    return " ".join((*about, *code)).casefold()

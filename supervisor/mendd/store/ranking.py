@@ -1,0 +1,79 @@
+"""Which precedents suit a crash best. Pure: the index only finds the ones worth ranking."""
+
+import keyword
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from mendd.crash.kinds import kinds_of
+from mendd.crash.model import Crash
+from mendd.store.precedent import Precedent
+
+CAP = 8
+COPIES = 2  # of one fix, before the other fixes have had their turn
+
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
+_VARIABLE = re.compile(r"\b\w+\b(?!\()")
+
+
+def rank(crash: Crash, candidates: Iterable[Precedent]) -> list[Precedent]:
+    """Those of the crash's kind, each once, best first, and at most `CAP` of them."""
+    keys = [kind.key for kind in kinds_of(crash)]
+    line = failing_line(crash)
+    merits = {}
+    unique = {precedent.id: precedent for precedent in candidates}
+    for id, precedent in unique.items():
+        if shared := {kind.key for kind in kinds_of(precedent.crash)}.intersection(keys):
+            closeness = -min(map(keys.index, shared))
+            alike = _likeness(line, failing_line(precedent.crash))
+            merits[id] = (closeness, precedent.wins - precedent.losses, alike)
+    ranked = sorted(sorted(merits), key=merits.__getitem__, reverse=True)
+    if len(ranked) > CAP:
+        # The most alike has a seat whatever its record: a new precedent has no wins yet.
+        most_alike = max(ranked, key=lambda id: (merits[id][0], merits[id][2]))
+        seated = _seat([unique[id] for id in dict.fromkeys([ranked[0], most_alike, *ranked])])
+        ranked = [id for id in ranked if id in seated]
+    return [unique[id] for id in ranked]
+
+
+def _seat(queue: list[Precedent]) -> set[str]:
+    copies: Counter[str] = Counter()
+    first: list[str] = []
+    spare: list[str] = []
+    for precedent in queue:
+        fix = fix_of(precedent)
+        copies[fix] += 1
+        (first if copies[fix] <= COPIES else spare).append(precedent.id)
+        if len(first) == CAP:
+            break
+    return set((first + spare)[:CAP])
+
+
+def fix_of(precedent: Precedent) -> str:
+    """The tokens that a fix takes out and puts in, without the names of the code around it."""
+    before = Counter(_TOKEN.findall(precedent.before))
+    after = Counter(_TOKEN.findall(precedent.after))
+
+    def general(token: str) -> str:
+        kept = token in before and token in after
+        return "_" if kept and token.isidentifier() and not keyword.iskeyword(token) else token
+
+    sides = (before - after, after - before)
+    return "\n".join(" ".join(sorted(map(general, side.elements()))) for side in sides)
+
+
+def failing_line(crash: Crash) -> str:
+    return crash.culprit.source[:300] if crash.culprit else ""
+
+
+def shape_of(line: str) -> str:
+    """`return total / len(rows)` has the shape `return_/len(_)`."""
+    bare = _STRING.sub("_", line)
+    return "".join(_VARIABLE.sub(lambda m: m[0] if keyword.iskeyword(m[0]) else "_", bare).split())
+
+
+def _likeness(one: str, other: str) -> tuple[bool, bool, float]:
+    ours, theirs = set(_TOKEN.findall(one)), set(_TOKEN.findall(other))
+    overlap = len(ours & theirs) / max(len(ours | theirs), 1)
+    return one == other, shape_of(one) == shape_of(other), overlap

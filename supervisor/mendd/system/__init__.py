@@ -1,1 +1,0 @@
-"""What the operating system offers beyond `os`. Standard library only, as the keeper uses it."""

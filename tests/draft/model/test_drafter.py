@@ -1,0 +1,131 @@
+import pytest
+
+from mendd.config.model import Model
+from mendd.crash.model import Crash
+from mendd.draft.model import Call, Feedback, Unavailable, draft_with_model, probe_model
+from mendd.draft.model.calls import key_for
+from mendd.draft.model.prompt import write_prompt
+from mendd.draft.model.region import find_region
+from mendd.draft.types import Declined, Site
+from mendd.store.precedent import Precedent
+from support.model_server import ModelServer, Reply, fenced
+
+SOURCE = """\
+import os
+import time
+
+
+def stamp():
+    return sign(time.clock(), "env-secret-1", password="hunter2")
+
+
+def unrelated():
+    return os.getcwd()
+"""
+CRASH = Crash(runtime="python", type="AttributeError", message="env-secret-1", file="a.py", line=6)
+SITE = Site(crash=CRASH, sources={"a.py": SOURCE})
+PRECEDENT = Precedent(
+    id="p1",
+    crash=CRASH,
+    before="t = time.clock()\n",
+    after="t = time.monotonic()\n",
+    author="replay",
+    origin="healed",
+)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+async def draft(server, names, precedents=(PRECEDENT,), allowed=99, **settings):
+    calls = []
+    models = tuple(f"openai/{name}" for name in names)
+    result = await draft_with_model(
+        Model(models=models, api_base=server.api_base, **settings),
+        SITE,
+        precedents,
+        secrets=["env-secret-1"],
+        may_call=lambda: len(calls) < allowed,
+        on_call=calls.append,
+    )
+    return result, calls
+
+
+def mend(request):
+    code = request.prompt.partition("```python\n")[2].partition("```")[0]
+    return "Trust me, I have seen this before.\n" + fenced(code.replace("clock", "monotonic"))
+
+
+async def test_the_next_model_drafts_and_no_secret_or_other_key_leaves(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unrelated-provider-key")
+    server.script("slow", Reply(delay=100))
+    server.script("cut", Reply("def", finish_reason="length"))
+    server.script("good", mend)
+    result, calls = await draft(server, ["slow", "cut", "good", "unused"], precedents=(), timeout=5)
+    assert result.after == SOURCE.replace("clock", "monotonic")
+    assert result.precedents == () and "no precedent" in result.doubt
+    assert "Trust me" not in repr(result)
+    slow, cut, good = calls
+    assert "no answer within 5 s" in slow.problem and "cut off" in cut.problem
+    assert not good.problem and good.prompt_tokens > 0
+    assert "There is no precedent" in server.requests[-1].prompt
+    for secret in ("unrelated-provider-key", "env-secret-1", "hunter2"):
+        assert secret not in repr(server.requests)
+
+
+@pytest.fixture
+def prompts(monkeypatch):
+    """Stands in for the worker, which is slow to start. Only "openai/vague" answers."""
+    asked = []
+
+    async def ask(settings, name, messages, secrets):
+        asked.append(messages[-1]["content"])
+        return Call(name, "" if name == "openai/vague" else "retired"), "Perhaps restart it."
+
+    monkeypatch.setattr("mendd.draft.model.drafter.ask", ask)
+    return asked
+
+
+async def test_no_model_is_called_past_the_limit(server, prompts):
+    result, calls = await draft(server, ["a", "b", "vague"], allowed=2)
+    assert isinstance(result, Unavailable) and len(calls) == len(prompts) == 2
+    assert "openai/b: retired" in result.reason and "limit" in result.reason
+
+
+async def test_an_unusable_answer_is_declined_without_its_prose(server, prompts):
+    result, _ = await draft(server, ["vague", "unused"], examples=0)
+    assert isinstance(result, Declined) and "Perhaps" not in result.reason
+    [prompt] = prompts
+    assert "monotonic" not in prompt and "no precedent" not in prompt
+
+
+async def test_a_probe_reports_a_refusal_without_the_key(server):
+    server.script("m", Reply("wrong key my-own-key", status=401))
+    settings = Model(models=("openai/m",), api_base=server.api_base, api_key="my-own-key")
+    call = await probe_model(settings, "openai/m")
+    assert "wrong key" in call.problem and "my-own-key" not in call.problem
+    assert server.requests[0].headers["authorization"] == "Bearer my-own-key"
+
+
+def test_a_key_goes_to_one_provider_only():
+    settings = Model(models=("openai/a", "openai/b", "anthropic/c"), api_key="key")
+    assert [key_for(settings, name) for name in settings.models] == ["key", "key", None]
+
+
+def test_the_prompt_holds_what_is_needed_and_no_more():
+    _, user = write_prompt(
+        CRASH,
+        find_region(SITE, ["env-secret-1"]),
+        [PRECEDENT],
+        secrets=["env-secret-1"],
+        hint="mind env-secret-1",
+        feedback=Feedback("+bad(hunter2)", "it swallows"),
+        guidance=[f"rule {n}." for n in range(20)],
+    )
+    for wanted in ("import time", "+t = time.monotonic()", "mind", "+bad(", "swallows", "rule 11."):
+        assert wanted in user["content"]
+    for unwanted in ("import os", "unrelated", "env-secret-1", "hunter2", "rule 12."):
+        assert unwanted not in user["content"]
