@@ -36,6 +36,6 @@ def test_the_wheel_and_the_sdist_hold_the_samples_and_no_leftovers(tmp_path):
     assert {
         "mendd/samples/config.toml",
         "mendd/samples/services/web/app.py",
-        "mendd/memory/starter/xrange.toml",
+        "mendd/lessons/starter/xrange.toml",
         "mendd_tui/mendd.tcss",
     } <= set(in_wheel)

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mendd.base.redact import MARK, redact, redact_crash, secrets_in
+from mendd.base.redact import MARK, redact, secrets_in
 from mendd.crash.model import Crash, Frame, Raised
+from mendd.crash.redaction import redact_crash
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
 BEGIN, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))

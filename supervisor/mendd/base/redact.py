@@ -5,15 +5,9 @@ numbers still hold.
 """
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote
-
-from msgspec.structs import replace
-
-from mendd.config.model import Config
-from mendd.crash.model import Crash, Frame
 
 MARK = "__REDACTED__"  # an identifier, so that it parses wherever it lands
 MIN_SECRET = 4  # a shorter value cannot be told from ordinary text
@@ -103,35 +97,6 @@ def secrets_in(env: Mapping[str, str]) -> tuple[str, ...]:
             found += [value[start:end], unquote(value[start:end])]
         found += [value[start:end] for start, end in _named(value)]
     return tuple(dict.fromkeys(value for value in found if not _trivial(value)))
-
-
-def secrets_of(config: Config) -> tuple[str, ...]:
-    """The keys in a configuration, and the secrets in our own and each service's environment."""
-    keys = (config.memory.api_key, config.model.api_key if config.model else None)
-    environments = (os.environ, *(service.env for service in config.services.values()))
-    return (*filter(None, keys), *(value for env in environments for value in secrets_in(env)))
-
-
-def redact_crash(crash: Crash, secrets: Iterable[str] = ()) -> Crash:
-    known = tuple(secrets)
-
-    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        sources = ((frame, redact(frame.source, known)) for frame in stack)
-        return tuple(
-            frame if source == frame.source else replace(frame, source=source, span=None)
-            for frame, source in sources
-        )
-
-    return replace(
-        crash,
-        message=redact(crash.message, known),
-        explanation=redact(crash.explanation, known),
-        frames=frames(crash.frames),
-        chain=tuple(
-            replace(link, message=redact(link.message, known), frames=frames(link.frames))
-            for link in crash.chain
-        ),
-    )
 
 
 def _known(text: str, secrets: Iterable[str]) -> Iterator[Span]:

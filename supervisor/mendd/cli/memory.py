@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from mendd.base.redact import secrets_of
 from mendd.cli.audit import audit
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.consolidate import consolidate
 from mendd.config.load import load_config
+from mendd.config.secrets import secrets_of
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.store.bank import Bank, outbox

@@ -7,10 +7,10 @@ from typing import NamedTuple, get_args
 
 import click
 
-from mendd.base.redact import secrets_of
 from mendd.cli.common import announce_memory_change, current_home, say
 from mendd.config.load import load_config
 from mendd.config.model import Config, Scope
+from mendd.config.secrets import secrets_of
 from mendd.errors import BadInput, MenddError
 from mendd.store.database import Store
 from mendd.store.precedent import Precedent

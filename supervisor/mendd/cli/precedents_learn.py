@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from mendd.base.redact import secrets_of
 from mendd.base.text import one_line, read_bytes
 from mendd.cli.common import json_option, print_json, say
 from mendd.cli.crash_log import log_path, read_log
@@ -24,6 +23,7 @@ from mendd.cli.precedents_common import (
 )
 from mendd.code.outline import MAX_SOURCE, decode, parse, parse_or_raise
 from mendd.config.model import Config, Scope
+from mendd.config.secrets import secrets_of
 from mendd.crash.model import Crash
 from mendd.errors import BadInput, MenddError
 from mendd.lessons import from_git

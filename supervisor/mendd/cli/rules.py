@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from mendd.base.redact import secrets_of
 from mendd.base.text import one_line
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted
 from mendd.config.load import load_config
 from mendd.config.model import Config
 from mendd.config.problems import nearest
+from mendd.config.secrets import secrets_of
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.protocol.client import user_name

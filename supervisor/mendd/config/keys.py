@@ -101,7 +101,7 @@ SERVICE = _table(
     watch_ignore=Key(v.PATHS, "Globs that `watch` passes over."),
     stop_signal=Key(v.SIGNAL, "Asks it to stop."),
     stop_timeout=Key(v.DURATION, "How long it has to stop, before SIGKILL."),
-    heal=Key(_choices(Service, "heal"), "Propose fixes, apply them, or draft none."),
+    heal=Key(_choices(Service, "heal"), "Which fixes are tried unasked: none, repairs, or all."),
     window=Key(v.DURATION, "How long it must stay up and healthy for a fix to be kept."),
     test=Key(v.COMMAND, "Must pass before a fix is tried.", per_replica=True),
     exercise=Key(
@@ -109,7 +109,9 @@ SERVICE = _table(
     ),
     test_timeout=Key(v.TIMEOUT, "How long `test` or `exercise` may take."),
     give_up_after=Key(
-        v.integer(1, 1_000_000), "Wait for a person after this many like crashes in a row."
+        v.integer(1, 1_000_000),
+        "Wait for a person after this many like crashes in a row. "
+        "Unset: after 3, it is tried once a minute.",
     ),
     rerun_safe=Key(v.BOOLEAN, "Whether a job may be run again just to try a fix."),
     log_file=Key(v.PATH, "Where output goes. Unset: `.mendd/logs/NAME.log`.", per_replica=True),
@@ -146,6 +148,7 @@ SECTIONS = {
             v.choice(*get_args(Scope)),
             'Where new precedents apply. Unset: "fleet" with a server, else "project".',
         ),
+        trust_equivalent=Key(v.BOOLEAN, "Whether the bank may mark a precedent as equivalent."),
         keep_output=Key(v.DURATION, "How long raw crash output and feed entries are kept."),
     ),
     "notify": _table(

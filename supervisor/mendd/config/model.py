@@ -1,13 +1,13 @@
 """A loaded configuration. Durations are seconds, sizes are bytes and paths are absolute."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 # A string means what it means to sh; a tuple is executed directly.
 Command = str | tuple[str, ...]
 Scope = Literal["service", "project", "fleet"]
-Notice = Literal["needs-human", "proposed", "healed", "rolled-back"]
+Notice = Literal["needs-human", "proposed", "healed", "rolled-back", "down", "recovered"]
 
 # Differs between replicas, so the loader leaves it in place and each launch fills it in.
 REPLICA = "${MENDD_REPLICA}"
@@ -53,12 +53,12 @@ class Service(Struct, frozen=True, kw_only=True):
     stop_signal: str = "SIGTERM"
     stop_timeout: float = 10
 
-    heal: Literal["ask", "auto", "off"] = "ask"
+    heal: Literal["ask", "auto", "eager", "off"] = "ask"
     window: float = 30
     test: Command | None = None
     exercise: Command | None = None
     test_timeout: float = 300
-    give_up_after: int = 3
+    give_up_after: int | None = None  # unset: it is still tried every minute
     rerun_safe: bool = False
 
     log_file: str | None = None  # unset: .mendd/logs/NAME.log
@@ -103,6 +103,7 @@ class Memory(Struct, frozen=True, kw_only=True):
     sync_interval: float = 300
     project: str = ""  # the loader fills in the name of the configuration's folder
     scope: Scope | None = None  # unset: see `default_scope`
+    trust_equivalent: bool = False  # whether the bank may say that a precedent is equivalent
     keep_output: float = 7 * 86400  # raw output and feed entries
 
     @property
@@ -113,7 +114,7 @@ class Memory(Struct, frozen=True, kw_only=True):
 class Notify(Struct, frozen=True, kw_only=True):
     urls: tuple[str, ...] = ()  # apprise URLs
     command: Command | None = None
-    on: tuple[Notice, ...] = ("needs-human", "proposed", "healed", "rolled-back")
+    on: tuple[Notice, ...] = get_args(Notice)
 
 
 class Metrics(Struct, frozen=True, kw_only=True):

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from mendd.base.redact import secrets_of
 from mendd.base.tasks import Tasks
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory
+from mendd.config.secrets import secrets_of
 from mendd.daemon import api, ending, housekeeping
 from mendd.daemon.log import DaemonLog
 from mendd.daemon.storage import open_storage

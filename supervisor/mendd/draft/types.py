@@ -21,10 +21,20 @@ class Draft(Struct, frozen=True, kw_only=True):
     after: str
     precedents: tuple[str, ...] = ()
     note: str = ""  # for people: how it was made
-    doubt: str = ""  # if set, why a person must approve it even under heal = "auto"
+    doubt: str = ""  # what a reviewer should look at. A draft with a doubt is a choice.
 
 
 class Declined(Struct, frozen=True):
     """A drafter has nothing to offer, and says why."""
 
     reason: str
+
+
+class Nature(Struct, frozen=True, kw_only=True):
+    """Whether a draft gives back what the code already meant, or decides something new."""
+
+    choice: bool
+    why: str  # a clause about the draft as "it"
+    decides: str = ""  # for a choice, one plain sentence: "When `amount` is missing, it uses 0."
+    change: str = ""  # a digest that is equal for the same change to the same fault
+    equivalent_to: str = ""  # for a repair, the vouched precedent that it follows, if any

@@ -116,7 +116,7 @@ class Healer:
         for unit in self.desk.supervisor.services.get(service, ()):
             repeats = self._streaks.get(unit, ("", 0))[1]
             idle = unit.state.phase in ("backoff", "waiting") and unit.state.failures
-            if idle and repeats >= unit.spec.give_up_after and unit.spec.heal != "off":
+            if idle and repeats >= (unit.spec.give_up_after or 3) and unit.spec.heal != "off":
                 unit.send("park")
                 self._edits.refresh()
                 text = f"not restarted: the same crash ended {repeats} runs in a row"

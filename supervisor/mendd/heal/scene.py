@@ -9,10 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 import mendd
-from mendd.base.redact import redact, redact_crash
+from mendd.base.redact import redact
 from mendd.code import diffs, encoding
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import read_crash
+from mendd.crash.redaction import redact_crash
 from mendd.heal import blame
 from mendd.heal.files import Tree
 from mendd.home import Home

@@ -7,9 +7,9 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from mendd.base.redact import secrets_of
 from mendd.base.tasks import Tasks
 from mendd.config.model import Service
+from mendd.config.secrets import secrets_of
 from mendd.draft.types import Draft, Site
 from mendd.errors import MenddError
 from mendd.heal.counsel import Counsel

@@ -9,17 +9,18 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from mendd.base.redact import redact, redact_crash
+from mendd.base.redact import redact
 from mendd.base.text import one_line, plain
 from mendd.code.outline import MAX_SOURCE, Source, tidy
 from mendd.config.model import Scope
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import guess_root, read_crash
+from mendd.crash.redaction import redact_crash
 from mendd.errors import MenddError
 from mendd.lessons.excerpt import Excerpt, excerpt_of
 from mendd.lessons.focus import focus_on
 from mendd.store.exchange import MAX_CODE, MAX_TEXT, id_of
-from mendd.store.precedent import Precedent
+from mendd.store.precedent import Meaning, Precedent
 
 _MAX_MESSAGE = 1_000
 _MAX_CHAIN = 3
@@ -46,6 +47,8 @@ def make_precedent(
     service: str,
     secrets: Iterable[str] = (),
     title: str = "",
+    meaning: Meaning = "",
+    condition: str = "",
     cut: bool = True,
 ) -> Precedent:
     """With `focus`, only the part of the change that concerns the crash is kept.
@@ -86,6 +89,8 @@ def make_precedent(
         author=one_line(author),
         origin=origin,
         evidence=plain(redact(evidence, secrets))[:MAX_TEXT],
+        meaning=meaning,
+        condition=condition,
         scope=scope,
         project=project,
         service=service,

@@ -30,6 +30,7 @@ class Exit(Struct, frozen=True, kw_only=True):
     # asked: by a person, the schedule or a trial. unhealthy: mendd ended it, for `reason`.
     ending: Literal["succeeded", "crashed", "asked", "unhealthy"]
     reason: str = ""
+    was_ready: bool = False  # it has a `ready` check, which this run passed
 
 
 class State(Struct, frozen=True, kw_only=True):

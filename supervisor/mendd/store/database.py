@@ -11,7 +11,7 @@ from typing import Any
 from mendd.errors import MenddError
 
 # The files schema/N-*.sql take a database from version N - 1 to N. Released ones never change.
-VERSION = 1
+VERSION = 2
 _SCHEMA = Path(__file__).with_name("schema")
 
 

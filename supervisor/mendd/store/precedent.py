@@ -7,6 +7,10 @@ from msgspec import Struct
 from mendd.config.model import Scope
 from mendd.crash.model import Crash
 
+# equivalent: someone vouches that the new code means what the old did. choice: it decides
+# something, whatever its shape. Empty: nobody has said, so its shape must show which it is.
+Meaning = Literal["", "equivalent", "choice"]
+
 
 class Precedent(Struct, frozen=True, kw_only=True):
     id: str  # from the content, so that one fix has one id on every host
@@ -18,6 +22,8 @@ class Precedent(Struct, frozen=True, kw_only=True):
     author: str  # replay, model, or a person's name
     origin: Literal["healed", "person", "taught", "seed", "git"]
     evidence: str = ""
+    meaning: Meaning = ""
+    condition: str = ""  # if set, it is equivalent only where this holds
     scope: Scope = "project"
     project: str = ""
     service: str = ""

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from mendd.base.redact import secrets_of
 from mendd.base.worker import serve
 from mendd.config.model import Config
+from mendd.config.secrets import secrets_of
 from mendd.errors import MenddError
 from mendd.learn.consolidation.duplicates import Merge, Proposal, merge_duplicates, wider_scopes
 from mendd.learn.consolidation.expiry import Expired, expire

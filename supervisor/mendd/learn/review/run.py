@@ -6,9 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from mendd.base.redact import redact, secrets_of
+from mendd.base.redact import redact
 from mendd.base.text import plain, read_text
 from mendd.config.model import Config, Model
+from mendd.config.secrets import secrets_of
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.learn.review import opinions

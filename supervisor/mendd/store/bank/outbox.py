@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mendd.base.redact import MARK, redact, redact_crash
+from mendd.base.redact import MARK, redact
 from mendd.base.text import one_line
 from mendd.config.model import Memory
+from mendd.crash.redaction import redact_crash
 from mendd.errors import BadInput
 from mendd.store import exchange
 from mendd.store.bank import labels

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from mendd.base.redact import redact, redact_crash, secrets_of
+from mendd.base.redact import redact
 from mendd.base.text import one_line
 from mendd.config.model import Config, Memory
+from mendd.config.secrets import secrets_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
+from mendd.crash.redaction import redact_crash
 from mendd.errors import MenddError
 from mendd.store.bank import intake, labels, outbox
 from mendd.store.bank.link import BankDown, call_bank, server_name
