@@ -23,7 +23,7 @@ def fault_in(crash: Crash) -> str | None:
     """What is wrong around the service, if this crash or one that it wraps is of that sort."""
     errors = (Raised(type=crash.type, message=crash.message, frames=crash.frames), *crash.chain)
     for index, error in enumerate(errors):
-        if removed_module(error.type, error.message, error.frames):
+        if removed_module(error):
             return None
         if words := _variable_fault(error) or _described(errors[index:]):
             return words

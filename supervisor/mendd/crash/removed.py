@@ -1,8 +1,7 @@
 """Modules that Python no longer ships. Code that still imports one has to change."""
 
-import re
-
-from mendd.crash.model import Frame
+from mendd.crash.fault import fault_of
+from mendd.crash.model import Crash, Raised
 
 _REMOVED = {
     "3.0": "BaseHTTPServer ConfigParser Cookie HTMLParser Queue SimpleHTTPServer SocketServer"
@@ -17,13 +16,10 @@ _REMOVED = {
     " ossaudiodev pipes sndhdr spwd sunau telnetlib uu xdrlib",
 }
 _NAMES = frozenset(name for names in _REMOVED.values() for name in names.split())
-_MISSING = re.compile(r"No module named '(\w++)'")
 
 
-def removed_module(error_type: str | None, message: str, frames: tuple[Frame, ...]) -> str | None:
+def removed_module(error: Crash | Raised) -> str | None:
     """The removed module that the service's own line imported. A library's import is not ours."""
-    found = _MISSING.match(message) if error_type == "ModuleNotFoundError" else None
-    if not found or found[1] not in _NAMES:
-        return None
-    importers = [frame for frame in frames if frame.own or "importlib" not in frame.file]
-    return found[1] if importers and importers[-1].own else None
+    name = fault_of(error).name if error.type == "ModuleNotFoundError" else ""
+    importers = [frame for frame in error.frames if frame.own or "importlib" not in frame.file]
+    return name if name in _NAMES and importers and importers[-1].own else None
