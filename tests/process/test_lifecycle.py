@@ -40,7 +40,7 @@ class World:
             self.orders.append("disarm" if self.state.held or self.spec.runs_once else "arm")
         if isinstance(event, Exited) and event.status == -15:
             assert self.state.last.ending != "crashed", "our own stop was taken for a crash"
-        if self.state.phase == "backoff":
+        if self.state.phase == "backoff" and not self.state.parked:
             assert self.state.deadline - self.now <= self.spec.backoff_max + 1e-6
 
     def obey(self):
@@ -177,3 +177,70 @@ def test_delays_double_and_a_stable_run_resets_them(window):
         world.wait(delays[-1] + 1e-9)
 
     assert delays == pytest.approx([0.1, 0.2, 0.4, 0.5, 0.5, 0, 0.1])
+
+
+def parked(spec):
+    crashed = [("send", "start"), ("settle",), ("exit", 1), ("settle",)]
+    return play(spec, [*crashed, ("send", "park")])
+
+
+@pytest.mark.parametrize("ready", [None, Check(log="up")])
+def test_a_parked_service_is_tried_each_minute_and_needs_a_person_throughout(ready):
+    world = parked(service(ready=ready))
+    a_try = [("wait", 59), ("send", "park"), ("wait", 1), ("settle",), ("exit", 1), ("settle",)]
+    for name, *arguments in [*a_try, ("wait", 2), ("send", "park")] * 3:
+        getattr(world, name)(*arguments)
+        assert world.state.shown == "failed"
+
+    assert (world.launches, world.state.phase) == (4, "failed")
+
+
+@pytest.mark.parametrize(
+    ("ready", "history", "shown"),
+    [
+        (Check(log="up"), [("send", "ready")], "running"),
+        (None, [("wait", 29)], "failed"),
+        (None, [("wait", 30)], "running"),
+        (None, [("exit", 1), ("settle",), ("wait", 5), ("settle",)], "running"),  # not parked again
+        (None, [("exit", 0), ("settle",)], "done"),
+        (None, [("send", "start")], "running"),
+        (None, [("send", "stop"), ("settle",)], "stopped"),
+    ],
+)
+def test_what_ends_the_parking_of_a_service_that_is_being_tried(ready, history, shown):
+    world = parked(service(ready=ready))
+    for name, *arguments in [("wait", 60), ("settle",), *history]:
+        getattr(world, name)(*arguments)
+
+    assert world.state.shown == shown
+
+
+def test_with_give_up_after_a_parked_service_waits_for_start():
+    world = parked(service(give_up_after=1))
+    world.wait(10**6)
+    assert world.state.phase == "failed"
+
+    world.send("start")
+    assert world.state.shown == "starting"
+
+
+@pytest.mark.parametrize(("lasts", "longest"), [(0, 1), (2, 0.1)])
+def test_a_server_that_was_ready_comes_back_promptly_but_never_spins(lasts, longest):
+    world = play(service(ready=Check(log="up")), [("send", "start")])
+    for _ in range(12):
+        for name, *arguments in [("settle",), ("send", "ready"), ("wait", lasts), ("exit", 1)]:
+            getattr(world, name)(*arguments)
+        world.settle()
+        assert world.state.last.was_ready
+        world.wait((wait := world.state.deadline - world.now) + 1e-9)
+
+    assert wait == pytest.approx(longest)
+
+
+@pytest.mark.parametrize(("ready", "ending"), [([], "crashed"), ([("send", "ready")], "succeeded")])
+def test_exit_0_is_a_failure_until_it_has_been_ready(ready, ending):
+    history = [("send", "start"), ("settle",), *ready, ("exit", 0), ("settle",)]
+
+    last = play(service(ready=Check(log="up")), history).state.last
+
+    assert (last.ending, last.was_ready) == (ending, bool(ready))

@@ -99,6 +99,7 @@ SERVICE = _table(
     max_memory=Key(v.size(1024**2), "Restart it when it and its descendants use more."),
     watch=Key(v.WATCH, "Restart it when these change: folders, files or globs, from `cwd`."),
     watch_ignore=Key(v.PATHS, "Globs that `watch` passes over."),
+    reload_signal=Key(v.SIGNAL, "Makes it load new code. Sent in place of a rolling restart."),
     stop_signal=Key(v.SIGNAL, "Asks it to stop."),
     stop_timeout=Key(v.DURATION, "How long it has to stop, before SIGKILL."),
     heal=Key(_choices(Service, "heal"), "Which fixes are tried unasked: none, repairs, or all."),

@@ -24,6 +24,11 @@ class Check(Struct, frozen=True, kw_only=True):
     timeout: float = 5
     failures: int = 3  # liveness: this many in a row restart the service
 
+    @property
+    def is_polled(self) -> bool:
+        """Whether mendd can ask at any time, rather than wait for the service to speak."""
+        return not self.log
+
 
 class Service(Struct, frozen=True, kw_only=True):
     name: str
@@ -50,6 +55,7 @@ class Service(Struct, frozen=True, kw_only=True):
     max_memory: int | None = None
     watch: tuple[str, ...] = ()  # folders, files or globs, relative to cwd
     watch_ignore: tuple[str, ...] = ()
+    reload_signal: str | None = None
     stop_signal: str = "SIGTERM"
     stop_timeout: float = 10
 

@@ -1,20 +1,17 @@
 """Starting, stopping and signalling services at a client's request."""
 
 import asyncio
-import contextlib
 import signal as signals
 from typing import TYPE_CHECKING, Any
 
-from mendd.daemon.status import STATES, detail
+from mendd.daemon.status import STATES
 from mendd.errors import BadInput, MenddError
-from mendd.process.lifecycle import State
-from mendd.process.narration import LEFT_BEHIND, exit_words
+from mendd.process.rolling import came_up
 from mendd.process.unit import Unit
 
 if TYPE_CHECKING:
     from mendd.daemon.main import Daemon
 
-_SETTLE = 1  # seconds that a service must last for its start to count as done
 _MOST_NEEDS = 20  # nearest dependencies whose failure ends the wait early
 
 Outcomes = list[dict[str, Any]]
@@ -90,7 +87,7 @@ async def _verdict(unit: Unit, run: int, needs: list[Unit]) -> str:
             if need.state.phase in ("backoff", "failed"):
                 return f"waits for {need.name}, which has failed. See `mendd logs {need.name}`"
 
-    tasks = list(map(asyncio.create_task, (_came_up(unit, run), *map(blocked_by, needs))))
+    tasks = list(map(asyncio.create_task, (came_up(unit, run), *map(blocked_by, needs))))
     try:
         return await next(iter(asyncio.as_completed(tasks)))
     finally:
@@ -98,33 +95,6 @@ async def _verdict(unit: Unit, run: int, needs: list[Unit]) -> str:
             task.cancel()
 
 
-async def _came_up(unit: Unit, run: int) -> str:
-    """What went wrong with this run's start, if anything."""
-    spec = unit.spec
-
-    def over(state: State) -> bool:
-        return not state.wanted or (state.last is not None and state.last.run >= run)
-
-    try:
-        async with asyncio.timeout(spec.stop_timeout + spec.start_timeout + _SETTLE):
-            state = await unit.until(lambda s: over(s) or (s.run >= run and s.phase == "running"))
-    except TimeoutError:
-        return f"has not started yet: {detail(unit)}"
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(0 if spec.ready else min(_SETTLE, spec.window)):
-            state = state if over(state) else await unit.until(over)
-    if not state.wanted:
-        return "was stopped meanwhile"
-    if unit.problem == LEFT_BEHIND and not spec.is_job:
-        return LEFT_BEHIND
-    if not state.last or state.last.run < run or state.last.ending in ("succeeded", "asked"):
-        return ""
-    if unit.problem.startswith("could not be started"):
-        return unit.problem
-    why = state.last.reason or exit_words(state.last.status)
-    return f"failed to start ({why}). See `mendd logs {unit.name}`"
-
-
 def _outcome(unit: Unit, problem: str) -> dict[str, Any]:
     state = unit.state
-    return {"name": unit.name, "state": STATES[state.phase], "pid": state.pid, "problem": problem}
+    return {"name": unit.name, "state": STATES[state.shown], "pid": state.pid, "problem": problem}

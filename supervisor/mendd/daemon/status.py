@@ -75,7 +75,7 @@ def _row(unit: Unit, usage: "Usage | None", due: float | None) -> dict[str, Any]
     return {
         "name": unit.name,
         "service": unit.spec.name,
-        "state": STATES[state.phase],
+        "state": STATES[state.shown],
         "wanted": state.wanted,
         "pid": state.pid,
         "restarts": state.restarts,
@@ -91,7 +91,9 @@ def _row(unit: Unit, usage: "Usage | None", due: float | None) -> dict[str, Any]
 
 def detail(unit: Unit, next_run: float | None = None) -> str:
     state, notes = unit.state, list[str]()
-    if state.phase == "waiting":
+    if state.parked and (state.alive or state.deadline):
+        notes.append("it is tried again every minute")
+    elif state.phase == "waiting":
         notes += unit.holds.values()
     elif state.phase == "starting" and unit.spec.ready:
         notes.append(f"not ready yet: {unit.unhealthy}".removesuffix(": "))

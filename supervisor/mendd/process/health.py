@@ -12,7 +12,7 @@ from mendd.process.lifecycle import Unhealthy
 from mendd.process.narration import exit_words
 from mendd.process.unit import Unit
 
-_READY_INTERVAL = 0.2
+READY_INTERVAL = 0.2
 _LIVE_INTERVAL = 10
 
 
@@ -23,7 +23,7 @@ async def monitor(unit: Unit) -> None:
             await unit.until(lambda state: state.phase != "starting")
         while not ready.log and (problem := await probe(unit, ready)):
             unit.unhealthy = problem
-            await asyncio.sleep(ready.interval or _READY_INTERVAL)
+            await asyncio.sleep(ready.interval or READY_INTERVAL)
         unit.unhealthy = ""
         unit.send("ready")
     failures = 0

@@ -6,6 +6,9 @@ each run's start and end in order, so a late exit can never be mistaken for a ne
     stopped ─► waiting ─► starting ─► running ─► stopping ─► stopped
                   ▲           └──────────┴───────────┴─► done, failed
                   └────────────── backoff ◄──────────┘
+
+The healer parks a service that keeps crashing the same way: it goes from backoff to failed. Unless
+`give_up_after` is set, it is started from there once a minute, and is `parked` until a run holds.
 """
 
 from typing import Literal, assert_never
@@ -18,6 +21,10 @@ from mendd.config.model import Service
 Phase = Literal[
     "stopped", "waiting", "starting", "running", "stopping", "backoff", "done", "failed"
 ]
+
+RETRY_PARKED = 60  # seconds between the tries of a parked service
+_READING = 5  # seconds left after such a try, in which the healer may park it again
+_QUICKEST_CYCLE = 1  # seconds from start to start, for a server that crashes as soon as it is ready
 
 
 class Exit(Struct, frozen=True, kw_only=True):
@@ -46,6 +53,15 @@ class State(Struct, frozen=True, kw_only=True):
     restarts: int = 0
     reason: str = ""  # why mendd is ending this run
     last: Exit | None = None
+    was_ready: bool = False  # this run has passed its `ready` check
+    parked: bool = False  # it needs a person, even while it is being tried again
+    outdated: bool = False  # this run began under settings that have since changed
+    setting: str = ""  # what else this run began with: see `Unit.setting`
+
+    @property
+    def shown(self) -> Phase:
+        """The phase that people are told, which does not flicker with a parked service's tries."""
+        return "failed" if self.parked else self.phase
 
     @property
     def alive(self) -> bool:
@@ -54,6 +70,7 @@ class State(Struct, frozen=True, kw_only=True):
 
 class Started(Struct, frozen=True):
     pid: int
+    setting: str = ""
 
 
 class Exited(Struct, frozen=True):
@@ -66,7 +83,7 @@ class Unhealthy(Struct, frozen=True):
     reason: str
 
 
-Request = Literal["start", "stop", "restart", "enable", "park", "hold", "release"]
+Request = Literal["start", "stop", "restart", "enable", "park", "outdate", "hold", "release"]
 Event = Request | Literal["ready", "timeout"] | Started | Exited | Unhealthy
 Effect = Literal["spawn", "terminate"]
 Result = tuple[State, tuple[Effect, ...]]
@@ -74,15 +91,18 @@ Result = tuple[State, tuple[Effect, ...]]
 
 def step(spec: Service, state: State, event: Event, now: float) -> Result:
     match event:
-        case Started(pid):
-            up = state.phase == "starting" and spec.ready is None
-            return replace(_running(state) if up else state, pid=pid, began=now), ()
+        case Started(pid, setting):
+            if state.phase == "starting" and spec.ready is None:
+                proven_at = now + stable_after(spec) if state.parked else None
+                state = replace(state, phase="running", deadline=proven_at)
+            return replace(state, pid=pid, began=now, setting=setting), ()
         case Exited():
             return _exited(spec, state, event, now) if state.alive else (state, ())
         case Unhealthy(reason):
             return _terminate(state, reason)
         case "ready":
-            return _running(state) if state.phase == "starting" else state, ()
+            ready = replace(state, phase="running", deadline=None, was_ready=True, parked=False)
+            return ready if state.phase == "starting" else state, ()
         case "timeout":
             return _timeout(spec, state, now)
         case _:
@@ -90,6 +110,8 @@ def step(spec: Service, state: State, event: Event, now: float) -> Result:
 
 
 def _request(spec: Service, state: State, request: Request, now: float) -> Result:
+    if request in ("start", "restart", "stop"):
+        state = replace(state, parked=False)
     match request:
         case "start" if state.phase in ("starting", "running"):
             return state, ()
@@ -103,9 +125,10 @@ def _request(spec: Service, state: State, request: Request, now: float) -> Resul
             return replace(state, phase="stopped", wanted=False, deadline=None), ()
         case "enable":  # for a scheduled job: run at the next slot, but not now
             return replace(state, wanted=True), ()
-        case "park":  # give up restarting, until something starts it
-            idle = state.phase in ("backoff", "waiting")
-            return replace(state, phase="failed", deadline=None) if idle else state, ()
+        case "park":
+            return _park(spec, state, now), ()
+        case "outdate":
+            return replace(state, outdated=state.alive), ()
         case "hold" | "release":
             state = replace(state, held=request == "hold")
             return _spawn(spec, state, now) if state.phase == "waiting" else (state, ())
@@ -113,11 +136,23 @@ def _request(spec: Service, state: State, request: Request, now: float) -> Resul
             assert_never(request)
 
 
+def _park(spec: Service, state: State, now: float) -> State:
+    """Parking it again keeps the time of its next try, but follows a change of `give_up_after`."""
+    again = state.phase == "failed" and not spec.runs_once
+    if not (again or state.phase in ("backoff", "waiting")):
+        return state
+    retry = state.deadline if again and state.deadline else now + RETRY_PARKED
+    gives_up = spec.give_up_after is not None or spec.runs_once
+    return replace(state, phase="failed", parked=True, deadline=None if gives_up else retry)
+
+
 def _exited(spec: Service, state: State, event: Exited, now: float) -> Result:
     last = _how_it_ended(spec, state, event, now)
     stable = last.lasted >= stable_after(spec)
     failures = 0 if stable or last.ending == "asked" else state.failures + 1
-    ended = replace(state, pid=None, deadline=None, last=last, failures=failures)
+    parked = state.parked and failures > 0 and last.ending != "succeeded"
+    ended = replace(state, pid=None, deadline=None, last=last, failures=failures, parked=parked)
+    ended = replace(ended, was_ready=False, outdated=False)
     if event.respawned:
         if state.phase == "stopping":  # Our stop crossed its restart, and will end the new run.
             return replace(ended, run=state.run + 1, began=now), ()
@@ -133,15 +168,23 @@ def _exited(spec: Service, state: State, event: Exited, now: float) -> Result:
         return replace(ended, phase="stopped" if last.ending == "asked" else "failed"), ()
     if failures == 0:
         return _spawn(spec, replace(ended, restarts=state.restarts + 1), now)
-    return replace(ended, phase="backoff", deadline=now + delay(spec, failures, event.jitter)), ()
+    wait = delay(spec, failures, event.jitter)
+    if last.was_ready:  # It can serve, so a few bad requests must not keep it down.
+        wait = min(wait, max(spec.backoff_min, _QUICKEST_CYCLE - last.lasted))
+    return replace(ended, phase="backoff", deadline=now + max(wait, _READING * parked)), ()
 
 
 def _how_it_ended(spec: Service, state: State, event: Exited, now: float) -> Exit:
     ending: Literal["succeeded", "crashed", "asked", "unhealthy"]
+    reason = state.reason
     if state.phase == "stopping":
-        ending = "unhealthy" if state.reason else "asked"
+        ending = "unhealthy" if reason else "asked"
+    elif event.status not in spec.success_codes:
+        ending = "crashed"
+    elif spec.ready and state.phase == "starting":
+        ending, reason = "crashed", "it exited before it was ready"
     else:
-        ending = "succeeded" if event.status in spec.success_codes else "crashed"
+        ending = "succeeded"
     lasted = max(now - state.began, 0) if state.pid else 0
     return Exit(
         run=state.run,
@@ -149,7 +192,8 @@ def _how_it_ended(spec: Service, state: State, event: Exited, now: float) -> Exi
         at=now,
         lasted=lasted,
         ending=ending,
-        reason=state.reason,
+        reason=reason,
+        was_ready=bool(spec.ready) and (state.was_ready or state.phase == "running"),
     )
 
 
@@ -167,8 +211,11 @@ def delay(spec: Service, failures: int, jitter: float) -> float:
 def _timeout(spec: Service, state: State, now: float) -> Result:
     if state.deadline is None or now < state.deadline:
         return state, ()
-    if state.phase == "backoff":
-        return _spawn(spec, replace(state, restarts=state.restarts + 1), now)
+    if state.phase in ("backoff", "failed"):
+        parked = state.phase == "failed"
+        return _spawn(spec, replace(state, restarts=state.restarts + 1, parked=parked), now)
+    if state.phase == "running":  # A parked service's try has lasted.
+        return replace(state, deadline=None, parked=False), ()
     return _terminate(state, f"not ready within {spec.start_timeout:g} s")
 
 
@@ -181,10 +228,6 @@ def _spawn(spec: Service, state: State, now: float) -> Result:
 def _starting(spec: Service, state: State, now: float) -> State:
     deadline = now + spec.start_timeout if spec.ready else None
     return replace(state, phase="starting", run=state.run + 1, began=now, deadline=deadline)
-
-
-def _running(state: State) -> State:
-    return replace(state, phase="running", deadline=None)
 
 
 def _terminate(state: State, reason: str = "") -> Result:

@@ -25,7 +25,7 @@ def ending_words(last: Exit, report: Report) -> tuple[str, str]:
     if last.ending == "unhealthy":
         return "unhealthy", f"ended by mendd, {last.reason}"
     if last.ending == "crashed":
-        return "crashed", f"crashed ({how})"
+        return "crashed", f"{last.reason or 'crashed'} ({how})"
     return "exited", f"finished ({how})"
 
 

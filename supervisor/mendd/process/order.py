@@ -32,7 +32,7 @@ class Order:
 
     def for_starting(self, units: list[Unit]) -> list[Unit]:
         """Dependencies first: a job that is run again must hold back those that wait for it."""
-        return sorted(units, key=lambda unit: self._rank[unit.spec.name])
+        return sorted(units, key=lambda unit: self._rank.get(unit.spec.name, 0))
 
     async def dependants_first(
         self, units: list[Unit], end: Callable[[Unit], Awaitable[None]]

@@ -11,7 +11,7 @@ from mendd.base.tasks import Tasks
 from mendd.config.model import Service
 from mendd.errors import BadInput
 from mendd.home import Home
-from mendd.process import health, narration
+from mendd.process import health, narration, rolling
 from mendd.process.intent import Intent
 from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
 from mendd.process.launch import fill, unit_names
@@ -131,6 +131,19 @@ class Supervisor:
             still = [unit for unit in units if self.units.get(unit.name) is unit]
             self.start([u for u in still if self.intent.wanted.get(u.name, True)], restart=True)
 
+    async def roll(self, units: Iterable[Unit], *, force: bool = False) -> str:
+        """Bring them onto the code and settings now in place, each ready before the next.
+
+        Stops at the first that fails, and returns what went wrong. Stopped units and jobs are left
+        alone. With `force`, each is restarted even where its `reload_signal` would do.
+        """
+        serving_last = sorted(units, key=lambda unit: unit.state.phase == "running")
+        for unit in self.order.for_starting(serving_last):
+            skip = unit.spec.is_job or unit.spec.schedule or not unit.state.wanted
+            if not skip and (problem := await rolling.renew(unit, force=force)):
+                return f"{unit.name} {problem}"
+        return ""
+
     def freeze(self) -> None:
         """The end is near: start nothing more."""
         for unit in self.units.values():
@@ -149,7 +162,7 @@ class Supervisor:
         current = unit is self.units.get(report.slot)
         match report.event:
             case "started":
-                unit.send(Started(report.pid), report.at)
+                unit.send(Started(report.pid, unit.setting()), report.at)
                 self._note(unit, "started", f"started (pid {report.pid})")
             case "exited":
                 self._exited(unit, report)
@@ -205,6 +218,8 @@ class Supervisor:
         if wanted and unit.state.alive and not unit.spec.schedule:
             unit.send("stop" if spec.schedule else "restart")  # by its old stop_signal
         unit.spec = spec
+        if unit.state.phase == "failed":
+            unit.send("park")  # by its new give_up_after
         if wanted and spec.schedule:
             unit.send("enable")
         unit.rearm()

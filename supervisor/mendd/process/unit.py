@@ -3,8 +3,10 @@
 import asyncio
 import collections
 import contextlib
+import os
 import signal
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -88,6 +90,13 @@ class Unit:
             "expect": launch["expect"] + self.extra_expect,
             "armed": self._armed,
         }
+
+    def setting(self) -> str:
+        """A digest of what a start would take besides its settings. Only `reload_signal` asks."""
+        if not self.spec.reload_signal:
+            return ""
+        taken = os.path.realpath(self.spec.cwd), sorted(self.extra_env.items())
+        return str(zlib.crc32(ascii(taken).encode()))
 
     def rearm(self) -> None:
         """Tell the keeper what to do should this run crash."""
