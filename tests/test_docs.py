@@ -1,6 +1,5 @@
 """The manual says what the program does. Run this file to write docs/commands.md anew."""
 
-import inspect
 import re
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -9,7 +8,7 @@ import click
 import pytest
 
 from mendd.cli.main import SECTIONS, cli
-from mendd.daemon.api import handlers
+from mendd.daemon import api
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
@@ -63,10 +62,8 @@ def test_the_protocol_page_has_every_operation_and_argument():
     page = (ROOT / "docs/protocol.md").read_text()
     table = re.findall(r"^\| `([a-z-]+)` \|([^|]*)\|.*\|$", page, re.MULTILINE)
     documented = {op: set(re.findall(r"`(\w+)`", cell)) for op, cell in table if op != "op"}
-    assert documented == {
-        op: set() if isinstance(handler, MagicMock) else set(inspect.signature(handler).parameters)
-        for op, handler in handlers(MagicMock()).items()
-    }
+    routes = api.supervising(*[MagicMock()] * 4) + api.healing(MagicMock())
+    assert documented == {op.wire_name(): set(op.__struct_fields__) for op, _ in routes}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 from mendd.errors import MenddError
+from mendd.protocol import ops
 from mendd.protocol.address import short_address
 from mendd.protocol.client import call, connect, encode
 from mendd.protocol.server import ControlServer
@@ -15,11 +16,11 @@ from mendd.protocol.server import ControlServer
 LARGE = 5_000_000
 
 
-async def whole():
+async def whole(_):
     return "x" * LARGE
 
 
-async def streamed():
+async def streamed(_):
     yield "x" * LARGE
     await asyncio.Event().wait()
 
@@ -28,14 +29,14 @@ async def streamed():
 async def test_an_answer_that_its_client_left_unread_is_freed_without_the_collector(
     tmp_path, handler
 ):
-    server = ControlServer(tmp_path / "s", {"large": handler})
+    server = ControlServer(tmp_path / "s", [ops.Ping.served_by(handler)])
     await server.listen()
     alone = asyncio.all_tasks()
     gc.disable()
     tracemalloc.start()
     try:
         with connect(tmp_path / "s") as client:
-            client.sendall(encode("large", {}))
+            client.sendall(encode("ping", {}))
             await asyncio.to_thread(client.recv, 1)
         await asyncio.wait(asyncio.all_tasks() - alone)
         held, peak = tracemalloc.get_traced_memory()

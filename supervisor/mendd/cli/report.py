@@ -8,8 +8,9 @@ import msgspec
 
 from mendd.cli.common import current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted, open_memory
-from mendd.learn.report.figures import MOST_WEEKS, Report, Week, report
+from mendd.learn.report.figures import report
 from mendd.protocol.display import duration, one_line
+from mendd.protocol.upkeep import MOST_WEEKS, Report, Week
 
 _HEADERS = ("WEEK", "CRASHES", "REPEATS", "MENDED", "ROLLBACKS", "ESCALATED", "RECOVERY", "COST")
 _LEVELS = "·▁▂▃▄▅▆▇█"

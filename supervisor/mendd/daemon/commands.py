@@ -2,24 +2,23 @@
 
 import asyncio
 import signal as signals
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 from mendd.daemon.status import STATES
 from mendd.errors import BadInput, MenddError
 from mendd.process.rolling import came_up
+from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
-
-if TYPE_CHECKING:
-    from mendd.daemon.main import Daemon
+from mendd.protocol.messages import Outcome
 
 _MOST_NEEDS = 20  # nearest dependencies whose failure ends the wait early
 
-Outcomes = list[dict[str, Any]]
+Outcomes = list[Outcome]
 
 
 class Commands:
-    def __init__(self, daemon: "Daemon") -> None:
-        self._daemon, self._supervisor = daemon, daemon.supervisor
+    def __init__(self, supervisor: Supervisor, refuse_if_closing: Callable[[], None]) -> None:
+        self._supervisor, self._refuse_if_closing = supervisor, refuse_if_closing
 
     async def start(self, names: list[str], wait: bool = True) -> Outcomes:
         return await self._start(names, wait, restart=False)
@@ -42,7 +41,7 @@ class Commands:
         return [_outcome(unit, "") for unit in units]
 
     async def _start(self, names: list[str], wait: bool, *, restart: bool) -> Outcomes:
-        self._daemon.refuse_if_closing()
+        self._refuse_if_closing()
         units = self._supervisor.select(names)
         self._supervisor.intent.record({unit.name: True for unit in units})
         # `start all` must not run the nightly job at noon.
@@ -95,6 +94,6 @@ async def _verdict(unit: Unit, run: int, needs: list[Unit]) -> str:
             task.cancel()
 
 
-def _outcome(unit: Unit, problem: str) -> dict[str, Any]:
+def _outcome(unit: Unit, problem: str) -> Outcome:
     state = unit.state
-    return {"name": unit.name, "state": STATES[state.shown], "pid": state.pid, "problem": problem}
+    return Outcome(name=unit.name, state=STATES[state.shown], pid=state.pid, problem=problem)

@@ -5,7 +5,7 @@ import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from mendd.store.feed import Entry
+from mendd.protocol.messages import Entry
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger

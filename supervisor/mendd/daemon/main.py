@@ -11,13 +11,17 @@ from collections.abc import Iterator
 
 import msgspec
 
+from mendd import __version__
 from mendd.base.tasks import Tasks
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory
 from mendd.config.secrets import secrets_of
 from mendd.daemon import api, ending, housekeeping
+from mendd.daemon.commands import Commands
 from mendd.daemon.log import DaemonLog
+from mendd.daemon.status import status
 from mendd.daemon.storage import open_storage
+from mendd.daemon.tailing import Logs
 from mendd.errors import MenddError
 from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
@@ -28,6 +32,7 @@ from mendd.process.keeper_client import KeeperClient, Report
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
+from mendd.protocol import messages
 from mendd.protocol.server import ControlServer
 from mendd.store.bank import Bank
 from mendd.store.database import StoreError, set_aside
@@ -84,7 +89,9 @@ class Daemon:
         self.desk.counsel = self._rulebook = Rulebook(self.desk)
         self.healer = Healer(self.desk, self._end_with)
         self.supervisor.on_change = self._on_change
-        self._server = ControlServer(home.socket, api.handlers(self))
+        commands = Commands(self.supervisor, self.refuse_if_closing)
+        routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
+        self._server = ControlServer(home.socket, routes + api.healing(self.healer))
         keeper.remember("/id", self.desk.keeper_id)
         keeper.remember("/config", config)
 
@@ -120,6 +127,19 @@ class Daemon:
         if self._corrupt:
             self.keeper.remember("/set-aside", str(set_aside(self.home.database)))
 
+    async def status(self, fresh: bool = False) -> messages.Status:
+        about = messages.Daemon(
+            pid=os.getpid(),
+            keeper_pid=os.getppid(),
+            version=__version__,
+            config=str(self.home.config),
+            started_at=self.began,
+            closing=self.closing,
+            problems=list(self.problems.values()),
+        )
+        bank = msgspec.convert(self.desk.bank.status(), messages.Bank)
+        return await status(about, self.supervisor, self.desk.journal, bank, fresh=fresh)
+
     def reload(self) -> dict[str, list[str]]:
         """Raises, and changes nothing, if the file is bad."""
         self.refuse_if_closing()
@@ -131,6 +151,11 @@ class Daemon:
         said = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
         self.feed.add("daemon", f"reloaded: {said or 'no service changed'}")
         return changes
+
+    def down(self) -> None:
+        """Shut down at a person's word, so that the next `up` starts as the configuration says."""
+        self.supervisor.intent.clear()
+        self.shut_down()
 
     def shut_down(self, status: int = 0) -> None:
         if not self.closing:
@@ -238,7 +263,7 @@ class Daemon:
             from mendd.daemon.metrics import serve_metrics
 
             try:
-                await serve_metrics(self, settings)
+                await serve_metrics(settings, self.status, self.store)
             except OSError as error:
                 self.problems["metrics"] = (
                     f"no metrics on {settings.host}:{settings.port}: {error.strerror}"

@@ -2,26 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterator
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from mendd.config.model import Metrics
-from mendd.daemon.status import STATES, status
-from mendd.store.database import StoreError
-
-if TYPE_CHECKING:
-    from mendd.daemon.main import Daemon
+from mendd.daemon.status import STATES
+from mendd.protocol.messages import Replica, Status
+from mendd.store.database import Store, StoreError
+from mendd.store.figures import incident_counts
 
 _PATIENCE = 10  # seconds for one scrape
 _MOST_SCRAPES = 32  # at once: anyone who can reach the port could use up our descriptors
 
 
 class _Snapshot(Collector):
-    def __init__(self, services: list[dict[str, Any]], outcomes: list[Any]) -> None:
+    def __init__(self, services: list[Replica], outcomes: list[tuple[str, str, int]]) -> None:
         self._services, self._outcomes = services, outcomes
 
     def collect(self) -> Iterator[Metric]:
@@ -31,19 +29,21 @@ class _Snapshot(Collector):
         cpu = GaugeMetricFamily("mendd_service_cpu_percent", "Of one core, whole tree", labels=by)
         memory = GaugeMetricFamily("mendd_service_memory_bytes", "Resident, whole tree", labels=by)
         for service in self._services:
-            name = [service["name"]]
+            name = [service.name]
             for each in dict.fromkeys(STATES.values()):
-                state.add_metric([*name, each], each == service["state"])
-            restarts.add_metric(name, service["restarts"])
-            cpu.add_metric(name, service["cpu"] or 0)
-            memory.add_metric(name, service["memory"] or 0)
+                state.add_metric([*name, each], each == service.state)
+            restarts.add_metric(name, service.restarts)
+            cpu.add_metric(name, service.cpu or 0)
+            memory.add_metric(name, service.memory or 0)
         incidents = GaugeMetricFamily("mendd_incidents", "By outcome", labels=[*by, "outcome"])
-        for service, outcome, count in self._outcomes:
-            incidents.add_metric([service, outcome], count)
+        for owner, outcome, count in self._outcomes:
+            incidents.add_metric([owner, outcome], count)
         yield from (state, restarts, cpu, memory, incidents)
 
 
-async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
+async def serve_metrics(
+    settings: Metrics, status: Callable[[], Awaitable[Status]], store: Store
+) -> None:
     room = asyncio.Semaphore(_MOST_SCRAPES)
 
     async def scrape(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -54,7 +54,7 @@ async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
             async with room, asyncio.timeout(_PATIENCE):
                 request = await reader.readuntil(b"\r\n\r\n")
                 found = request.startswith((b"GET /metrics ", b"GET /metrics?", b"GET / "))
-                body = await _exposition(daemon) if found else b""
+                body = _exposition(await status(), store) if found else b""
                 head = (
                     f"HTTP/1.1 {'200 OK' if found else '404 Not Found'}\r\nConnection: close\r\n"
                     f"Content-Type: {CONTENT_TYPE_LATEST}\r\nContent-Length: {len(body)}\r\n\r\n"
@@ -66,10 +66,10 @@ async def serve_metrics(daemon: "Daemon", settings: Metrics) -> None:
         await asyncio.Future()
 
 
-async def _exposition(daemon: "Daemon") -> bytes:
+def _exposition(status: Status, store: Store) -> bytes:
     outcomes = []
     with contextlib.suppress(StoreError):
-        outcomes = daemon.store.rows("SELECT service, state, count(*) FROM incidents GROUP BY 1, 2")
+        outcomes = incident_counts(store)
     registry = CollectorRegistry()
-    registry.register(_Snapshot((await status(daemon))["services"], outcomes))
+    registry.register(_Snapshot(status.services, outcomes))
     return generate_latest(registry)

@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import functools
-import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from mendd import __version__
-from mendd.process.lifecycle import Phase
+from mendd.process.lifecycle import Exit, Phase
 from mendd.process.narration import exit_words
+from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
+from mendd.protocol.messages import Bank, Daemon, LastExit, Replica, Status
 from mendd.store.database import StoreError
+from mendd.store.journal import Journal
 
 if TYPE_CHECKING:
-    from mendd.daemon.main import Daemon
     from mendd.process.usage import Meter, Usage
 
 STATES: dict[Phase, str] = {
@@ -29,30 +29,20 @@ STATES: dict[Phase, str] = {
 }
 
 
-async def status(daemon: "Daemon", *, fresh: bool = False) -> dict[str, Any]:
+async def status(
+    daemon: Daemon, supervisor: Supervisor, journal: Journal, bank: Bank, *, fresh: bool
+) -> Status:
     from mendd.process.usage import Tree
 
-    units = daemon.supervisor.units
+    units = supervisor.units
     trees = {name: Tree(u.state.pid, u.state.began) for name, u in units.items() if u.state.pid}
     usage = await asyncio.to_thread(_meter().measure, trees, fresh=fresh)
-    due, tally = daemon.supervisor.triggers.due, {}
+    due, tally = supervisor.triggers.due, {}
     with contextlib.suppress(StoreError):
-        tally = daemon.desk.journal.tally()
-    listed = (unit for replicas in daemon.supervisor.services.values() for unit in replicas)
-    return {
-        "daemon": {
-            "pid": os.getpid(),
-            "keeper_pid": os.getppid(),
-            "version": __version__,
-            "config": str(daemon.home.config),
-            "started_at": daemon.began,
-            "closing": daemon.closing,
-            "problems": list(daemon.problems.values()),
-        },
-        "bank": daemon.desk.bank.status(),
-        "incidents": tally,
-        "services": [_row(unit, usage.get(unit.name), due.get(unit.name)) for unit in listed],
-    }
+        tally = journal.tally()
+    listed = (unit for replicas in supervisor.services.values() for unit in replicas)
+    rows = [_row(unit, usage.get(unit.name), due.get(unit.name)) for unit in listed]
+    return Status(daemon=daemon, bank=bank, incidents=tally, services=rows)
 
 
 @functools.cache
@@ -62,31 +52,34 @@ def _meter() -> "Meter":
     return Meter()
 
 
-def _row(unit: Unit, usage: "Usage | None", due: float | None) -> dict[str, Any]:
+def _row(unit: Unit, usage: "Usage | None", due: float | None) -> Replica:
     state, now = unit.state, time.monotonic()
     next_run = due if state.wanted else None
-    last_exit = state.last and {
-        "status": state.last.status,
-        "text": exit_words(state.last.status),
-        "ending": state.last.ending,
-        "reason": state.last.reason,
-        "at": round(time.time() - (now - state.last.at), 3),
-    }
-    return {
-        "name": unit.name,
-        "service": unit.spec.name,
-        "state": STATES[state.shown],
-        "wanted": state.wanted,
-        "pid": state.pid,
-        "restarts": state.restarts,
-        "uptime": round(now - state.began, 3) if state.pid else None,
-        "cpu": usage.cpu if usage and state.pid else None,
-        "memory": usage.memory if usage and state.pid else None,
-        "healthy": not unit.unhealthy if unit.spec.live and state.phase == "running" else None,
-        "last_exit": last_exit,
-        "next_run": next_run,
-        "detail": detail(unit, next_run),
-    }
+    return Replica(
+        name=unit.name,
+        service=unit.spec.name,
+        state=STATES[state.shown],
+        wanted=state.wanted,
+        pid=state.pid,
+        restarts=state.restarts,
+        uptime=round(now - state.began, 3) if state.pid else None,
+        cpu=usage.cpu if usage and state.pid else None,
+        memory=usage.memory if usage and state.pid else None,
+        healthy=not unit.unhealthy if unit.spec.live and state.phase == "running" else None,
+        last_exit=_last_exit(state.last) if state.last else None,
+        next_run=next_run,
+        detail=detail(unit, next_run),
+    )
+
+
+def _last_exit(last: Exit) -> LastExit:
+    return LastExit(
+        status=last.status,
+        text=exit_words(last.status),
+        ending=last.ending,
+        reason=last.reason,
+        at=round(time.time() - (time.monotonic() - last.at), 3),
+    )
 
 
 def detail(unit: Unit, next_run: float | None = None) -> str:

@@ -1,114 +1,167 @@
 """Incidents and precedents as clients see them."""
 
+import asyncio
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import asdict
 
 from mendd.base.redact import redact
-from mendd.code import diffs
+from mendd.code import diffs, encoding
 from mendd.errors import MenddError
 from mendd.heal import backups
-from mendd.heal.desk import Desk
-from mendd.store import feed
+from mendd.protocol import messages, ops
+from mendd.store.feed import Feed
 from mendd.store.incident import Attempt, Incident
-from mendd.store.precedent import Precedent
+from mendd.store.journal import Journal
+from mendd.store.precedent import Precedent, Tombstone
+from mendd.store.precedents import Precedents
 
-_PUBLIC = (
-    *("id", "service", "state", "reason", "count", "crash", "resolution", "gate", "proven"),
-    *("evidence", "root", "opened_at", "last_seen_at", "ended_at", "window_ends_at", "decisions"),
-)
 _AROUND = 5  # lines of source on each side of the failing one
 _EVENTS = 200
 
 
-def summary(desk: Desk, incident: Incident) -> dict[str, Any]:
-    fields = {name: getattr(incident, name) for name in _PUBLIC}
-    attempts = [_attempt(attempt) for attempt in desk.journal.attempts(incident.id)]
-    return fields | {"headline": incident.crash.headline, "attempts": attempts}
+class Stories(NamedTuple):
+    journal: Journal
+    precedents: Precedents
+    feed: Feed
+    secrets: Callable[[str], tuple[str, ...]]  # of the service that is named
+    has_model: Callable[[], bool]
 
+    async def incidents(self, op: ops.Incidents) -> list[messages.Incident]:
+        found = []
+        for id in self.journal.ids(*op.states[:10], limit=op.limit):
+            found.append(_summary(self.journal.incident(id), self.journal.attempts(id)))
+            if len(found) % 100 == 0:
+                await asyncio.sleep(0)  # A long history must not delay a restart.
+        return found
 
-def story(desk: Desk, incident: Incident) -> dict[str, Any]:
-    attempts = desk.journal.attempts(incident.id)
-    used = dict.fromkeys(
-        [*(id for a in attempts for id in a.precedents), *incident.gate.precedents]
-    )
-    return summary(desk, incident) | {
-        "source": _source(desk, incident),
-        "output": incident.output,
-        "precedents": [precedent(desk, found) for id in used if (found := desk.precedents.get(id))],
-        "events": feed.history(desk.journal.store, _EVENTS, incident=incident.id),
-        "actions": _actions(desk, incident, attempts),
-    }
-
-
-def precedent(desk: Desk, found: Precedent) -> dict[str, Any]:
-    diff = diffs.diff(found.crash.file or "code", found.before, found.after)
-    extra = {"headline": found.crash.headline, "diff": diff}
-    return (
-        msgspec.structs.asdict(found) | extra | {"retracted": desk.precedents.tombstone(found.id)}
-    )
-
-
-def patch(desk: Desk, incident: Incident, number: int | None) -> bytes:
-    """Byte for byte, with paths from the top of the repository if there is one."""
-    attempts = desk.journal.attempts(incident.id)
-    kept = [attempt for attempt in attempts if attempt.outcome == "kept"]
-    chosen = (
-        (kept or attempts)[-1:] if number is None else [a for a in attempts if a.number == number]
-    )
-    if not chosen:
-        raise MenddError(
-            f"Incident {incident.id} has no such fix. See `mendd incidents {incident.id}`."
+    def story(self, op: ops.Incident) -> messages.Story:
+        incident, attempts = self.journal.incident(op.id), self.journal.attempts(op.id)
+        used = dict.fromkeys(
+            [*(id for a in attempts for id in a.precedents), *incident.gate.precedents]
         )
-    root = Path(chosen[0].root)
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    text = ""
-    for file, digests in chosen[0].files.items():
-        name = os.path.relpath(root / file, top)
-        before, after = (desk.journal.blob(digest).decode("latin-1") for digest in digests)
-        text += diffs.git_header(name) + diffs.diff(name, before, after)
-    return text.encode("latin-1")
+        return messages.Story(
+            **asdict(_summary(incident, attempts)),
+            source=self._excerpt(incident),
+            output=incident.output,
+            precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
+            events=self.feed.history(_EVENTS, incident=incident.id),
+            actions=_actions(incident, attempts, self.has_model()),
+        )
+
+    def search(self, op: ops.Precedents) -> list[messages.Precedent]:
+        store = self.precedents
+        found = store.search(op.search, op.limit) if op.search.strip() else store.all(op.limit)
+        return [self._precedent(each) for each in found]
+
+    def patch(self, op: ops.Diff) -> bytes:
+        """Byte for byte, with paths from the top of the repository if there is one."""
+        attempts = self.journal.attempts(self.journal.incident(op.id).id)
+        kept = [attempt for attempt in attempts if attempt.outcome == "kept"]
+        named = [attempt for attempt in attempts if attempt.number == op.attempt]
+        if not (chosen := (kept or attempts)[-1:] if op.attempt is None else named):
+            raise MenddError(f"Incident {op.id} has no such fix. See `mendd incidents {op.id}`.")
+        root = Path(chosen[0].root)
+        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        text = ""
+        for file, digests in chosen[0].files.items():
+            name = os.path.relpath(root / file, top)
+            before, after = (self.journal.blob(digest).decode("latin-1") for digest in digests)
+            text += diffs.git_header(name) + diffs.diff(name, before, after)
+        return text.encode("latin-1")
+
+    def _excerpt(self, incident: Incident) -> messages.Excerpt | None:
+        file, line = incident.crash.file, incident.crash.line
+        with contextlib.suppress(MenddError):
+            if file and line and file in incident.sources:
+                text = encoding.decode(self.journal.blob(incident.sources[file]))
+                lines = diffs.lines_of(redact(text, self.secrets(incident.service)))
+                first = max(line - _AROUND, 1)
+                shown = [each.rstrip("\n")[:500] for each in lines[first - 1 : line + _AROUND]]
+                return messages.Excerpt(file=file, line=line, first_line=first, lines=shown)
+        return None
+
+    def _precedent(self, found: Precedent) -> messages.Precedent:
+        gone = self.precedents.tombstone(found.id)
+        return messages.Precedent(
+            id=found.id,
+            kind=found.kind,
+            title=found.title,
+            crash=found.crash,
+            before=found.before,
+            after=found.after,
+            author=found.author,
+            origin=found.origin,
+            evidence=found.evidence,
+            meaning=found.meaning,
+            condition=found.condition,
+            scope=found.scope,
+            project=found.project,
+            service=found.service,
+            host=found.host,
+            created_at=found.created_at,
+            wins=found.wins,
+            losses=found.losses,
+            headline=found.crash.headline,
+            diff=diffs.diff(found.crash.file or "code", found.before, found.after),
+            retracted=_retraction(gone) if gone else None,
+        )
 
 
-def _attempt(attempt: Attempt) -> dict[str, Any]:
-    return {
-        "number": attempt.number,
-        "at": attempt.at,
-        "drafter": attempt.drafter,
-        "outcome": attempt.outcome,
-        "reason": attempt.reason,
-        "note": attempt.note,
-        "precedents": attempt.precedents,
-        "files": list(attempt.files),
-        "diff": attempt.diff,
-        "approved_by": attempt.approved_by,
-        "learned": attempt.learned,
-        "backup": backups.id_for(attempt)
-        if attempt.trial and attempt.drafter != "person"
-        else None,
-    }
+def _retraction(gone: Tombstone) -> messages.Retraction:
+    return messages.Retraction(id=gone.id, why=gone.why, by=gone.by, at=gone.at)
 
 
-def _source(desk: Desk, incident: Incident) -> dict[str, Any] | None:
-    file, line = incident.crash.file, incident.crash.line
-    units = desk.supervisor.services.get(incident.service)
-    with contextlib.suppress(MenddError):
-        if file and line and file in incident.sources:
-            text = redact(
-                desk.text(incident.sources[file]), desk.secrets(units[0].spec) if units else ()
-            )
-            first = max(line - _AROUND, 1)
-            lines = [
-                each.rstrip("\n")[:500] for each in diffs.lines_of(text)[first - 1 : line + _AROUND]
-            ]
-            return {"file": file, "line": line, "first_line": first, "lines": lines}
-    return None
+def _summary(incident: Incident, attempts: list[Attempt]) -> messages.Incident:
+    gate = incident.gate
+    return messages.Incident(
+        id=incident.id,
+        service=incident.service,
+        state=incident.state,
+        reason=incident.reason,
+        count=incident.count,
+        crash=incident.crash,
+        resolution=incident.resolution,
+        gate=messages.Gate(open=gate.open, reason=gate.reason, precedents=gate.precedents),
+        proven=incident.proven,
+        evidence=incident.evidence,
+        root=incident.root,
+        opened_at=incident.opened_at,
+        last_seen_at=incident.last_seen_at,
+        ended_at=incident.ended_at,
+        window_ends_at=incident.window_ends_at,
+        decisions=[
+            messages.Decision(action=d.action, by=d.by, at=d.at, attempt=d.attempt, why=d.why)
+            for d in incident.decisions
+        ],
+        headline=incident.crash.headline,
+        attempts=[_attempt(attempt) for attempt in attempts],
+    )
 
 
-def _actions(desk: Desk, incident: Incident, attempts: list[Attempt]) -> list[str]:
+def _attempt(attempt: Attempt) -> messages.Attempt:
+    return messages.Attempt(
+        number=attempt.number,
+        at=attempt.at,
+        drafter=attempt.drafter,
+        outcome=attempt.outcome,
+        reason=attempt.reason,
+        note=attempt.note,
+        precedents=attempt.precedents,
+        files=list(attempt.files),
+        diff=attempt.diff,
+        approved_by=attempt.approved_by,
+        learned=attempt.learned,
+        backup=backups.id_for(attempt) if attempt.trial and attempt.drafter != "person" else None,
+        choice=True,  # until it is shown to be a repair
+    )
+
+
+def _actions(incident: Incident, attempts: list[Attempt], has_model: bool) -> list[str]:
     """The decisions that make sense now, the most likely first."""
     edit = ["edit"] if incident.sources else []
     if any(attempt.outcome == "kept" for attempt in attempts):
@@ -117,7 +170,7 @@ def _actions(desk: Desk, incident: Incident, attempts: list[Attempt]) -> list[st
         return ["approve", "reject", *edit, "dismiss"]
     if incident.state == "needs-human":
         again = ["approve"] if attempts and attempts[-1].outcome == "inconclusive" else []
-        ask = ["ask-model"] if edit and desk.config.model and not again else []
+        ask = ["ask-model"] if edit and has_model and not again else []
         return [*again, *edit, *ask, "dismiss"]
     if incident.state == "closed":
         return []

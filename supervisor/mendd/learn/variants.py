@@ -4,10 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from mendd.draft.tuned import avoids, replay_tuned
 from mendd.draft.types import Draft, Site
+from mendd.protocol.upkeep import Contest, Variant
 from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
 
@@ -31,22 +30,6 @@ class Score(NamedTuple):
         wrong, wrong_before = self.misfires | self.strays, other.misfires | other.strays
         no_worse = self.hits >= other.hits and wrong <= wrong_before
         return no_worse and (self.hits > other.hits or self.misfires < other.misfires)
-
-
-class Variant(Struct, frozen=True, kw_only=True):
-    tuning: Tuning
-    hits: int
-    misfires: int
-    strays: int
-    better: bool = False  # than the one in use
-
-
-class Contest(Struct, frozen=True, kw_only=True):
-    precedent: str
-    examples: int
-    current: Variant
-    variants: list[Variant]
-    promoted: Variant | None
 
 
 def hold_contest(precedent: Precedent, current: Tuning, examples: Sequence[Example]) -> Contest:

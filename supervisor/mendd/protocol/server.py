@@ -6,8 +6,7 @@ import inspect
 import os
 import socket
 import traceback
-import typing
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,12 @@ import msgspec
 from mendd.errors import BadInput, MenddError
 from mendd.protocol.address import short_address
 from mendd.protocol.client import VERSION
+from mendd.protocol.ops import Route
 
 LONGEST_REQUEST = 1024 * 1024
 MOST_CLIENTS = 256
 _PATIENCE = 60  # seconds for which a client may leave an answer unread
 _TURNS_TO_ACCEPT = 5  # asyncio mishandles a connection that is half accepted when its server closes
-
-# Takes the request's arguments by name. It returns the result, or yields several.
-Handler = Callable[..., Any]
 
 
 class _Request(msgspec.Struct):
@@ -33,8 +30,9 @@ class _Request(msgspec.Struct):
 
 
 class ControlServer:
-    def __init__(self, path: Path, handlers: Mapping[str, Handler]) -> None:
-        self._path, self._handlers = path, handlers
+    def __init__(self, path: Path, routes: Iterable[Route]) -> None:
+        self._path = path
+        self._routes = {op.wire_name(): (op, handler) for op, handler in routes}
         self._server: asyncio.Server | None = None
         self._bound: os.stat_result | None = None
         self._clients: set[asyncio.Task[Any]] = set()
@@ -116,16 +114,15 @@ class ControlServer:
                 raise BadInput(
                     f"The daemon speaks protocol {VERSION}, not {request.v}. Run `mendd upgrade`."
                 )
-            if not (handler := self._handlers.get(request.op)):
+            if request.op not in self._routes:
                 raise BadInput(
                     f"The daemon has no operation {request.op[:80]!r}. Run `mendd upgrade`."
                 )
-            inspect.signature(handler).bind(**request.args)
-            types = typing.get_type_hints(handler, include_extras=True)  # with their limits
-            arguments = {name: msgspec.convert(v, types[name]) for name, v in request.args.items()}
+            op, handler = self._routes[request.op]
+            arguments = msgspec.convert(request.args, op)
         except (msgspec.DecodeError, TypeError, ValueError, RecursionError) as error:
             raise BadInput(f"Not a valid request: {str(error)[:200]}.") from error
-        return handler(**arguments)
+        return handler(arguments)
 
 
 async def _read_request(reader: asyncio.StreamReader) -> bytes:

@@ -5,23 +5,14 @@ import collections
 import time
 from collections.abc import Callable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from mendd.base.text import one_line
+from mendd.protocol.messages import Entry
 from mendd.store.database import Store, StoreError
 
 MOST_ENTRIES = 100_000
 _MOST_UNSAVED = 10_000
-
-
-class Entry(Struct, frozen=True):
-    id: int
-    at: float
-    kind: str
-    service: str | None
-    incident: int | None
-    text: str
 
 
 class Feed:
@@ -51,6 +42,13 @@ class Feed:
             for listener in list(self.listeners):
                 listener(entry)
 
+    def history(self, limit: int, *, after: int = 0, incident: int | None = None) -> list[Entry]:
+        """The newest entries, oldest first."""
+        self.flush()
+        condition, values = ("id > ?", after) if incident is None else ("incident = ?", incident)
+        query = f"SELECT * FROM feed WHERE {condition} ORDER BY id DESC LIMIT ?"
+        return [Entry(*row) for row in reversed(self._store.rows(query, values, limit))]
+
     def _save(self) -> None:
         rows = [(e.id, e.at, e.kind, e.service, e.incident, e.text) for e in self._unsaved]
         try:
@@ -60,12 +58,3 @@ class Feed:
             self._unsaved.clear()
         except StoreError:  # The disk is full, or the file locked. They wait for the next entry.
             self._retry_at = time.monotonic() + 5
-
-
-def history(
-    store: Store, limit: int, *, after: int = 0, incident: int | None = None
-) -> list[Entry]:
-    """The newest entries, oldest first."""
-    condition, values = ("id > ?", after) if incident is None else ("incident = ?", incident)
-    query = f"SELECT * FROM feed WHERE {condition} ORDER BY id DESC LIMIT ?"
-    return [Entry(*row) for row in reversed(store.rows(query, values, limit))]

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from mendd.config.model import Scope
 from mendd.crash.model import Crash
+from mendd.protocol.upkeep import Tuning as Tuning  # stored beside a precedent
 
 # equivalent: someone vouches that the new code means what the old did. choice: it decides
 # something, whatever its shape. Empty: nobody has said, so its shape must show which it is.
@@ -40,11 +41,3 @@ class Tombstone(Struct, frozen=True, kw_only=True):
     why: str = ""
     by: str = ""
     at: float = 0
-
-
-class Tuning(Struct, frozen=True, kw_only=True):
-    """How widely this host replays one precedent. Consolidation chooses it."""
-
-    by_shape: bool = False  # where replay declines, propose the fix for code of the same shape
-    not_shapes: tuple[str, ...] = ()  # no replay where the failing line has one of these shapes
-    not_lines: tuple[str, ...] = ()  # or is one of these

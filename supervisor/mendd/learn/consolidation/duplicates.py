@@ -4,14 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable
 
-from msgspec import Struct
-
 from mendd.config.model import Scope
 from mendd.crash.kinds import kinds_of
 from mendd.draft.replay import replay
 from mendd.draft.types import Draft, Site
 from mendd.learn.consolidation.expiry import PAUSE
 from mendd.learn.variants import same_code
+from mendd.protocol.upkeep import Merge, Proposal
 from mendd.store.bank.labels import audience
 from mendd.store.database import Store
 from mendd.store.journal import Journal
@@ -20,18 +19,6 @@ from mendd.store.precedents import Precedents
 from mendd.store.ranking import fix_of
 
 _MOST_COMPARED = 8  # older precedents that one is tried against, so the work stays linear
-
-
-class Merge(Struct, frozen=True):
-    id: str
-    into: str
-
-
-class Proposal(Struct, frozen=True, kw_only=True):
-    precedent: str
-    scope: Scope
-    services: list[str]
-    command: str
 
 
 def merge_duplicates(store: Store) -> list[Merge]:

@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
-
+from mendd.protocol.upkeep import Expired
 from mendd.store.database import Store
 from mendd.store.incident import BARRED, OPEN, Attempt, Incident
 from mendd.store.journal import DAY, Journal
@@ -14,13 +13,6 @@ PAUSE = 0.01  # seconds after a transaction, for a writer that waits
 _BATCH = 200  # rows in one transaction
 _FINISHED = (*BARRED, "stale", "superseded", "failed")
 _Row = TypeVar("_Row")
-
-
-class Expired(Struct, frozen=True, kw_only=True):
-    incidents: int
-    feed_entries: int
-    model_calls: int
-    blobs: int
 
 
 def expire(store: Store, before: float) -> Expired:

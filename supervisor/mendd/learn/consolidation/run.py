@@ -7,28 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from mendd.base.worker import serve
 from mendd.config.model import Config
 from mendd.config.secrets import secrets_of
 from mendd.errors import MenddError
-from mendd.learn.consolidation.duplicates import Merge, Proposal, merge_duplicates, wider_scopes
-from mendd.learn.consolidation.expiry import Expired, expire
+from mendd.learn.consolidation.duplicates import merge_duplicates, wider_scopes
+from mendd.learn.consolidation.expiry import expire
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
 from mendd.learn.rules.evidence import gather
-from mendd.learn.variants import Contest
+from mendd.protocol.upkeep import Changes, Contest, Expired, Merge
 from mendd.store.database import Store
 from mendd.store.journal import Journal
-
-
-class Changes(Struct, frozen=True, kw_only=True):
-    dry_run: bool
-    summary: str  # empty if nothing changed
-    merged: list[Merge]
-    proposals: list[Proposal]
-    expired: Expired
-    variants: list[Contest]
 
 
 def consolidate(database: Path, config: Config, *, dry_run: bool = False) -> Changes:

@@ -9,8 +9,9 @@ import msgspec
 from mendd.code import encoding
 from mendd.crash.kinds import kinds_of
 from mendd.errors import MenddError
-from mendd.learn.variants import Contest, Example, hold_contest
+from mendd.learn.variants import Example, hold_contest
 from mendd.lessons.lesson import make_precedent
+from mendd.protocol.upkeep import Contest
 from mendd.store.database import Store
 from mendd.store.incident import BARRED, Attempt
 from mendd.store.journal import Journal

@@ -1,0 +1,209 @@
+"""What the daemon answers about services, incidents and precedents.
+
+A client may be newer than the daemon that it talks to, or older. So a field is never changed or
+removed, one that is added has a default, and a word from a set that may grow is a plain `str`.
+"""
+
+from msgspec import Struct
+
+from mendd.crash.model import Crash
+
+
+class Pong(Struct, frozen=True):
+    pid: int
+    version: str
+
+
+class Daemon(Struct, frozen=True, kw_only=True):
+    pid: int
+    keeper_pid: int
+    version: str
+    config: str
+    started_at: float
+    closing: bool = False
+    problems: list[str]
+
+
+class Bank(Struct, frozen=True, kw_only=True):
+    state: str  # off, unknown, ok or down
+    problem: str
+    pending: int  # records that wait to be sent
+
+
+class LastExit(Struct, frozen=True, kw_only=True):
+    status: int | None
+    text: str
+    ending: str
+    reason: str  # why mendd ended it, if it did
+    at: float
+
+
+class Replica(Struct, frozen=True, kw_only=True):
+    """One row of `status`."""
+
+    name: str
+    service: str
+    state: str
+    wanted: bool
+    pid: int | None
+    restarts: int
+    uptime: float | None
+    cpu: float | None
+    memory: int | None
+    healthy: bool | None
+    last_exit: LastExit | None
+    next_run: float | None
+    detail: str
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    daemon: Daemon
+    bank: Bank
+    incidents: dict[str, int]  # a count for each state
+    services: list[Replica]
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """How a start, stop or signal went for one replica."""
+
+    name: str
+    state: str
+    pid: int | None
+    problem: str
+
+
+class LogLines(Struct, frozen=True, kw_only=True):
+    lines: list[str]
+    cursor: tuple[int, int] | None  # to ask for the lines after these
+    skipped: bool
+
+
+class Entry(Struct, frozen=True):
+    """One line of the feed."""
+
+    id: int
+    at: float
+    kind: str
+    service: str | None
+    incident: int | None
+    text: str
+
+
+class Retraction(Struct, frozen=True, kw_only=True):
+    id: str
+    why: str
+    by: str
+    at: float
+
+
+class Precedent(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: str
+    title: str
+    crash: Crash
+    before: str
+    after: str
+    author: str
+    origin: str
+    evidence: str
+    meaning: str = ""  # equivalent, choice, or empty if nobody has said
+    condition: str = ""  # if set, it is equivalent only where this holds
+    scope: str
+    project: str
+    service: str
+    host: str
+    created_at: float
+    wins: int
+    losses: int
+    headline: str
+    diff: str
+    retracted: Retraction | None
+
+
+class Gate(Struct, frozen=True, kw_only=True):
+    """Whether the read gate found a precedent for the crash, and which."""
+
+    open: bool
+    reason: str
+    precedents: tuple[str, ...]
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    action: str
+    by: str
+    at: float
+    attempt: int | None
+    why: str
+    always: bool = False  # an approval that also vouches for the same change from now on
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    number: int
+    at: float
+    drafter: str  # replay, model or person
+    outcome: str
+    reason: str
+    note: str
+    precedents: tuple[str, ...]
+    files: list[str]
+    diff: str
+    approved_by: str
+    learned: tuple[str, ...]
+    backup: str | None
+    choice: bool | None = None  # False for a repair; None only from a daemon that cannot tell
+    decides: str = ""  # what a choice decides, in one sentence
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    id: int
+    service: str
+    state: str
+    reason: str
+    count: int
+    crash: Crash
+    resolution: str
+    gate: Gate
+    proven: bool | None
+    evidence: str
+    root: str
+    opened_at: float
+    last_seen_at: float
+    ended_at: float | None
+    window_ends_at: float | None
+    decisions: list[Decision]
+    headline: str
+    attempts: list[Attempt]
+    decides: str = ""  # what its waiting, tried or kept fix decides, in one sentence
+
+
+class Excerpt(Struct, frozen=True, kw_only=True):
+    """The source around the failing line, as it was at the crash."""
+
+    file: str
+    line: int
+    first_line: int
+    lines: list[str]
+
+
+class Story(Incident, frozen=True, kw_only=True):
+    """An incident with all that a person needs in order to decide it."""
+
+    source: Excerpt | None
+    output: str
+    precedents: list[Precedent]
+    events: list[Entry]
+    # Of approve, approve-always, reject, edit, ask-model, confirm, undo and dismiss, those that
+    # make sense now, the most likely first.
+    actions: list[str]
+
+
+class Approval(Struct, frozen=True, kw_only=True):
+    """A person's standing word that one change may be made in one service without asking."""
+
+    id: int
+    service: str
+    decides: str
+    diff: str
+    by: str
+    at: float
+    incident: int  # where it was given

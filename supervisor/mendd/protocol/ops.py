@@ -1,0 +1,194 @@
+"""The operations of the control socket. docs/protocol.md describes each.
+
+An operation is a class. Its `tag` is its name on the wire, its fields are its arguments, and
+`Op[R]` gives the type of its result. Clients and the daemon are both checked against it.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any, Generic, Self, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mendd.errors import MenddError
+from mendd.protocol import client, messages, upkeep
+
+R = TypeVar("R")
+Count = Annotated[int, Meta(ge=0, le=100_000)]
+Id = Annotated[int, Meta(ge=0, le=2**62)]
+Route = tuple[type["Op[Any]"], Callable[[Any], object]]  # an operation, and what answers it
+
+_ANYONE = "a client"
+
+
+class Op(Struct, Generic[R], tag_field="op", omit_defaults=True, forbid_unknown_fields=True):
+    @classmethod
+    def served_by(cls, handler: Callable[[Self], R | Awaitable[R] | AsyncIterator[R]]) -> Route:
+        """The handler returns the result, or yields one result after another."""
+        return cls, handler
+
+    @classmethod
+    def wire_name(cls) -> str:
+        return str(cls.__struct_config__.tag)
+
+    def arguments(self) -> dict[str, Any]:
+        """Without those left at their defaults, which an older daemon may not know."""
+        return {name: value for name, value in msgspec.to_builtins(self).items() if name != "op"}
+
+    def ask(self, socket: Path) -> R:
+        return self.read(self.ask_json(socket))
+
+    def ask_json(self, socket: Path) -> object:
+        """The result just as the daemon sent it, with any fields that this client does not know."""
+        return client.call(socket, self.wire_name(), **self.arguments())
+
+    def read(self, result: object) -> R:
+        (result_type,) = get_args(vars(type(self))["__orig_bases__"][0])
+        try:
+            typed: R = msgspec.convert(result, result_type)
+        except msgspec.ValidationError as error:
+            raise MenddError(
+                f"The daemon's answer to `{self.wire_name()}` is not one that this version reads: "
+                f"{error}. Run `mendd upgrade`."
+            ) from error
+        return typed
+
+
+class Ping(Op[messages.Pong], tag="ping"):
+    pass
+
+
+class Status(Op[messages.Status], tag="status"):
+    fresh: bool = False
+
+
+class Reload(Op[dict[str, list[str]]], tag="reload"):
+    pass
+
+
+class Upgrade(Op[None], tag="upgrade"):
+    pass
+
+
+class Down(Op[None], tag="down"):
+    pass
+
+
+class Start(Op[list[messages.Outcome]], tag="start"):
+    names: list[str]
+    wait: bool = True
+
+
+class Restart(Op[list[messages.Outcome]], tag="restart"):
+    names: list[str]
+    wait: bool = True
+
+
+class Stop(Op[list[messages.Outcome]], tag="stop"):
+    names: list[str]
+
+
+class Signal(Op[list[messages.Outcome]], tag="signal"):
+    names: list[str]
+    signal: str
+
+
+class LogFiles(Op[dict[str, str]], tag="log-files"):
+    names: list[str]
+
+
+class Logs(Op[messages.LogLines], tag="logs"):
+    name: str
+    cursor: tuple[Id, Id] | None = None
+    lines: Count = 500
+
+
+class Feed(Op[list[messages.Entry]], tag="feed"):
+    limit: Count = 100
+    after: Id = 0
+
+
+class Follow(Op[list[messages.Entry]], tag="follow"):
+    limit: Count = 100
+    after: Id = 0
+
+
+class Incidents(Op[list[messages.Incident]], tag="incidents"):
+    states: tuple[str, ...] = ()
+    limit: Count | None = None
+
+
+class Incident(Op[messages.Story], tag="incident"):
+    id: Id
+
+
+class Diff(Op[bytes], tag="diff"):
+    id: Id
+    attempt: Id | None = None
+
+
+class Precedents(Op[list[messages.Precedent]], tag="precedents"):
+    search: str = ""
+    limit: Count = 200
+
+
+class Report(Op[upkeep.Report], tag="report"):
+    weeks: Annotated[int, Meta(ge=1, le=upkeep.MOST_WEEKS)] = 8
+
+
+class Consolidate(Op[upkeep.Changes], tag="consolidate"):
+    dry_run: bool = False
+
+
+class MemoryChanged(Op[None], tag="memory-changed"):
+    pass
+
+
+class Approvals(Op[list[messages.Approval]], tag="approvals"):
+    pass
+
+
+# Each decision is answered with a sentence that says what happens next.
+
+
+class Approve(Op[str], tag="approve"):
+    id: int
+    by: str = _ANYONE
+    attempt: int | None = None
+    hint: str = ""
+    always: bool = False
+
+
+class AskModel(Op[str], tag="ask-model"):
+    id: int
+    by: str = _ANYONE
+    hint: str = ""
+
+
+class Reject(Op[str], tag="reject"):
+    id: int
+    by: str = _ANYONE
+    why: str = ""
+
+
+class Dismiss(Op[str], tag="dismiss"):
+    id: int
+    by: str = _ANYONE
+    why: str = ""
+
+
+class Confirm(Op[str], tag="confirm"):
+    id: int
+    by: str = _ANYONE
+
+
+class Undo(Op[str], tag="undo"):
+    id: int
+    by: str = _ANYONE
+    why: str = ""
+
+
+class Revoke(Op[str], tag="revoke"):
+    id: Id  # of a standing approval
+    by: str = _ANYONE

@@ -1,0 +1,88 @@
+"""What `report` and `consolidate` answer. These change only as `messages` do."""
+
+from msgspec import Struct
+
+MOST_WEEKS = 520
+
+
+class Week(Struct, frozen=True, kw_only=True):
+    week: str  # ISO, in UTC, as in 2026-W51
+    crashes: int
+    repeats: int  # of the crashes, those that the service had had before
+    mended: int
+    rolled_back: int
+    escalated: int
+    recovery_seconds: float | None  # the median
+    model_cost: float  # dollars
+
+
+class ServiceWeeks(Struct, frozen=True):
+    name: str
+    weeks: list[Week]
+
+
+class Report(Struct, frozen=True):
+    weeks: list[str]  # oldest first
+    services: list[ServiceWeeks]
+
+
+class Merge(Struct, frozen=True):
+    """A precedent that was folded into an older copy of the same fix."""
+
+    id: str
+    into: str
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    """A wider scope for a precedent that has worked in several services."""
+
+    precedent: str
+    scope: str
+    services: list[str]
+    command: str
+
+
+class Expired(Struct, frozen=True, kw_only=True):
+    incidents: int
+    feed_entries: int
+    model_calls: int
+    blobs: int
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    """How widely this host replays one precedent. Consolidation chooses it, and it is stored."""
+
+    by_shape: bool = False  # where replay declines, propose the fix for code of the same shape
+    not_shapes: tuple[str, ...] = ()  # no replay where the failing line has one of these shapes
+    not_lines: tuple[str, ...] = ()  # or is one of these
+
+
+class Variant(Struct, frozen=True, kw_only=True):
+    """One tuning, and how it did on the fixes that were kept and refused."""
+
+    tuning: Tuning
+    hits: int
+    misfires: int
+    strays: int
+    better: bool = False  # than the one in use
+
+
+class Contest(Struct, frozen=True, kw_only=True):
+    """The tunings that were compared for one precedent."""
+
+    precedent: str
+    examples: int
+    current: Variant
+    variants: list[Variant]
+    promoted: Variant | None
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    """What one consolidation did, or would do."""
+
+    dry_run: bool
+    summary: str  # empty if nothing changed
+    merged: list[Merge]
+    proposals: list[Proposal]
+    expired: Expired
+    variants: list[Contest]
