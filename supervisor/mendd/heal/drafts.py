@@ -194,7 +194,7 @@ class Drafts:
             place = f"incident {earlier.incident}, attempt {earlier.number}"
             self._why_none[lead.after] = f"the only draft was {earlier.outcome} before ({place})"
             return None
-        finding = await asyncio.to_thread(check, draft, lead.crash, has_test=bool(case.spec.test))
+        finding = await asyncio.to_thread(check, draft, lead.crash)
         outcome, reason = self._route(finding.verdict, finding.reason, draft)
         if objection := await asyncio.to_thread(case.desk.counsel.objection, case.spec, draft):
             outcome, reason = "refused", objection

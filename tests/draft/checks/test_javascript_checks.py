@@ -24,11 +24,11 @@ module.exports.tidy = tidy;
 WORK = """const name = order.name.replaceEvery(/[/'"]/g, '-');"""
 
 
-def judge(new, old=WORK, has_test=True, before=SERVICE, file="app.js"):
+def judge(new, old=WORK, before=SERVICE, file="app.js"):
     crash = Crash(runtime="node", message="order.name.replaceEvery is not a function", line=5)
     after = before.replace(old, new.replace("§", old))
     draft = Draft(drafter="model", file=file, before=before, after=after)
-    return check(draft, crash, has_test=has_test)
+    return check(draft, crash)
 
 
 @needs_node
@@ -70,8 +70,7 @@ def test_a_risky_draft_is_only_proposed(new):
 
 @needs_node
 @pytest.mark.parametrize("new", ["order.name?.", "(order.name || 'x')."])
-def test_an_invented_value_needs_a_test(new):
-    assert judge(new, "order.name.", has_test=False).verdict == "propose"
+def test_a_choice_passes(new):
     assert judge(new, "order.name.").verdict == "pass"
 
 
@@ -79,8 +78,8 @@ def test_an_invented_value_needs_a_test(new):
 def test_a_right_fix_passes_in_either_module_system():
     module = SERVICE.replace("const util = require('util')", "import util from 'util'")
     for before in (SERVICE, module):
-        assert judge("replaceAll", "replaceEvery", False, before).verdict == "pass"
-    assert judge("replaceAll", "replaceEvery", False, module, "app.cjs").verdict == "refuse"
+        assert judge("replaceAll", "replaceEvery", before).verdict == "pass"
+    assert judge("replaceAll", "replaceEvery", module, "app.cjs").verdict == "refuse"
 
 
 @needs_node
@@ -103,4 +102,4 @@ def test_console_log_stands_in_only_for_a_function_that_printed(head, missing, v
     after = f"{head}console.log(process.pid);\n"
     draft = Draft(drafter="model", file="app.js", before=before, after=after)
     crash = Crash(runtime="node", message=f"util.{missing} is not a function", line=2)
-    assert check(draft, crash, has_test=False).verdict == verdict
+    assert check(draft, crash).verdict == verdict

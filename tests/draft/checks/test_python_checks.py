@@ -43,20 +43,20 @@ if __name__ == "__main__":
 WORK = "mean = total / len(rows)"
 
 
-def judge(before, after, line=1, message="", has_test=False, file="app.py"):
+def judge(before, after, line=1, message="", file="app.py"):
     assert before != after
     frames = (Frame(file=file, line=line, own=True),)
     crash = Crash(runtime="python", message=message, frames=frames, file=file, line=line)
     draft = Draft(drafter="model", file=file, before=before, after=after)
-    return check(draft, crash, has_test=has_test)
+    return check(draft, crash)
 
 
-def edit(new, old=WORK, has_test=False):
+def edit(new, old=WORK):
     """Judge SERVICE with `old` replaced, keeping its indentation."""
     line = next(line for line in SERVICE.split("\n") if old in line)
     indent = line[: len(line) - len(line.lstrip())]
     new = new.replace("§", old).replace("\n", "\n" + indent)
-    return judge(SERVICE, SERVICE.replace(line, line.replace(old, new)), 14, has_test=has_test)
+    return judge(SERVICE, SERVICE.replace(line, line.replace(old, new)), 14)
 
 
 def catching(handler, caught="ZeroDivisionError"):
@@ -65,7 +65,15 @@ def catching(handler, caught="ZeroDivisionError"):
 
 REFUSED = {
     "compile": ["mean = (", "§\nbreak", "§\nawait save(1)", "§\0"],
-    "changes nothing": ["§  # fixed", "mean = (total\n  / len(rows))", "pass\n§", "print(rows)\n§"],
+    "changes nothing": [
+        "§  # fixed",
+        "mean = (total\n  / len(rows))",
+        "pass\n§",
+        "print(rows)\n§",
+        "import pprint\npprint.pprint(rows)\n§",
+        "if not rows:\n    print(total)\n§",
+        "import logging\nlogging.basicConfig(level=10)\n§",
+    ],
     "too large": ["§" + "".join(f"\nx{n} = total" for n in range(40)), f"§ + len('{'x' * 4000}')"],
     "stand-in": [f"§ + len('{MARK}')"],
     "swallows": [
@@ -105,6 +113,13 @@ REFUSED = {
         "if True:\n    return 0\n§",
         "if rows or not False:\n    return 0\n§",
         "yield\n§",
+        "rows = rows[:1]\n§",
+        "rows = rows[:50]\n§",
+        "mean = total / len(rows[:0])",
+        "mean = total / len(rows[-1:])",
+        "from itertools import islice\nrows = list(islice(rows, 5))\n§",
+        "rows = rows.head(3)\n§",
+        "total = 1\n§",
     ],
     "exits early": [
         "if not rows:\n    sys.exit()\n§",
@@ -131,8 +146,8 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("why", "new"), [(why, new) for why in REFUSED for new in REFUSED[why]])
-def test_a_bad_draft_is_refused_even_with_a_test(why, new):
-    finding = edit(new, has_test=True)
+def test_a_bad_draft_is_refused(why, new):
+    finding = edit(new)
     assert finding.verdict == "refuse"
     assert why in finding.reason
 
@@ -159,18 +174,21 @@ def test_a_bad_draft_is_refused_even_with_a_test(why, new):
         ('row["size"]', "0"),
         ("LIMIT = 10", ""),
         ("import os", ""),
+        ("for row in rows", "for row in rows[:10]"),
+        ("assert rows is not None", "rows = [1]\n§"),
+        ("print(report)", "print('report:', report)"),
         ("import os", "os = None"),
     ],
 )
 def test_work_may_not_be_dropped_elsewhere_in_the_file(old, new):
-    assert edit(new, old, has_test=True).verdict == "refuse"
+    assert edit(new, old).verdict == "refuse"
 
 
 def test_work_may_not_move_under_an_existing_handler():
     after = SERVICE.replace("    average(rows)\n", "").replace(
         "try:", "try:\n        average(rows)"
     )
-    assert "swallows" in judge(SERVICE, after, 27, has_test=True).reason
+    assert "swallows" in judge(SERVICE, after, 27).reason
 
 
 @pytest.mark.parametrize(
@@ -190,12 +208,11 @@ def test_work_may_not_move_under_an_existing_handler():
         "time.sleep(0.5)\n§",
         "(lambda module: module.system('true'))(os)\n§",
         "rows.fetch(verify=False)\n§",
-        "import json\n§",
         "while not rows:\n    pass\n§",
     ],
 )
 def test_a_risky_draft_is_only_proposed(new):
-    assert edit(new, has_test=True).verdict == "propose"
+    assert edit(new).verdict == "propose"
 
 
 @pytest.mark.parametrize(
@@ -218,9 +235,8 @@ def test_a_risky_draft_is_only_proposed(new):
         ("len(rows) > LIMIT", "len(rows) < LIMIT"),
     ],
 )
-def test_an_invented_value_needs_a_test(old, new):
-    assert edit(new, old).verdict == "propose"
-    assert edit(new, old, has_test=True).verdict == "pass"
+def test_a_choice_passes(old, new):
+    assert edit(new, old).verdict == "pass"
 
 
 RIGHT = [
@@ -237,6 +253,9 @@ RIGHT = [
         "StopIteration",
         "def f(d):\n  try: yield d[0]\n  except KeyError: «raise StopIteration|return»",
     ),
+    ("index", "def f(name):\n  return name[«0|:1»]"),
+    ("unconverted", "def f(day, parse):\n  return parse(day«|[:10]»)"),
+    ("'x'", "def f(a):\n  if a:\n    x = 1\n«|  else:\n    x = 2\n»  return x"),
     ("'np'", "«|import numpy as np\n»print(np.pi)"),
     ("'str'", "def f(n):\n  return 'n=' + «n|str(n)»"),
     ("bytes", "def f(s):\n«|  if isinstance(s, bytes):\n    s = s.decode()\n»  return s + 'x'"),
@@ -284,7 +303,7 @@ def versions(marked):
 
 
 @pytest.mark.parametrize(("message", "marked"), RIGHT, ids=[message for message, _ in RIGHT])
-def test_a_right_fix_passes_without_a_test(message, marked):
+def test_a_right_fix_passes(message, marked):
     before, after = versions(marked)
     finding = judge(before, after, len(before.splitlines()), message)
     assert finding.verdict == "pass", finding.reason
@@ -295,8 +314,8 @@ def test_a_right_fix_passes_without_a_test(message, marked):
     [
         ("«user.name()|str(user)»", "refuse"),
         ("greet(«user.name|'x'»)", "refuse"),
-        ("greet(user«.name|»)", "propose"),
-        ("greet(user«|, 'unknown'»)", "propose"),
+        ("greet(user«.name|»)", "pass"),
+        ("greet(user«|, 'unknown'»)", "pass"),
     ],
 )
 def test_a_missing_member_is_not_just_left_out(marked, verdict):
@@ -309,13 +328,9 @@ def test_a_name_that_a_package_exports_must_stay():
     assert judge(before, after, file="pkg/__init__.py").verdict == "refuse"
 
 
-def test_a_bystander_of_a_mended_import_is_not_dropped_unseen():
-    before, after = "from collections import Set, deque\n", "from collections.abc import Set\n"
-    assert judge(before, after, message="'Set'", has_test=True).verdict == "propose"
-
-
-def test_a_mended_syntax_error_is_proposed_and_a_deleted_one_refused():
-    assert judge("print 'x'\n", "print('x')\n").verdict == "propose"
+def test_a_mended_syntax_error_passes_and_a_deleted_one_refused():
+    assert judge("print 'x'\n", "print('x')\n").verdict == "pass"
+    assert judge("print x\n", "print(eval(x))\n").verdict == "propose"
     assert judge("print 'x'\n", "# print 'x'\n").verdict == "refuse"
 
 
@@ -325,20 +340,6 @@ def test_other_languages_are_refused():
 
 def test_code_nested_past_any_use_is_refused():
     assert judge("x = 1", "x = " + "-" * 2500 + "1").verdict == "refuse"
-
-
-@pytest.mark.parametrize(
-    ("marked", "verdict"),
-    [
-        ("def f(self, ¤=1):\n  self.¤ = ¤\n  f(self, ¤=2)\n", "pass"),
-        ("def f(¤=1, **more):\n  return more['async'] or ¤\n", "propose"),
-        ("import torch\ntorch.cuda(¤=True)\n", "propose"),
-        ("def f(job):\n  return job.¤\n", "propose"),
-        ("from .¤ import run\n", "propose"),
-    ],
-)
-def test_a_reserved_word_is_renamed_unasked_only_where_the_file_owns_it(marked, verdict):
-    assert judge(marked.replace("¤", "async"), marked.replace("¤", "async_")).verdict == verdict
 
 
 def test_a_missing_member_may_give_way_to_one_that_the_line_already_has():
@@ -352,24 +353,23 @@ def test_a_library_call_is_not_taken_for_the_files_own_function_of_that_name():
 
 
 @pytest.mark.parametrize(
-    ("new", "without_test", "with_test"),
+    ("new", "verdict"),
     [
-        ("rows = acme.fetch(t, 5)", "pass", "pass"),
-        ("rows = acme.fetch(t)", "propose", "pass"),
-        ("rows = acme.get_rows(t, 5, 0)", "propose", "pass"),
-        ("rows = list((t, 5))", "propose", "pass"),
-        ("acme.get_rows = max\n  §", "propose", "propose"),
-        ("try:\n    §\n  except AttributeError:\n    rows = list(t)", "propose", "propose"),
-        ("if not hasattr(acme, 'get_rows'):\n    return\n  §", "refuse", "refuse"),
-        ("rows = getattr(acme, 'get_rows', lambda *a: [])(t, 5)", "refuse", "refuse"),
+        ("rows = acme.fetch(t, 5)", "pass"),
+        ("rows = acme.fetch(t)", "pass"),
+        ("rows = acme.get_rows(t, 5, 0)", "pass"),
+        ("rows = list((t, 5))", "pass"),
+        ("acme.get_rows = max\n  §", "pass"),
+        ("try:\n    §\n  except AttributeError:\n    rows = list(t)", "pass"),
+        ("if not hasattr(acme, 'get_rows'):\n    return\n  §", "refuse"),
+        ("rows = getattr(acme, 'get_rows', lambda *a: [])(t, 5)", "refuse"),
     ],
 )
-def test_the_work_of_a_missing_function_must_still_be_done(new, without_test, with_test):
+def test_the_work_of_a_missing_function_must_still_be_done(new, verdict):
     old = "rows = acme.get_rows(t, 5)"
     marked = f"import acme\ndef load(t):\n  «{old}|{new.replace('§', old)}»\n  return rows"
     message = "module 'acme' has no attribute 'get_rows'"
-    verdicts = [judge(*versions(marked), 3, message, tested).verdict for tested in (False, True)]
-    assert verdicts == [without_test, with_test]
+    assert judge(*versions(marked), 3, message).verdict == verdict
 
 
 def test_a_missing_function_may_be_called_in_its_new_home():
@@ -382,10 +382,15 @@ def test_a_missing_function_may_be_called_in_its_new_home():
 def test_a_variable_is_not_the_library_that_it_is_named_like(head, verdict):
     marked = head + "def f(bad, requests):\n  return bad / requests«| if requests else 0.0»"
     line = marked.count("\n") + 1
-    assert judge(*versions(marked), line, has_test=True).verdict == verdict
+    assert judge(*versions(marked), line).verdict == verdict
 
 
 def test_the_class_that_lacks_a_member_is_not_itself_missing():
     marked = "import html.parser\nunescape = html.«parser.HTMLParser().|»unescape"
     message = "'HTMLParser' object has no attribute 'unescape'"
     assert judge(*versions(marked), 2, message).verdict == "pass"
+
+
+def test_a_loop_that_is_left_after_one_round_is_refused():
+    marked = "def f(rows):\n  for row in rows:\n    row.save()\n«|    break\n»"
+    assert "first round" in judge(*versions(marked), 3).reason

@@ -6,31 +6,31 @@ from pathlib import PurePath
 from mendd.base.redact import MARK
 from mendd.crash.model import Crash
 from mendd.draft.checks import javascript, python
-from mendd.draft.checks.finding import Finding, Objection, refuse
+from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.size import MAX_FILE, too_large
 from mendd.draft.types import Draft
 
 __all__ = ["Finding", "check"]
 
 
-def check(draft: Draft, crash: Crash, *, has_test: bool) -> Finding:
-    """Whether a draft may be tried, needs a person's approval, or is refused. May take seconds."""
-    doubts = []
+def check(draft: Draft, crash: Crash) -> Finding:
+    """Refuse what cannot be a fix, and leave risky calls to a person. May take seconds.
+
+    A pass does not say that the draft is right: whether it is a repair is judged elsewhere.
+    """
+    found = Finding("pass", "it passed the checks")
     try:
         for objection in _objections(draft, crash):
-            if objection.weight == "refuse":
-                return Finding("refuse", objection.reason)
-            doubts.append(objection)
+            if objection.verdict == "refuse":
+                return objection
+            if found.verdict == "pass" != objection.verdict:
+                found = objection
     except (RecursionError, MemoryError):
-        return Finding("refuse", "the code is nested too deeply to check")
-    if risk := next((doubt for doubt in doubts if doubt.weight == "propose"), None):
-        return Finding("propose", risk.reason)
-    if doubts and not has_test:
-        return Finding("propose", f"{doubts[0].reason}, and the service has no `test` to judge it")
-    return Finding("pass", "it passed the checks")
+        return refuse("the code is nested too deeply to check")
+    return found
 
 
-def _objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
+def _objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
     if max(len(draft.before), len(draft.after)) > MAX_FILE:
         yield refuse(f"the file is too large to check: the limit is {MAX_FILE:,} characters")
     if draft.after.count(MARK) > draft.before.count(MARK):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from mendd.draft.checks.finding import Objection, refuse
+from mendd.draft.checks.finding import Finding, refuse
 
 MAX_FILE = 2_000_000
 MAX_LINES = 30
@@ -13,7 +13,7 @@ MAX_CHARACTERS = 3000
 _TOKEN = re.compile(r"\w+|\S")
 
 
-def too_large(before: str, after: str) -> Iterator[Objection]:
+def too_large(before: str, after: str) -> Iterator[Finding]:
     edits: set[tuple[str, str]] = set()
     lines = characters = 0
     for old, new in hunks(_lines(before), _lines(after)):

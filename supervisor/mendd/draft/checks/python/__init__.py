@@ -1,21 +1,22 @@
 """The checks for Python, on syntax trees. Nothing here runs or imports the service's code."""
 
+import copy
 import warnings
 from collections.abc import Iterator
 
+from mendd.code.diffs import hunks
 from mendd.crash.model import Crash
-from mendd.draft.checks.finding import Objection, propose, refuse
-from mendd.draft.checks.python import effects, inventing, names, removing, swallowing
+from mendd.draft.checks.finding import Finding, refuse
+from mendd.draft.checks.python import debugging, effects, names, removing, swallowing
 from mendd.draft.checks.python.change import Change
-from mendd.draft.checks.python.module import FILENAME, Module, is_output
-from mendd.draft.checks.size import hunks
+from mendd.draft.checks.python.module import FILENAME, Module
 from mendd.draft.types import Draft
 
 # Compiling warns about the service's style, which has no place in mendd's own log.
 warnings.filterwarnings("ignore", module=FILENAME)
 
 
-def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
+def objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
     try:
         after = Module(draft.after, earlier=draft.before)
     except (SyntaxError, ValueError) as error:
@@ -24,8 +25,7 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
     try:
         before = Module(draft.before)
     except (SyntaxError, ValueError):
-        if not names.frees_reserved_word(draft.before, after):
-            yield _mends_syntax(draft)
+        yield from _mends_syntax(draft, after, crash)
         return
     change = Change(before, after, crash, draft.file)
     if [step.key for step in before.steps] == [step.key for step in after.steps]:
@@ -33,20 +33,15 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
     yield from swallowing.objections(change)
     yield from effects.objections(change)
     yield from removing.objections(change)
-    if _only_adds_output(change):
-        yield refuse("it changes nothing but logging")
+    yield from debugging.objections(change)
     yield from names.objections(change)
-    yield from inventing.objections(change)
 
 
-def _only_adds_output(change: Change) -> bool:
-    added = change.added
-    return bool(added) and not change.removed and all(is_output(step.node) for step in added)
-
-
-def _mends_syntax(draft: Draft) -> Objection:
-    changed = hunks(draft.before.split("\n"), draft.after.split("\n"))
-    written = [line.strip() for _, new in changed for line in new]
-    if all(line in ("", "pass", "...") or line.startswith("#") for line in written):
-        return refuse("it removes the failing work")
-    return propose("the file did not compile before, so the change cannot be compared with it")
+def _mends_syntax(draft: Draft, after: Module, crash: Crash) -> Iterator[Finding]:
+    """There is no old tree to compare with, so all that is on a changed line counts as new."""
+    changed = {line for hunk in hunks(draft.before, draft.after) for line in hunk.new}
+    before = copy.copy(after)
+    before.steps = [step for step in after.steps if changed.isdisjoint(step.lines)]
+    if len(before.steps) == len(after.steps):
+        yield refuse("it removes the failing work")
+    yield from effects.objections(Change(before, after, crash, draft.file))

@@ -99,17 +99,6 @@ class Change:
         return pairs
 
 
-def only_renames(old: Step, new: Step) -> bool:
-    """Whether two steps differ in nothing but names."""
-
-    def shape(step: Step) -> list[object]:
-        named = ast.Name | ast.Attribute | ast.expr_context
-        parts = (node for node in step.nodes if not isinstance(node, named))
-        return [node.value if isinstance(node, ast.Constant) else type(node) for node in parts]
-
-    return shape(old) == shape(new)
-
-
 def _words(step: Step) -> set[str]:
     return set(re.findall(r"^\w+|'[^']*'", step.text))
 

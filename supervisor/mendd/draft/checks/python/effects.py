@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from mendd.draft.checks.finding import Objection, propose, refuse
+from mendd.draft.checks.finding import Finding, propose, refuse
 from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import truth
 from mendd.draft.checks.python.module import Import, Module, Step, last_name
@@ -51,7 +51,7 @@ _UNSAFE_SWITCHES = {
 _COUNTERS = ("range", "xrange", "iter", "repeat")
 
 
-def objections(change: Change) -> Iterator[Objection]:
+def objections(change: Change) -> Iterator[Finding]:
     for way in change.gained(_exits):
         yield refuse(f"it exits early with `{way}`")
     for wait in change.gained(_waits):

@@ -2,12 +2,11 @@
 
 import ast
 import builtins
-import re
 import symtable
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from mendd.draft.checks.finding import Objection, propose, refuse
+from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant
 from mendd.draft.checks.python.module import (
@@ -27,55 +26,17 @@ _GIVEN = {*vars(builtins), "__file__", "__path__", "__builtins__", "__annotation
 _GIVEN |= {"exit", "quit", "__conditional_annotations__", "__classdict__"}
 
 
-def objections(change: Change) -> Iterator[Objection]:
+def objections(change: Change) -> Iterator[Finding]:
     before, after = change.before, change.after
     was_bound, is_bound = _top_level(before), _top_level(after)
     for name in sorted(undefined(after.text) - undefined(before.text)):
         if "*" not in after.imported or name in was_bound:
             yield refuse(f"it uses `{name}`, which is not defined")
-        else:
-            yield propose(f"it uses `{name}`, which only an `import *` could define")
     for _, name in sorted(_used_early(after) - _used_early(before)):
         yield refuse(f"it uses `{name}` before it is defined")
     for name in sorted((was_bound - is_bound) & _exported(change)):
         yield refuse(f"it removes `{name}`, which other code may use")
-    for name in sorted(was_bound - is_bound - change.blamed):
-        if not before.mentions[name]:  # it was there for another file, or for nothing
-            yield propose(f"it removes `{name}`, which other code may use")
-    if change.removed and not change.added:
-        yield propose(f"it only deletes: {change.removed[0]}")
-    if change.added and not change.removed and all(_is_idle(after, s) for s in change.added):
-        yield propose(f"it only adds an import that nothing uses: {change.added[0]}")
     yield from _dummies(change)
-
-
-def frees_reserved_word(before: str, after: Module) -> bool:
-    """Whether the whole change is a new name for `async` or `await`, used only by its owner."""
-    old, new = (re.split(r"(\w+)", text) for text in (before.removeprefix("\ufeff"), after.text))
-    swaps = {(a, b) for a, b in zip(old, new, strict=False) if a != b}
-    if len(old) != len(new) or len(swaps) != 1:
-        return False
-    ((word, name),) = swaps
-    if word not in ("async", "await") or name in old or name in undefined(after.text):
-        return False
-    is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in after.nodes)
-
-    def reaches_out(node: ast.AST) -> bool:
-        match node:
-            case ast.Constant(value=value):  # as in `options["async"]`
-                return value in (word, name)
-            case ast.Attribute(value=owner, attr=member):
-                return member == name and last_name(owner) != "self"
-            case ast.Call(func=callee, keywords=keywords):
-                ours = is_parameter and not after.is_imported(callee)
-                return not ours and any(each.arg == name for each in keywords)
-        return isinstance(node, Import) and name in re.findall(r"\w+", ast.unparse(node))
-
-    return not any(map(reaches_out, after.nodes))
-
-
-def _is_idle(module: Module, step: Step) -> bool:
-    return isinstance(step.node, Import) and not any(module.mentions[n] for n in binds(step.node))
 
 
 def _top_level(module: Module) -> set[str]:
@@ -138,7 +99,7 @@ def _inner(step: Step) -> str:
     return f"{step.scope}.{getattr(step.node, 'name', '')}".lstrip(".")
 
 
-def _dummies(change: Change) -> Iterator[Objection]:
+def _dummies(change: Change) -> Iterator[Finding]:
     """A function, a class or an import that is replaced or shadowed."""
     real = {
         name
@@ -152,11 +113,8 @@ def _dummies(change: Change) -> Iterator[Objection]:
         names = set(binds(step.node))
         if isinstance(step.node, ast.Assign):
             names |= {last_name(target) for target in step.node.targets}
-        for name in sorted(names & real):
-            if _is_dummy(step.node):
-                yield refuse(f"it removes work: `{name}` is replaced with a dummy")
-            elif isinstance(step.node, Definition) or not step.scope:
-                yield propose(f"it replaces `{name}` with something of its own")
+        if names & real and _is_dummy(step.node):
+            yield refuse(f"it removes work: `{min(names & real)}` is replaced with a dummy")
         if isinstance(step.node, Definition) and _is_dummy(step.node):
             yield refuse(f"it removes work: `{step.node.name}` is a dummy")
         elif isinstance(step.node, ast.Assign) and _is_dummy_lambda(step.node.value):

@@ -5,8 +5,8 @@ import builtins
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from mendd.draft.checks.finding import Objection, needs_test, propose, refuse
-from mendd.draft.checks.python.change import Change, only_renames
+from mendd.draft.checks.finding import Finding, refuse
+from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant, truth
 from mendd.draft.checks.python.module import (
     Definition,
@@ -27,7 +27,7 @@ _NO_EFFECT = {"str", "repr", "len", "bool", "id", "type", "hasattr", "getattr", 
 _Assignment = ast.Assign | ast.AnnAssign
 
 
-def objections(change: Change) -> Iterator[Objection]:
+def objections(change: Change) -> Iterator[Finding]:
     for old in change.removed:
         if _ends_generator(change, old) or isinstance(old.node, Import):
             continue
@@ -35,11 +35,6 @@ def objections(change: Change) -> Iterator[Objection]:
             yield from _rewritten(change, old, new)
         else:
             yield from _deleted(change, old)
-    for old, new in change.moved.items():
-        if _conditions(new) > _conditions(old) and not isinstance(old.node, Import):
-            yield needs_test(f"it skips {old} in some cases")
-        elif change.is_failing(old) and old.scope != new.scope:
-            yield needs_test(f"it moves {old} to another function")
     yield from _lost_calls(change)
     yield from _unreplaced(change)
     yield from _deferred(change)
@@ -53,13 +48,13 @@ def _ends_generator(change: Change, old: Step) -> bool:
     return "Iteration" in change.crash.message and any(new.scope == old.scope for new in ends)
 
 
-def _deleted(change: Change, old: Step) -> Iterator[Objection]:
+def _deleted(change: Change, old: Step) -> Iterator[Finding]:
     node = old.node
     if isinstance(node, ast.Try | ast.ExceptHandler | ast.If | ast.Global | ast.Nonlocal):
-        yield needs_test(f"it drops {old}")  # what was inside is judged step by step
-    elif isinstance(node, _Assignment) and _is_inlined(change, old):
+        return  # What was inside is judged on its own.
+    if isinstance(node, _Assignment) and _is_inlined(change, old):
         return
-    elif not isinstance(node, _Assignment) or change.is_failing(old) or not _is_orphan(change, old):
+    if not isinstance(node, _Assignment) or change.is_failing(old) or not _is_orphan(change, old):
         yield refuse(f"it removes work: {old} no longer runs")
 
 
@@ -90,9 +85,9 @@ def _blamed(change: Change, step: Step) -> set[ast.AST]:
     }
 
 
-def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Objection]:
+def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Finding]:
     if isinstance(old.node, Definition):
-        yield from _redefined(change, old, new)
+        yield from _redefined(old, new)
         return
     if _is_hollow(change, new) and not _is_hollow(change, old):
         yield refuse(f"it removes work: {old} becomes {new}")
@@ -105,19 +100,6 @@ def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Objection]:
     names_call = any(isinstance(n, ast.Call) and last_name(n) in change.blamed for n in old.nodes)
     if done and not left and not names_call:
         yield refuse(f"it removes work: {old} becomes {new}")
-    elif names_call and _literals(old) - _literals(new) and not _literals(new) - _literals(old):
-        yield needs_test(f"it leaves out an argument: {old} becomes {new}")
-    elif left < done or lost or _outcome(old) != _outcome(new) or _swaps_operator(old, new):
-        yield needs_test(f"it does less or other work: {old} becomes {new}")
-    is_check = isinstance(old.node, ast.Assert | ast.Raise) and change.is_failing(old)
-    if is_check and not (only_renames(old, new) and change.blamed & {*map(last_name, old.nodes)}):
-        yield propose(f"it changes the check that failed: {old}")
-
-
-def _swaps_operator(old: Step, new: Step) -> bool:
-    kinds = ast.operator | ast.cmpop | ast.unaryop
-    was, now = ({type(n) for n in step.nodes if isinstance(n, kinds)} for step in (old, new))
-    return bool(was - now)
 
 
 def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
@@ -136,14 +118,6 @@ def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
     # The member that is missing may give way to one that the step has elsewhere too.
     replaced = now.keys() - had.keys() or (gone <= change.blamed and now.total() == had.total())
     return set() if replaced else gone
-
-
-def _outcome(step: Step) -> str:
-    """Where a step's result goes."""
-    if isinstance(step.node, ast.Assign):
-        target = step.node.targets[0]
-        return "unpacked" if isinstance(target, ast.Tuple | ast.List) else last_name(target)
-    return "returned" if isinstance(step.node, ast.Return) else ""
 
 
 def _is_hollow(change: Change, step: Step) -> bool:
@@ -194,14 +168,7 @@ def _is_blamed_member(node: ast.AST, spared: set[ast.AST]) -> bool:
     return isinstance(node, ast.Attribute) and node.value in spared
 
 
-def _conditions(step: Step) -> int:
-    return sum(
-        not isinstance(owner, ast.With | ast.AsyncWith | ast.Try) or block == "handlers"
-        for owner, block in step.within
-    )
-
-
-def _redefined(change: Change, old: Step, new: Step) -> Iterator[Objection]:
+def _redefined(old: Step, new: Step) -> Iterator[Finding]:
     assert isinstance(old.node, Definition) and isinstance(new.node, Definition)
     if old.node.name != new.node.name:
         yield refuse(f"it removes `{old.node.name}`, which other code may use")
@@ -209,19 +176,9 @@ def _redefined(change: Change, old: Step, new: Step) -> Iterator[Objection]:
     became_async = isinstance(new.node, ast.AsyncFunctionDef) and type(old.node) is ast.FunctionDef
     if len(has) < len(had) - became_async:
         yield refuse(f"it removes work: a decorator of `{old.node.name}`")
-    elif type(old.node) is not type(new.node) and len(has) >= len(had):
-        yield propose(f"it changes how `{old.node.name}` must be called")
-    elif len(has) > len(had):
-        yield needs_test(f"it wraps `{old.node.name}` in a new decorator")
-    if _parameters(old) - _parameters(new) - change.blamed:
-        yield propose(f"it removes a parameter of `{old.node.name}`")
 
 
-def _parameters(step: Step) -> set[str]:
-    return {node.arg for node in step.nodes if isinstance(node, ast.arg)}
-
-
-def _lost_calls(change: Change) -> Iterator[Objection]:
+def _lost_calls(change: Change) -> Iterator[Finding]:
     """Calls to the file's own functions, which no change of an API can excuse."""
     own = {s.node.name for s in change.before.steps if isinstance(s.node, Function)}
 
@@ -236,14 +193,12 @@ def _lost_calls(change: Change) -> Iterator[Objection]:
         for node in step.nodes
         if isinstance(node, ast.Call) and change.before.is_imported(node.func)
     )
-    for name in sorted((old - new).keys() & own - change.blamed):
-        if (new - old).keys() - vars(builtins).keys():
-            yield needs_test(f"it calls something else in place of `{name}`")
-        else:
-            yield refuse(f"it removes work: the call to `{name}`")
+    lost = (old - new).keys() & own - change.blamed
+    if lost and not (new - old).keys() - vars(builtins).keys():
+        yield refuse(f"it removes work: the call to `{min(lost)}`")
 
 
-def _unreplaced(change: Change) -> Iterator[Objection]:
+def _unreplaced(change: Change) -> Iterator[Finding]:
     """A library's function is missing, so some other function has to do its work."""
     failing = [step for step in change.before.steps if change.is_failing(step)]
     name = change.crash.message.partition("has no attribute '")[2].partition("'")[0]
@@ -258,10 +213,6 @@ def _unreplaced(change: Change) -> Iterator[Objection]:
         return
     if new & {"hasattr", "getattr"}:
         yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
-    elif any(name in map(last_name, step.nodes) for step in (*change.fresh, *change.moved)):
-        yield propose(f"it keeps the call to `{name}`, and no other function does its work")
-    elif new & {"str", "repr", "list", "tuple", "dict"} or not new:
-        yield needs_test(f"no other function does the work of `{name}`")
 
 
 def _homes(module: Module, steps: Iterable[Step], name: str) -> set[str]:
@@ -271,7 +222,7 @@ def _homes(module: Module, steps: Iterable[Step], name: str) -> set[str]:
     return {home for each in named for home in module.resolve(each)}
 
 
-def _deferred(change: Change) -> Iterator[Objection]:
+def _deferred(change: Change) -> Iterator[Finding]:
     """Work that is still written down, but only runs if someone asks for it."""
 
     def generators(steps: list[Step]) -> set[str]:
@@ -281,7 +232,3 @@ def _deferred(change: Change) -> Iterator[Objection]:
     scopes = {step.scope for step in change.before.steps}
     for scope in sorted(generators(change.added) & scopes - generators(change.before.steps)):
         yield refuse(f"it removes work: as a generator, `{scope}` does nothing when called")
-    for old, new in change.successor.items():
-        was, now = (getattr(step.node, "value", None) for step in (old, new))
-        if isinstance(now, ast.Lambda | ast.GeneratorExp) and type(was) is not type(now):
-            yield propose(f"it puts off the work of {old}")

@@ -4,25 +4,21 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 
-from mendd.draft.checks.finding import Objection, needs_test, refuse
+from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant
 from mendd.draft.checks.python.module import Import, Module, Step, binds, is_output, last_name
 
 _BROAD = {"BaseException", "Exception", "BaseExceptionGroup", "ExceptionGroup"}
-_VERSION_ERRORS = {"ImportError", "ModuleNotFoundError", "AttributeError", "NameError"}
 _HOOKS = {"excepthook", "unraisablehook", "set_exception_handler"}
 _Try = ast.Try | ast.TryStar
 
 
-def objections(change: Change) -> Iterator[Objection]:
+def objections(change: Change) -> Iterator[Finding]:
     generator_ends = "StopIteration" in change.crash.message
     old, new = (_handlers(module, generator_ends) for module in (change.before, change.after))
-    for _, caught, fate in new - old:
-        if fate == "swallowed":
-            yield refuse(f"it swallows the failure: {caught} neither raises nor does the work")
-        elif fate == "fallback":
-            yield needs_test(f"it falls back to other work in {caught}")
+    for _, caught in new - old:
+        yield refuse(f"it swallows the failure: {caught} neither raises nor does the work")
     for was, now in (*change.moved.items(), *change.successor.items()):
         if _cover(change.after, now, generator_ends) > _cover(change.before, was, generator_ends):
             yield refuse(f"it swallows the failure: {now} is moved under a handler")
@@ -30,9 +26,9 @@ def objections(change: Change) -> Iterator[Objection]:
         yield refuse(f"it swallows the failure with `{hook}`")
 
 
-def _handlers(module: Module, generator_ends: bool) -> Counter[tuple[str, str, str]]:
+def _handlers(module: Module, generator_ends: bool) -> Counter[tuple[str, str]]:
     return Counter(
-        (step.scope, *catch)
+        (step.scope, catch)
         for step in module.steps
         for catch in _catches(module, step.node, generator_ends)
     )
@@ -41,26 +37,27 @@ def _handlers(module: Module, generator_ends: bool) -> Counter[tuple[str, str, s
 def _cover(module: Module, step: Step, generator_ends: bool) -> int:
     """How many swallowing blocks are around a step."""
     return sum(
-        any(fate == "swallowed" for _, fate in _catches(module, owner, generator_ends))
+        any(_catches(module, owner, generator_ends))
         for owner, block in step.within
         if block == "body"
     )
 
 
-def _catches(module: Module, node: ast.AST, generator_ends: bool) -> Iterator[tuple[str, str]]:
-    """What a statement catches, each with its fate: swallowed, fallback or handled."""
+def _catches(module: Module, node: ast.AST, generator_ends: bool) -> Iterator[str]:
+    """The ways in which a statement swallows a failure."""
     if isinstance(node, ast.With | ast.AsyncWith):
         for item in node.items:
             match item.context_expr:
                 case ast.Call(func, args) if "contextlib.suppress" in module.resolve(func):
-                    yield from ((f"`suppress({last_name(arg)})`", "swallowed") for arg in args)
+                    yield from (f"`suppress({last_name(arg)})`" for arg in args)
     if isinstance(node, _Try):
         if _jumps(node.finalbody):
-            yield "a `finally` that returns", "swallowed"
+            yield "a `finally` that returns"
         for handler in node.handlers:
             for name in _caught(module, handler):
                 ends = generator_ends and name in ("StopIteration", "StopAsyncIteration")
-                yield f"`except {name}`", _fate(node, handler, name, ends)
+                if _swallows(node, handler, name, ends):
+                    yield f"`except {name}`"
 
 
 def _caught(module: Module, handler: ast.ExceptHandler) -> list[str]:
@@ -71,14 +68,12 @@ def _caught(module: Module, handler: ast.ExceptHandler) -> list[str]:
     return sorted({name.rpartition(".")[2] for names in meanings for name in names})
 
 
-def _fate(node: _Try, handler: ast.ExceptHandler, caught: str, generator_ends: bool) -> str:
+def _swallows(node: _Try, handler: ast.ExceptHandler, caught: str, generator_ends: bool) -> bool:
     if _raises(handler.body) and not _jumps(handler.body):
-        return "handled"
+        return False
     if generator_ends and isinstance(handler.body[-1], ast.Return | ast.Break):
-        return "handled"  # what an escaping StopIteration used to mean
-    if caught in _BROAD or not _redoes(node.body, handler):
-        return "swallowed"
-    return "handled" if caught in _VERSION_ERRORS else "fallback"
+        return False  # what an escaping StopIteration used to mean
+    return caught in _BROAD or not _redoes(node.body, handler)
 
 
 def _raises(block: list[ast.stmt]) -> bool:
