@@ -27,7 +27,7 @@ from mendd.heal.desk import Desk
 from mendd.heal.healer import Healer
 from mendd.home import Home
 from mendd.learn.counsel import Rulebook
-from mendd.notify import Notifier
+from mendd.notify import Notices, Outages
 from mendd.process.keeper_client import KeeperClient, Report
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
@@ -81,13 +81,14 @@ class Daemon:
             precedents=self._storage.precedents,
             feed=self.feed,
             bank=self._bank(self._storage.usable(config).memory),
-            notifier=Notifier(
-                config.notify, home.root, lambda text: self.feed.add("problem", text)
+            notifier=Notices(
+                self.store, config.notify, home.root, lambda text: self.feed.add("problem", text)
             ),
             keeper_id=keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex(),
         )
         self.desk.counsel = self._rulebook = Rulebook(self.desk)
         self.healer = Healer(self.desk, self._end_with)
+        self._outages = Outages(self.desk.notifier, self.supervisor, home.config)
         self.supervisor.on_change = self._on_change
         commands = Commands(self.supervisor, self.refuse_if_closing)
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
@@ -112,10 +113,12 @@ class Daemon:
         else:
             self.supervisor.begin()
             self._start_background(Config())
+        self._tasks.start("notices", self.desk.notifier.run())
         self._tasks.start("keeper", self._listen_to_keeper())
         await self._listen_to_clients()
 
         await self._done.wait()
+        self._outages.close()
         await self.healer.close()
         await asyncio.gather(
             self._server.close(), self.supervisor.close(), self.desk.notifier.close()
@@ -218,6 +221,7 @@ class Daemon:
             self.healer.on_printed(unit, report.text)
 
     def _on_change(self, unit: Unit, old: State) -> None:
+        self._outages.check(unit.spec.name)
         self.healer.on_change(unit, old)
         if unit.state.phase == "done" != old.phase and self._exit_status(unit) is not None:
             self._tasks.start(("ended", unit), self._after_success(unit))
@@ -245,6 +249,7 @@ class Daemon:
 
     def _start_background(self, old: Config) -> None:
         config = self.desk.config
+        self._outages.check_all()
         if config.memory != old.memory:
             self.desk.bank = self._bank(config.memory)
             self._tasks.start("bank", self.desk.bank.run())

@@ -15,7 +15,7 @@ from mendd.config.model import Config, Notice, Service
 from mendd.heal.counsel import Counsel
 from mendd.heal.files import Tree
 from mendd.home import Home
-from mendd.notify import Message, Notifier
+from mendd.notify import Message, Notices
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.store.bank import Bank
@@ -37,7 +37,7 @@ class Desk:
     precedents: Precedents
     feed: Feed
     bank: Bank
-    notifier: Notifier
+    notifier: Notices
     keeper_id: str
     counsel: Counsel = field(default_factory=Counsel)
     on_learned: Callable[[], None] = lambda: None
@@ -165,4 +165,4 @@ class Case:
             reason=redact(reason, self.secrets),
             command=f"mendd -c {shlex.quote(str(self.desk.home.config))} {command}",
         )
-        self.desk.notifier.send(message)
+        self.desk.notifier.tell(message)

@@ -1,8 +1,10 @@
 """One notification, as people read it and as a hook gets it."""
 
 import re
+import socket
+import time
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from mendd.base.redact import MARK
 from mendd.base.text import one_line
@@ -16,6 +18,8 @@ _HAPPENED = {
     "proposed": "has a fix to approve",
     "healed": "was healed",
     "rolled-back": "had a fix rolled back",
+    "down": "is down",
+    "recovered": "has recovered",
 }
 # Chat services share no escape, so whatever one of them obeys is swapped for its full-width twin.
 _ACTIVE = re.compile(
@@ -26,26 +30,35 @@ _FULL_WIDTH = 0xFEE0
 
 
 class Message(Struct, frozen=True):
-    """Already redacted."""
+    """Already redacted. These are stored: add fields, never change one."""
 
     event: Notice
-    incident: int
+    incident: int | None  # `down` and `recovered` may have none
     service: str
     crash: str
     reason: str
     command: str  # what the person should run
+    host: str = field(default_factory=socket.gethostname)
+    at: float = field(default_factory=time.time)  # when it happened, however late it is sent
+
+    @property
+    def subject(self) -> tuple[str, int | None]:
+        """What it is about: an incident, or whether a service is up. A later notice outdates it."""
+        return self.service, None if self.event in ("down", "recovered") else self.incident
 
 
 def for_people(message: Message) -> dict[str, str]:
-    service = _inert(message.service)
+    happened = f"{_inert(message.service)} {_HAPPENED[message.event]}"
+    incident = f" (incident {message.incident})" if message.incident else ""
     lines = (
         ("Crash", _inert(message.crash)),
         ("Reason", _inert(message.reason)),
+        ("At", time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(message.at))),
         ("Run", one_line(message.command, MAX_FIELD)),
     )
     return {
         "event": message.event,
-        "title": f"mendd: {service} {_HAPPENED[message.event]} (incident {message.incident})",
+        "title": f"mendd: {happened}{incident} on {_inert(message.host)}",
         "body": "\n".join(f"{label}: {text}" for label, text in lines if text),
     }
 
@@ -55,8 +68,8 @@ def for_hook(message: Message) -> dict[str, object]:
 
 
 def variables(message: Message) -> dict[str, str]:
-    fields = structs.asdict(message).items()
-    return {f"MENDD_{name.upper()}": one_line(str(value), MAX_FIELD) for name, value in fields}
+    fields = structs.asdict(message) | {"incident": message.incident or ""}
+    return {f"MENDD_{key.upper()}": one_line(str(each), MAX_FIELD) for key, each in fields.items()}
 
 
 def _inert(text: str) -> str:

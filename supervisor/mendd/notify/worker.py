@@ -6,6 +6,7 @@ from typing import Any
 from mendd.base.worker import serve
 
 _KINDS = {"needs-human": "failure", "healed": "success", "rolled-back": "warning"}
+_KINDS |= {"down": "failure", "recovered": "success"}
 
 
 def deliver(request: dict[str, Any]) -> list[str]:

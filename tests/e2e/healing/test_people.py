@@ -203,7 +203,8 @@ def test_diff_prints_a_patch_that_git_applies(project):
 
 
 def test_each_turn_of_an_incident_is_told_once(project):
-    hook = {"notify": {"command": "cat >> told; echo >> told"}}
+    events = ["needs-human", "proposed", "healed"]
+    hook = {"notify": {"command": "cat >> told; echo >> told", "on": events}}
     project.up(hook, app=broken_service(project, heal="ask")).wait_state("app", "needs-human")
     teach_rename(project)
     project.wait_incident("proposed")
@@ -212,7 +213,7 @@ def test_each_turn_of_an_incident_is_told_once(project):
     project.mendd("approve", 1)
     wait_for(lambda: project.read("told").count("}") == 3)
     told = [json.loads(line) for line in project.lines("told") if line]
-    assert [each["event"] for each in told] == ["needs-human", "proposed", "healed"]
+    assert [each["event"] for each in told] == events
     assert all("no attribute 'poll'" in each["crash"] for each in told)
     assert told[1]["command"].endswith("approve 1 --attempt 1")
 

@@ -1,0 +1,23 @@
+"""The table of notices: those that wait to be sent, and recent ones that were."""
+
+from collections.abc import Mapping
+
+from mendd.store.database import Store
+
+
+def newer_than(store: Store, id: int) -> list[str]:
+    return [doc for (doc,) in store.rows("SELECT doc FROM notices WHERE id > ? ORDER BY id", id)]
+
+
+def save(store: Store, docs: Mapping[int, str | None]) -> None:
+    """Write each by its id, or delete it if None. Joins the caller's transaction, if any."""
+    with store.transaction(durable=False):
+        for id, doc in docs.items():
+            if doc is None:
+                store.run("DELETE FROM notices WHERE id = ?", id)
+            else:
+                store.run("INSERT OR REPLACE INTO notices VALUES (?, ?)", id, doc)
+
+
+def in_transaction(store: Store) -> bool:
+    return store._db.in_transaction
