@@ -8,7 +8,6 @@ from msgspec import Struct
 from mendd.config.model import Model
 from mendd.draft.model.answer import read_answer
 from mendd.draft.model.calls import Call, ask
-from mendd.draft.model.fidelity import left_out
 from mendd.draft.model.prompt import Feedback, write_prompt
 from mendd.draft.model.region import Region, find_region
 from mendd.draft.types import Declined, Draft, Site
@@ -95,5 +94,5 @@ def _draft(
         after=after,
         precedents=tuple(precedent.id for precedent in basis),
         note=f"drafted by {model}, shown {shown or 'no'} precedent{'s' * (shown > 1)}",
-        doubt=left_out(before, after, basis) if basis else NO_PRECEDENT,
+        doubt="" if basis else NO_PRECEDENT,
     )

@@ -1,0 +1,68 @@
+"""The conditions under which a precedent may be equivalent. An unknown one never holds."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from mendd.draft.nature.facts import Facts
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import Function, last_name
+from mendd.store.precedent import Precedent
+
+_REMOVALS = ("pop", "remove", "discard")
+
+
+def holds(precedent: Precedent, facts: Facts) -> bool:
+    if not precedent.condition:
+        return True
+    check, source = CONDITIONS.get(precedent.condition), facts.change.before
+    return bool(check and source and all(check(source, e.old) for e in facts.change.edits))
+
+
+def _loop_only_deletes(source: Source, looped: Any) -> bool:
+    """Whether the loop does nothing to what it goes over but read or delete the current entry."""
+    loop = source.parent(looped)
+    if not isinstance(loop, ast.For) or loop.iter is not looped:
+        return False
+    container, view = looped, ""
+    match looped:
+        case ast.Call(ast.Attribute(owner, "items" | "keys" as name), [], []):
+            container, view = owner, name
+    entry = next(iter(getattr(loop.target, "elts", ())), None) if view == "items" else loop.target
+    if not isinstance(container, ast.Name | ast.Attribute) or not isinstance(entry, ast.Name):
+        return False
+    body = [node for statement in loop.body for node in ast.walk(statement)]
+    if any(_lets_other_code_in(source, node, container, entry.id) for node in body):
+        return False
+    mentions = [node for node in body if last_name(node) == last_name(container)]
+    uses = {_use(source, node, entry.id) for node in mentions}
+    return "deletes" in uses and "" not in uses
+
+
+def _lets_other_code_in(source: Source, node: ast.AST, container: ast.AST, entry: str) -> bool:
+    """Whether the container or the loop's variable could be changed from here, out of sight."""
+    if isinstance(node, ast.Name):
+        return node.id == entry and isinstance(node.ctx, ast.Store)
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.Await | ast.Yield | ast.YieldFrom)
+    if isinstance(node.func, ast.Attribute) and source.key(node.func.value) == source.key(
+        container
+    ):
+        return False
+    name = last_name(node.func)
+    own = any(isinstance(each, Function) and each.name == name for each in source.nodes)
+    holders = source.variables(container) & source.variables(node.func)
+    return own or bool(holders) or source.is_variable(node.func)
+
+
+def _use(source: Source, node: ast.AST, entry: str) -> str:
+    parent = source.parent(node)
+    if isinstance(parent, ast.Subscript) and getattr(parent.slice, "id", "") == entry:
+        return {ast.Del: "deletes", ast.Load: "reads"}.get(type(parent.ctx), "")
+    call = source.parent(parent) if isinstance(parent, ast.Attribute) else None
+    if isinstance(call, ast.Call) and last_name(call.func) in _REMOVALS and call.args:
+        return "deletes" if getattr(call.args[0], "id", "") == entry else ""
+    return ""
+
+
+CONDITIONS: dict[str, Callable[[Source, Any], bool]] = {"loop-only-deletes": _loop_only_deletes}

@@ -1,0 +1,219 @@
+"""What can be shown about a change and the crash that it is meant to mend."""
+
+import ast
+import builtins
+import re
+from collections import Counter
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+
+from mendd.crash.fault import fault_of
+from mendd.crash.kinds import kinds_of
+from mendd.crash.model import Crash
+from mendd.draft.nature.edits import Edit, change_between, move_of, name_of
+from mendd.draft.replay.source import Source
+from mendd.draft.replay.syntax import under, within
+from mendd.store.precedent import Precedent
+
+# One of these that lacks a member is more likely the wrong value than a changed class.
+_VALUES = {*dir(builtins), "NoneType", "date", "datetime", "time", "timedelta", "Decimal"}
+_VALUES |= {"Fraction", "UUID", "OrderedDict", "defaultdict", "Counter", "deque", "generator"}
+_VALUES |= {"coroutine", "function", "method", "dict_keys", "dict_values", "dict_items"}
+# Code that uses one of these was written when `/`, `str`, `round` and `map` meant something else.
+_PYTHON_2 = {
+    "builtins": "apply basestring buffer cmp execfile file intern long raw_input reduce reload"
+    " StandardError unichr unicode xrange",
+    "itertools": "ifilter ifilterfalse imap izip izip_longest",
+    "os": "getcwdu",
+    "string": "atof atoi join letters lowercase maketrans uppercase",
+    "sys": "maxint",
+    "urllib": "quote quote_plus unquote unquote_plus urlencode urlopen urlretrieve",
+    "": "BaseHTTPServer commands ConfigParser Cookie cookielib cPickle cStringIO HTMLParser httplib"
+    " md5 Queue sets SocketServer StringIO thread Tkinter urllib2 urlparse xmlrpclib __builtin__",
+}
+
+
+class Facts:
+    def __init__(self, before: str, after: str, crash: Crash, file: str | None) -> None:
+        self.before, self.after, self.crash = before, after, crash
+        self.change = change_between(before, after, crash.runtime)
+        self.fault = fault_of(crash)
+        self.shapes = Counter(edit.shape for edit in self.change.edits)
+        frames = [*reversed(crash.frames), *(f for raised in crash.chain for f in raised.frames)]
+        self._lines = [*dict.fromkeys(f.line for f in frames if f.own and f.file == file)]
+
+    @cached_property
+    def failing(self) -> list[ast.stmt]:
+        """The statements that the crash passed through, deepest first."""
+        if not (source := self.change.before):
+            return []
+        at = {n.lineno: n for n in source.nodes if isinstance(n, ast.expr | ast.stmt | ast.alias)}
+        return [*dict.fromkeys(source.statement(at[line]) for line in self._lines if line in at)]
+
+    @cached_property
+    def gone(self) -> set[str]:
+        """What the error says is missing, as `name_of` spells it."""
+        fault, source = self.fault, self.change.before
+        if not fault.is_gone or not fault.name:
+            return set()
+        if fault.family in ("module", "syntax") or not source:
+            return {fault.name}
+        if fault.family == "name":
+            return {f"builtins.{fault.name}"}
+        named = {f"{fault.owner}.{fault.name}"} if fault.owner_kind == "module" else set()
+        nodes = [node for statement in self.failing for node in within(statement)]
+        if fault.family == "keyword":
+            keywords = (each for n in nodes if isinstance(n, ast.Call) for each in n.keywords)
+            names = {name_of(source, each) for each in keywords if each.arg == fault.name}
+            return {name for name in names if len(names) == 1 or fault.owner in name}
+        members = (n for n in nodes if isinstance(n, ast.Attribute) and n.attr == fault.name)
+        return named if fault.imported else named | {name_of(source, each) for each in members}
+
+    def is_gone(self, name: str) -> bool:
+        return any(under(name, each) for each in self.gone)
+
+    @cached_property
+    def leftover(self) -> int:
+        """The first line that still uses what is missing, or 0."""
+        source = self.change.after
+        if not self.gone or any(edit.now in self.gone for edit in self.change.edits):
+            return 0
+        if self.fault.family == "syntax" and self.crash.runtime == "python":
+            # It compiles now, but may still look the word up by its name.
+            return self._line_of(f"['\"]{self.fault.name}['\"]")
+        if not source:
+            return self._line_of(rf"\b{re.escape(self.fault.name)}\b")
+        uses = (n for n in source.nodes if self._may_be_it(n) and self.is_gone(name_of(source, n)))
+        return min(
+            (getattr(n, "lineno", 1) for n in uses if not _is_fallback(source, n)), default=0
+        )
+
+    def _line_of(self, pattern: str) -> int:
+        found = re.search(pattern, self.after)
+        return self.after.count("\n", 0, found.start()) + 1 if found else 0
+
+    def _may_be_it(self, node: ast.AST) -> bool:
+        word = getattr(node, "id", "") or getattr(node, "attr", "") or getattr(node, "arg", "")
+        return isinstance(node, ast.alias) or word == self.fault.name
+
+    def follows(self, precedent: Precedent) -> bool:
+        """Whether it makes all of the precedent's change, and no other."""
+        taught = facts_of(precedent)
+        needed = {edit.shape for edit in taught.change.edits if not self._may_skip(edit, taught)}
+        return needed <= self.shapes.keys() and not self.beside(precedent)
+
+    def beside(self, precedent: Precedent) -> list[Edit]:
+        """The edits for which the precedent gives no ground."""
+        taught = facts_of(precedent)
+        return [edit for edit in self.change.edits if not self._is_taught(edit, taught)]
+
+    def _is_taught(self, edit: Edit, taught: "Facts") -> bool:
+        if edit.shape not in taught.shapes:
+            return False
+        if edit.now:  # That one name has moved does not show that its neighbours have.
+            return self._is_forced(edit) or any(edit.was == e.was for e in taught.change.edits)
+        if edit.was or isinstance(edit.old, ast.Constant | ast.YieldFrom | ast.Raise | list):
+            return True
+        return self.shapes[edit.shape] <= taught.shapes[edit.shape]  # It could be made anywhere.
+
+    def _is_forced(self, edit: Edit) -> bool:
+        """Whether it renames what is missing, or follows that into a part of the same package."""
+        if self.is_gone(edit.was) or edit.now in self.gone:
+            return True
+        origin, target = move_of(edit.was, edit.now)
+        alike = (each for each in self.change.edits if each.shape == edit.shape)
+        return under(target, origin) and any(self.is_gone(each.was) for each in alike)
+
+    def _may_skip(self, edit: Edit, taught: "Facts") -> bool:
+        """Whether an edit of a precedent's is tidying, or has nothing to act on here."""
+        old, theirs, ours = edit.old, taught.change.after, self.change.after
+        if not theirs or not ours:
+            return False
+        if isinstance(old, ast.Assign) and edit.new is None:
+            read = {node.id for node in theirs.nodes if isinstance(node, ast.Name)}
+            return all(isinstance(name, ast.Name) and name.id not in read for name in old.targets)
+        if isinstance(old, ast.YieldFrom):
+            return True  # One that is left in an `async def` does not compile.
+        moves = edit.now and edit.was.rpartition(".")[2] == edit.now.rpartition(".")[2]
+        return bool(moves) or (isinstance(old, ast.alias) and edit.new is None)
+
+    def overlaps(self, precedent: Precedent) -> bool:
+        """Whether the precedent makes one of the same edits, or replaces the same missing name."""
+        theirs = facts_of(precedent).change.edits
+        return any(edit.shape in self.shapes or self.is_gone(edit.was) for edit in theirs)
+
+    def same_owner(self, precedent: Precedent) -> bool:
+        """Whether the same thing lacks the name. An imported name shows its owner by itself."""
+        theirs = facts_of(precedent).fault
+        if self.fault.owner_kind == "module" or self.fault.family == "retired":
+            return theirs.is_gone
+        return (self.fault.family, self.fault.owner) == (theirs.family, theirs.owner)
+
+    def same_fault(self, precedent: Precedent) -> bool:
+        taught = facts_of(precedent)
+        if self.gone:
+            return bool(self.gone & taught.gone) and self.same_owner(precedent)
+        ours, theirs = (
+            (kinds_of(each.crash)[:1], each.crash.type, each.fault.name, each.fault.types)
+            for each in (self, taught)
+        )
+        return ours == theirs
+
+    @property
+    def only_renames(self) -> bool:
+        return all(edit.now and self._is_forced(edit) for edit in self.change.edits)
+
+    @property
+    def never_worked(self) -> bool:
+        """Whether what is missing is part of an interface, and not of this run's data."""
+        fault, source = self.fault, self.change.before
+        if not self.gone or not source:
+            return fault.family == "syntax"
+        edits = [edit for edit in self.change.edits if self.is_gone(edit.was)]
+        if fault.family == "name":  # Which variable was meant is known only for a slip of the pen.
+            return all("." in edit.now or _respells(edit) for edit in edits)
+        if not any(name.startswith(".") for name in self.gone) or fault.family == "keyword":
+            return fault.owner_kind != "instance" or fault.owner.rpartition(".")[2] not in _VALUES
+        if fault.owner.rpartition(".")[2] in _VALUES or _defines(source, fault.name):
+            return False
+        # An object's methods are its class's, but its fields may vary as a dict's keys do.
+        return all(_respells(edit) or _is_called(source, edit.old) for edit in edits)
+
+    @property
+    def is_python_2(self) -> bool:
+        splits = (name.rpartition(".") for name in self.gone)
+        return any(
+            name in _PYTHON_2.get(module, "").split()
+            for module, dot, name in splits
+            if module or not dot
+        )
+
+
+@lru_cache(maxsize=64)
+def facts_of(precedent: Precedent) -> Facts:
+    return Facts(precedent.before, precedent.after, precedent.crash, precedent.crash.file)
+
+
+def _respells(edit: Edit) -> bool:
+    was, now = (name.rpartition(".")[2].lower().replace("_", "") for name in (edit.was, edit.now))
+    return SequenceMatcher(None, was, now).ratio() >= 0.85
+
+
+def _is_called(source: Source, node: ast.AST) -> bool:
+    return getattr(source.parent(node), "func", None) is node
+
+
+def _defines(source: Source, member: str) -> bool:
+    """Whether something in the file has a member of this name."""
+    stored = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == member)
+    classes = (names for scope, names in source.bound.items() if isinstance(scope, ast.ClassDef))
+    return any(isinstance(n.ctx, ast.Store) for n in stored) or any(member in c for c in classes)
+
+
+def _is_fallback(source: Source, node: ast.AST) -> bool:
+    """Whether it is one of two imports, of which the file takes the one that works."""
+    if node not in source.imports:
+        return False
+    others = source.bindings(source.imports[node].local, node)
+    tried = any(isinstance(each, ast.Try) for each in source.outward(node))
+    return tried and sum(each in source.imports for each in others) > 1

@@ -1,0 +1,59 @@
+"""The short list of what is safe. A draft is a choice until it is shown to be a repair."""
+
+from collections.abc import Sequence
+
+from mendd.crash.model import Crash
+from mendd.draft.nature.conditions import holds
+from mendd.draft.nature.digest import digest
+from mendd.draft.nature.facts import Facts
+from mendd.draft.nature.wording import decision
+from mendd.draft.types import Draft, Nature
+from mendd.store.precedent import Precedent
+
+
+def nature_of(draft: Draft, crash: Crash, precedents: Sequence[Precedent]) -> Nature:
+    """`precedents` are all that opened the gate. A person's edit stands as its own precedent."""
+    facts = Facts(draft.before, draft.after, crash, draft.file)
+    followed = [p for p in precedents if p.id in draft.precedents and facts.follows(p)]
+    change = digest(facts)
+
+    if not (objection := _unfaithful(draft, facts, followed)):
+        for each in followed:
+            if each.meaning == "equivalent" and facts.same_fault(each) and holds(each, facts):
+                why = "it follows a precedent that is vouched for as equivalent"
+                return Nature(choice=False, why=why, change=change, equivalent_to=each.id)
+        if not (objection := _not_a_plain_rename(facts, followed, precedents)):
+            return Nature(choice=False, why="it only renames what is gone", change=change)
+    return Nature(choice=True, why=objection, decides=decision(facts, precedents), change=change)
+
+
+def _unfaithful(draft: Draft, facts: Facts, followed: Sequence[Precedent]) -> str:
+    """Every repair makes its precedent's change, wherever that is needed, and no other."""
+    if draft.doubt:
+        return draft.doubt
+    if not facts.change.edits:
+        return "it makes no change to the code that mendd can compare"
+    if not followed and (draft.drafter != "person" or draft.precedents):
+        return "it does not make exactly its precedent's change"
+    if facts.leftover:
+        return f"it leaves the same missing name on line {facts.leftover}"
+    return ""
+
+
+def _not_a_plain_rename(
+    facts: Facts, followed: Sequence[Precedent], precedents: Sequence[Precedent]
+) -> str:
+    """With nobody to vouch for it, the change must speak for itself."""
+    if any(each.meaning == "choice" and facts.overlaps(each) for each in precedents):
+        return "it makes a change that a precedent marks as a choice"
+    if any(each.condition and facts.overlaps(each) for each in precedents):
+        return "its precedent is equivalent only on a condition that is not met here"
+    if not facts.only_renames:
+        return "it does more than rename what is gone, and nobody vouches for it"
+    if not facts.never_worked:
+        return "it changes a line that may be right for other input"
+    if facts.is_python_2:
+        return "it mends one trace of Python 2, and the rest of the file may be Python 2 too"
+    if followed and not any(map(facts.same_owner, followed)):
+        return "its precedent is about something else of the same name"
+    return ""
