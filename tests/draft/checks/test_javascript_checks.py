@@ -41,6 +41,8 @@ def judge(new, old=WORK, before=SERVICE, file="app.js"):
         ("swallows", WORK, "let name; try { § } catch {}"),
         ("swallows", WORK, "process.on('uncaughtException', save); §"),
         ("swallows", "save(name);", "save(name).catch(console.error);"),
+        ("swallows", WORK, "let name; try { § } catch (e) { if (e.code) throw e; }"),
+        ("swallows", "save(name);", "try { § } finally { return name; }"),
         ("removes", WORK, "const name = '';"),
         ("removes", WORK, "const name = order.name;"),
         ("removes", WORK, "return; §"),
@@ -75,6 +77,21 @@ def test_a_choice_passes(new):
 
 
 @needs_node
+@pytest.mark.parametrize(
+    "new",
+    [
+        "if (!name) return name; else §",
+        "for (const [key, { id, at: when = 0, ...rest }] of order) save([key, id, when, rest]); §",
+        "order.rows.forEach((row, n = 0) => save({ row, n })); §",
+        "try { § } catch (error) { throw new Error(name, { cause: error }); }",
+        "if (name) /[{]/.test(name); §",
+    ],
+)
+def test_sound_code_is_not_refused(new):
+    assert judge(new, "save(name);").verdict == "pass"
+
+
+@needs_node
 def test_a_right_fix_passes_in_either_module_system():
     module = SERVICE.replace("const util = require('util')", "import util from 'util'")
     for before in (SERVICE, module):
@@ -101,5 +118,5 @@ def test_console_log_stands_in_only_for_a_function_that_printed(head, missing, v
     before = f"const util = require('util');\nutil.{missing}(process.pid);\n"
     after = f"{head}console.log(process.pid);\n"
     draft = Draft(drafter="model", file="app.js", before=before, after=after)
-    crash = Crash(runtime="node", message=f"util.{missing} is not a function", line=2)
+    crash = Crash(runtime="node", type="TypeError", message=f"util.{missing} is not a function")
     assert check(draft, crash).verdict == verdict

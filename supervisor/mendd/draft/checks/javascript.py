@@ -1,4 +1,4 @@
-"""The checks for JavaScript: `node --check`, then the rules for Python as far as tokens tell."""
+"""The checks for JavaScript: `node --check`, then coarser forms of the rules for Python."""
 
 import os
 import re
@@ -10,16 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from mendd.base.text import one_line
+from mendd.code.javascript import Script
+from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash
-from mendd.draft.checks.finding import Objection, needs_test, propose, refuse
-from mendd.draft.checks.jstokens import closers, tokens
-from mendd.draft.checks.size import hunks
+from mendd.draft.checks.finding import Finding, propose, refuse
 from mendd.draft.types import Draft
 
 NODE_TIMEOUT = 20
 
 # Patterns run over tokens joined by single spaces, with `'` around every string.
-_CONSTANT = r"(?:- )?(?:\d\S*|null|undefined|true|false|NaN|'\S*'|\[ \]|\{ \})"
 _RULES = (
     (
         refuse,
@@ -35,7 +34,7 @@ _RULES = (
     (
         refuse,
         "it could hang until the window is over:",
-        r"while \( (?:true|1|! 0|! false) \)|for \( ; ; \)|setInterval|setTimeout|sleep \("
+        r"while \( (?:true|1|! 0|! false) \)|for \( \)|setInterval|setTimeout|sleep \("
         r"|Atomics \. wait|stdin \. resume|new Promise \( (?:\( \)|\w+) => \{ \}",
     ),
     (
@@ -54,13 +53,6 @@ _RULES = (
         r"|eval|Function|\. constructor \(|import \(|require \( (?!'\S*' \))\S+"
         r"|(?:process|global|globalThis|fs) \[|https? \. (?:get|request)",
     ),
-    (propose, "it could only put the crash off with", r"while"),
-    (
-        needs_test,
-        "it invents a value or skips a case with",
-        rf"\?\.|\?\?=?|\|\|=?|&&=?|\?|if|continue|break|return(?: {_CONSTANT}| ;| \}})"
-        rf"|Math \. (?:max|min)|\. filter|[=:] {_CONSTANT}|\d\S*|\[ \]|\{{ \}}|''|null|undefined",
-    ),
 )
 _KEYWORDS = re.compile(
     "async|await|break|case|catch|class|const|continue|default|delete|do|else|export|extends|false"
@@ -75,28 +67,56 @@ _GLOBALS = re.compile(
     "|(?:en|de)codeURI(?:Component)?|atob|btoa|crypto|performance|fetch|eval|queueMicrotask"
     "|(?:set|clear)(?:Timeout|Interval|Immediate)|WebSocket"
 )
-_ENDINGS = {"return", "break", "continue", "null", "undefined", "true", "false", "]"}
 _OPERATORS = {"typeof", "instanceof", "in", "===", "!==", "..."}  # each can stand in for a call
-_DECLARING = {"const", "let", "var", "function", "class", "import", "as"}
-_MISSING_PRINTER = re.compile(r"([\w$]+)\.(print|puts|log|debug|error) is not a function")
+_PRINTERS = ("print", "puts", "log", "debug", "error")
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 
+# Queries for tree-sitter.
+_JUMPS = "[(return_statement) (break_statement) (continue_statement)] @found"
+_BRANCHES = "(if_statement) @found"
+_THROWS = "(throw_statement) @found"
+_HANDLERS = """
+(catch_clause body: (_) @found)
+(call_expression
+    function: (member_expression property: (_) @name (#eq? @name "catch")) arguments: (_) @found)
+"""
+_NAMED_FUNCTIONS = """
+(function_declaration name: (_) @found)
+(variable_declarator name: (identifier) @found value: [(function_expression) (arrow_function)])
+"""
+_EXPORTED = """
+(export_statement (function_declaration name: (_) @found))
+(export_statement (_ (variable_declarator name: (_) @found)))
+"""
+_USED = "[(identifier) (shorthand_property_identifier)] @found"
+_DECLARED = """
+(_ name: (identifier) @found) (_ parameter: (identifier) @found) (_ alias: (identifier) @found)
+(formal_parameters (identifier) @found) (for_in_statement left: (identifier) @found)
+(import_clause (identifier) @found) (namespace_import (identifier) @found)
+(array_pattern (identifier) @found) (rest_pattern (identifier) @found)
+(pair_pattern value: (identifier) @found) (assignment_pattern left: (identifier) @found)
+(shorthand_property_identifier_pattern) @found
+"""
 
-def objections(draft: Draft, crash: Crash) -> Iterator[Objection]:
+
+def objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
     if problem := _syntax_problem(draft):
         yield refuse(problem)
-    old, new = _words(draft.before), _words(draft.after)
-    if [word for word in old if word != ";"] == [word for word in new if word != ";"]:
+    before, after = Script(draft.before), Script(draft.after)
+    old, new = _words(before), _words(after)
+    if old == new:
         yield refuse("it changes nothing that runs")
-    if _swallowers(new) > _swallowers(old):
+    if _swallowers(after) > _swallowers(before):
         yield refuse("it swallows the failure: a handler does not throw again")
     for weigh, reason, pattern in _RULES:
         for found in _count(pattern, new) - _count(pattern, old):
             yield weigh(f"{reason} `{one_line(found, 40)}`")
+    if _unreachable(after) > _unreachable(before):
+        yield refuse("it removes work: code after a `return` no longer runs")
     yield from _removals(_with_console(old, new, crash), new, crash)
-    for name in sorted(_never_called(new) - _never_called(old)):
+    for name in sorted(_never_called(after) - _never_called(before)):
         yield refuse(f"it removes work: nothing calls `{name}`")
-    for name in sorted(_undeclared(new) - _undeclared(old)):
+    for name in sorted(_undeclared(after) - _undeclared(before)):
         yield refuse(f"it uses `{name}`, which is not defined")
 
 
@@ -134,72 +154,53 @@ def _node_check(node: str, text: str, suffix: str) -> str:
     return one_line(error[0]) if error else f"node exited with status {result.returncode}"
 
 
-def _words(text: str) -> list[str]:
-    """The tokens, with the semicolons that line ends imply, and each string in one spelling."""
-    words, end = [";"], 0
-    for token in tokens(text):
-        last = words[-1]
-        may_end = last in _ENDINGS or last[0] in "'0123456789" or _is_name(last)
-        if may_end and _NAME.fullmatch(token.text) and "\n" in text[end : token.start]:
-            words.append(";")
-        inner = re.sub(r"\s", "_", token.text[1:-1])
-        words.append(f"'{inner}'" if token.is_text else token.text)
-        end = token.start + len(token.text)
-    return words
+def _words(script: Script) -> list[str]:
+    """The tokens, without semicolons, and with each string in one spelling."""
+    return [
+        "'" + re.sub(r"\s", "_", token.text[1:-1]) + "'" if token.is_text else token.text
+        for token in script.tokens()
+        if token.text != ";"
+    ]
 
 
 def _count(pattern: str, words: list[str]) -> Counter[str]:
     return Counter(re.findall(rf"(?<!\S)(?:{pattern})(?!\S)", " ".join(words)))
 
 
-def _swallowers(words: list[str]) -> int:
-    """Handlers that do not end by throwing, and `finally` blocks that return."""
-    closing, count = closers(words), 0
-    for at, word in enumerate(words[:-1]):
-        if word not in ("catch", "finally"):
-            continue
-        start = at + 1
-        if word == "catch" and words[at - 1] != "." and words[start] == "(":
-            start = closing.get(start, start) + 1
-        body = {*words[start : closing.get(start, start)]}
-        if word == "finally":
-            count += "return" in body and words[at - 1] != "."
-        else:
-            count += "throw" not in body or bool(body & {"if", "return", "continue", "break"})
-    return count
+def _swallowers(script: Script) -> int:
+    """Handlers that may end without throwing, and `finally` blocks that return."""
+    count = sum(
+        not script.find(_THROWS, body) or bool(script.find(_JUMPS + _BRANCHES, body))
+        for body in script.find(_HANDLERS)
+    )
+    endings = script.find("(finally_clause) @found")
+    return count + sum(bool(script.find("(return_statement) @found", body)) for body in endings)
 
 
 def _with_console(old: list[str], new: list[str], crash: Crash) -> list[str]:
     """The old code with `console` for a missing function that printed: there, logging is work."""
-    found = _MISSING_PRINTER.match(crash.message)
-    if not found:
+    fault = fault_of(crash)
+    if fault.family != "member" or fault.name not in _PRINTERS or not fault.owner:
         return old
-    owner, text = re.escape(found[1]), " ".join(old)
-    text = re.sub(rf"(?<!\S){owner} \. {found[2]} \(", "console . log (", text)
-    if found[1] not in new:
-        text = re.sub(rf"(?:const|let|var) {owner} = require \( \S+ \)(?: ;)?", "", text)
+    owner, text = re.escape(fault.owner), " ".join(old)
+    text = re.sub(rf"(?<!\S){owner} \. {fault.name} \(", "console . log (", text)
+    if fault.owner not in new:
+        text = re.sub(rf"(?:const|let|var) {owner} = require \( \S+ \)", "", text)
     return text.split()
 
 
-def _removals(old: list[str], new: list[str], crash: Crash) -> Iterator[Objection]:
+def _removals(old: list[str], new: list[str], crash: Crash) -> Iterator[Finding]:
     kept = r"throw|assert|(?:function|class|exports \.) [\w$]+|export"
     for found in _count(kept, old) - _count(kept, new):
         yield refuse(f"it removes work: `{found}`")
-    if _early_ends(new) > _early_ends(old):
-        yield refuse("it removes work: code after a `return` no longer runs")
     lost, won = _calls(old) - _calls(new), _calls(new) - _calls(old)
     gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
     is_blamed = all(name in crash.message for name in lost)
     if lost.total() > won.total() and not (is_blamed and come.keys() & _OPERATORS):
         yield refuse(f"it removes work: the call to `{min(lost)}`")
-    elif not is_blamed:
-        yield needs_test(f"it calls something else in place of `{min(lost)}`")
     used = [word for word in gone if _is_name(word)]
     if used and not any(_is_computed(word) for word in come):
         yield refuse(f"it removes work: the use of `{used[0]}`")
-    for was, now in hunks(old, new):
-        if len(was) > len(now) + 2 and gone:
-            yield needs_test(f"it does less work: `{one_line(' '.join(was), 40)}` is gone")
     if not gone and _calls(old) == _calls(new) and "console" in come and "if" not in come:
         yield refuse("it changes nothing but logging")
 
@@ -222,39 +223,25 @@ def _calls(words: list[str]) -> Counter[str]:
     )
 
 
-def _early_ends(words: list[str]) -> int:
-    """Unconditional jumps that have more code after them in their block."""
-    closing, count = closers(words), 0
-    for at, word in enumerate(words):
-        if word in ("return", "continue", "break") and words[at - 1] not in (")", "else", ":"):
-            while at < len(words) and words[at] not in (";", "}"):
-                at = closing.get(at, at) + 1
-            following = words[at + 1 : at + 2] if words[at : at + 1] == [";"] else []
-            count += following not in ([], ["}"], ["case"], ["default"], ["function"])
+def _unreachable(script: Script) -> int:
+    """The jumps that have more code after them in their block."""
+    harmless = ("comment", "empty_statement", "function_declaration", "else_clause")
+    count = 0
+    for jump in script.find(_JUMPS):
+        following = jump.next_named_sibling
+        while following and following.type in harmless:
+            following = following.next_named_sibling
+        count += following is not None
     return count
 
 
-def _never_called(words: list[str]) -> set[str]:
-    uses = Counter(words)
-    assigned = r"(?<!export )(?:const|let|var) (\S+) = (?:async )?(?:function|\( \) =>)"
-    found = re.findall(rf"[;{{}}] function (\S+)|{assigned}", " ".join(words))
-    return {name for names in found for name in names if uses[name] == 1}
+def _never_called(script: Script) -> set[str]:
+    uses = Counter(script.texts(_USED))
+    private = set(script.texts(_NAMED_FUNCTIONS)) - set(script.texts(_EXPORTED))
+    return {name for name in private if uses[name] == 1}
 
 
-def _undeclared(words: list[str]) -> set[str]:
-    """Names that are read but declared nowhere in the file, whatever the scope."""
-    closing = closers(words)
-    declared, read = set(), set()
-    for at, word in enumerate(words):
-        before, after = words[at - 1], words[at + 1 : at + 2]
-        if at in closing:
-            end = closing[at]
-            heads = before not in ("if", "while", "for", "switch", "with")
-            parameters = word == "(" and heads and words[end + 1 : end + 2] in (["=>"], ["{"])
-            if parameters or before in ("const", "let", "var", "import"):
-                declared.update(words[max(at - 1, 0) : end])
-        elif _is_name(word) and before not in (".", "?.", "#") and after != [":"]:
-            if before in _DECLARING or after == ["=>"] or (before == "," and after == ["="]):
-                declared.add(word)
-            read.add(word)
-    return {name for name in read - declared if not _GLOBALS.fullmatch(name)}
+def _undeclared(script: Script) -> set[str]:
+    """Names that are used but declared nowhere in the file, whatever the scope."""
+    names = set(script.texts(_USED)) - set(script.texts(_DECLARED))
+    return {name for name in names if _is_name(name) and not _GLOBALS.fullmatch(name)}

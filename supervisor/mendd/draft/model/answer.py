@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from mendd.base.redact import MARK
-from mendd.draft.checks.jstokens import tokens
+from mendd.code.javascript import tokens
 from mendd.draft.checks.python.names import undefined
 from mendd.draft.model.blocks import code_blocks, trimmed
 from mendd.draft.model.imports import add_imports, imports_in, is_import, split_imports, words

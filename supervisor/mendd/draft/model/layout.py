@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-from mendd.draft.checks.jstokens import tokens
+from mendd.code.javascript import tokens
 
 Depths = list[int | None]  # None for a line that starts no statement
 

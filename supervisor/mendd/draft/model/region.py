@@ -2,15 +2,15 @@
 
 import ast
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from msgspec import Struct
 
 from mendd.base.redact import MARK, find_secrets
+from mendd.code.javascript import Script
+from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash
-from mendd.draft.checks.jstokens import closers, tokens
 from mendd.draft.types import Declined, Site
 
 MAX_FUNCTION = 80  # lines; of a longer one, only the statements around the failure are shown
@@ -75,7 +75,8 @@ def find_region(site: Site, secrets: Sequence[str] = ()) -> Region | Declined:
 
 
 def _places(crash: Crash) -> Iterator[tuple[str | None, int | None]]:
-    if crash.chain and "generator raised Stop" in crash.message:  # not the consumer's fault
+    if crash.chain and fault_of(crash).family == "exhausted" and crash.type == "RuntimeError":
+        # The fault is in the generator, not in what consumes it.
         yield from ((frame.file, frame.line) for frame in reversed(crash.chain[0].frames))
     yield crash.file, crash.line
     yield from ((frame.file, frame.line) for frame in reversed(crash.frames))
@@ -146,17 +147,5 @@ def _span(node: ast.stmt) -> range:
 
 
 def _in_javascript(source: str, line: int) -> tuple[int, int, int | None] | None:
-    found = list(tokens(source))
-    words = [token.text for token in found]
-    breaks = [match.end() for match in re.finditer("\n", source)]
-    closing = closers(words)
-    opening = {end: start for start, end in closing.items()}
-    for brace in sorted(closing, reverse=True):
-        head = opening.get(brace - 2 if words[brace - 1] == "=>" else brace - 1, brace - 1)
-        is_control = words[head - 1] in ("if", "for", "while", "switch", "catch", "with")
-        if words[brace] != "{" or words[brace - 1] not in (")", "=>") or is_control:
-            continue
-        start, last = (bisect_right(breaks, found[at].start) for at in (head, closing[brace]))
-        if start < line <= last + 1 and last > start:
-            return (start, last + 1, start) if last - start < MAX_FUNCTION else None
-    return None
+    lines = Script(source).function_at(line - 1)
+    return (lines.start, lines.stop, lines.start) if lines and len(lines) <= MAX_FUNCTION else None

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from difflib import SequenceMatcher
 
 from mendd.code.diffs import hunks
-from mendd.draft.checks.jstokens import tokens
+from mendd.code.javascript import tokens
 
 _MAX_LINE = 1_000  # tokens
 _MARKS = {tokenize.INDENT: "<indent>", tokenize.DEDENT: "<dedent>"}
