@@ -31,11 +31,14 @@ it is broken. Those under Remember and Set up, and `logs` and `backups`, need no
 
 
 def rows(name, command):
+    if not isinstance(command, click.Group) or command.params:
+        yield row(name, command)
+    for child in getattr(command, "commands", {}).values():
+        yield from rows(f"{name} {child.name}", child)
+
+
+def row(name, command):
     context = click.Context(command, info_name=name)
-    if isinstance(command, click.Group):
-        for child in command.commands.values():
-            yield from rows(f"{name} {child.name}", child)
-        return
     arguments = [p for p in command.params if isinstance(p, click.Argument)]
     usage = " ".join([name, *(piece for p in arguments for piece in p.get_usage_pieces(context))])
     records = filter(
@@ -43,14 +46,14 @@ def rows(name, command):
     )
     options = "<br>".join(f"`{flag}` {text}".strip() for flag, text in records)
     cells = (f"`{usage}`", command.get_short_help_str(200), options)
-    yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def reference():
     lines = [INTRODUCTION.rstrip()]
     for title, names in SECTIONS.items():
         lines += ["", f"## {title}", "", "| Command | Does | Options |", "|---|---|---|"]
-        lines += (row for name in names for row in rows(name, cli.get_command(None, name)))
+        lines += (line for name in names for line in rows(name, cli.get_command(None, name)))
     return "\n".join(lines) + "\n"
 
 

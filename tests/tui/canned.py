@@ -8,6 +8,13 @@ from pathlib import Path
 from mendd_tui.app import Mendd
 
 NOW = 1_798_188_990.0  # a minute after the recording began
+DECIDES = "When `amount` is missing, it uses 0."
+_DEFAULT = """--- a/pay.py
++++ b/pay.py
+@@ -4 +4 @@
+-total += order["amount"]
++total += order.get("amount", 0)
+"""
 _CRASHES = {"mailer": (9, 14, 7, 8, 3, 0, 1, 4), "nightly": (0, 1, 0, 0, 2, 0, 3, 1)}
 
 
@@ -17,6 +24,9 @@ class Canned:
     def __init__(self):
         self.data = json.loads(Path(__file__).with_name("samples.json").read_text())
         self.data["report"] = _report()
+        self.data["approvals"] = []
+        for each in self.data["precedents"]:  # The recording leaves out what is never shown.
+            each |= {"crash": {"runtime": "python"}, "before": "", "after": ""}
         self.sent, self._pushed = [], asyncio.Queue()
 
     def app(self):
@@ -25,20 +35,35 @@ class Canned:
     def incident(self, service):
         return next(each for each in self.data["incidents"] if each["service"] == service)
 
+    def propose_a_choice(self):
+        """The recording is of a daemon that could not tell a repair from a choice."""
+        incident = self.incident("scheduler")
+        incident["attempts"][0] |= {"choice": True, "decides": DECIDES, "diff": _DEFAULT}
+        incident["actions"].insert(1, "approve-always")
+        incident |= {"decides": DECIDES, "headline": "KeyError: 'amount'"}
+        return incident
+
+    def vouch(self):
+        approval = {"id": 7, "service": "scheduler", "decides": DECIDES, "diff": _DEFAULT}
+        self.data["approvals"].append(approval | {"by": "ada", "at": NOW, "incident": 2})
+
     def push(self, text, kind="drafted", service=None):
         incident = service and self.incident(service)["id"]
         entry = {"id": self.data["feed"][-1]["id"] + 1, "at": NOW - 10, "kind": kind}
         self.data["feed"].append(entry | {"service": service, "incident": incident, "text": text})
         self._pushed.put_nowait(self.data["feed"][-1:])
 
-    async def stream(self, op, **arguments):
+    async def stream(self, op):
         while not self._pushed.empty():
             self._pushed.get_nowait()
-        yield list(self.data["feed"])
+        yield op.read(self.data["feed"])
         while True:
-            yield await self._pushed.get()
+            yield op.read(await self._pushed.get())
 
-    async def ask(self, op, /, **arguments):
+    async def ask(self, op):
+        return op.read(self._answer(op.wire_name(), op.arguments()))
+
+    def _answer(self, op, arguments):
         data = copy.deepcopy(self.data)
         if op == "incident":
             story = next(each for each in data["incidents"] if each["id"] == arguments["id"])
@@ -49,7 +74,7 @@ class Canned:
             story_only = ("actions", "source", "output", "precedents")
             return [{k: v for k, v in each.items() if k not in story_only} for each in data[op]]
         if op == "logs":
-            lines = [] if arguments["cursor"] else data[op]
+            lines = [] if "cursor" in arguments else data[op]
             return {"lines": lines, "cursor": [1, 1], "skipped": False}
         if op in data:
             return data[op]

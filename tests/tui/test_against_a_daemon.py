@@ -3,6 +3,8 @@
 import contextlib
 import sys
 
+import msgspec
+
 from support.project import alive
 from tui.driving import opened, press, screen, see, strips, until
 
@@ -106,7 +108,7 @@ async def test_it_says_when_the_daemon_is_gone_and_resumes_the_feed_when_it_is_b
         project.up(idle={"command": "exec sleep 600"}, other={"command": "exec sleep 600"})
         await see(app, "2/2 up")
         project.kill_daemon()
-        await until(app, lambda: list(app.mirror.feed) == project.feed())
+        await until(app, lambda: msgspec.to_builtins(list(app.mirror.feed)) == project.feed())
         await until(app, lambda: "Reconnecting" not in screen(app))
 
         app.open_story(99)  # as a click on an old feed entry may

@@ -2,6 +2,7 @@
 
 from textual.events import Key
 
+from tui.canned import DECIDES
 from tui.driving import opened, press, screen, see, until
 
 
@@ -50,7 +51,7 @@ async def test_nothing_is_decided_from_another_pane_or_about_a_fix_that_changed(
         await see(app, "a approve")
         await press(pilot, "1", "a", "2", "x", then="Reject the fix")
         propose_again(canned, "scheduler")
-        await until(app, lambda: len(app.mirror.incidents[2]["attempts"]) == 2)
+        await until(app, lambda: len(app.mirror.incidents[2].attempts) == 2)
         await press(pilot, "enter", then="changed meanwhile")
     assert canned.sent == []
 
@@ -84,7 +85,39 @@ async def test_asking_the_model_confirming_and_dismissing(canned):
         await until(app, lambda: len(canned.sent) == 4)
     assert canned.sent == [
         ("confirm", {"id": nightly["id"], "by": "operator"}),
-        ("ask-model", {"id": ledger["id"], "by": "operator", "hint": ""}),
+        ("ask-model", {"id": ledger["id"], "by": "operator"}),
         ("ask-model", {"id": ledger["id"], "by": "operator", "hint": "int"}),
-        ("dismiss", {"id": ledger["id"], "by": "operator", "why": ""}),
+        ("dismiss", {"id": ledger["id"], "by": "operator"}),
     ]
+
+
+async def test_approving_for_good_says_what_is_vouched_for_and_can_be_called_off(canned):
+    incident = canned.propose_a_choice()
+    async with opened(canned) as (app, pilot):
+        await see(app, "A always", DECIDES, "Choice by replay")
+        await press(pilot, "A", then=("in scheduler from now on?", f"vouch for this: {DECIDES}"))
+        await press(pilot, "escape", then="A always")
+        assert canned.sent == []
+        await press(pilot, "A", "enter", then="Done.")
+    assert canned.sent == [approval(incident, attempt=1, always=True)]
+
+
+async def test_a_change_that_was_replaced_during_the_question_is_not_vouched_for(canned):
+    canned.propose_a_choice()
+    async with opened(canned) as (app, pilot):
+        await see(app, "A always")
+        await press(pilot, "A", then="from now on?")
+        propose_again(canned, "scheduler")
+        await until(app, lambda: len(app.mirror.incidents[2].attempts) == 2)
+        await press(pilot, "enter", then="changed meanwhile")
+    assert canned.sent == []
+
+
+async def test_a_standing_approval_is_listed_and_taken_back(canned):
+    canned.vouch()
+    async with opened(canned) as (_, pilot):
+        await press(pilot, "v", then=(DECIDES, 'order.get("amount", 0)', "by ada"))
+        await press(pilot, "x", then="Take back approval 7, in scheduler?")
+        canned.data["approvals"].clear()
+        await press(pilot, "enter", then="No standing approvals")
+    assert canned.sent == [("revoke", {"id": 7, "by": "operator"})]

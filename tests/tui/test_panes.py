@@ -1,3 +1,5 @@
+from mendd.protocol import ops
+from mendd.protocol.upkeep import Report
 from mendd_tui.draw import code, report
 from mendd_tui.draw.lines import Line, printed
 from mendd_tui.widgets.logs import MOST_LINES
@@ -27,16 +29,22 @@ def poisoned(value, key=""):
 async def test_hostile_text_in_any_field_is_plain_on_every_screen(canned):
     canned.data["answer"] = "Done."
     canned.data["status"]["daemon"]["problems"] = ["the disk is full"]
+    canned.propose_a_choice()
+    canned.vouch()
+    canned.data["precedents"][0] |= {"meaning": "equivalent", "condition": "no key is None"}
     canned.data = poisoned(canned.data)
     tour = [
         ("", "a approve"),
-        ("x", "Reject the fix"),
+        ("A", "from now on"),
+        ("escape x", "Reject the fix"),
         ("enter", "Done."),
         ("enter", "Timeline"),
         ("o 1 d", "Usage"),
         ("i", "─ Incidents"),
         ("p", "record"),
-        ("t", "ROLLED BACK"),
+        ("v", "take back"),
+        ("x", "Take back"),
+        ("escape t", "ROLLED BACK"),
         ("colon l o g", "Logs of [/etc/x]"),
     ]
     async with opened(canned, (160, 60)) as (app, pilot):
@@ -103,8 +111,8 @@ def test_a_changed_line_that_looks_like_a_header_is_still_shown_as_a_change():
 
 
 def test_the_report_adds_services_up_and_compares_the_later_weeks_with_the_earlier(canned):
-    everything, mailer, nightly = report.rows(canned.data["report"])
-    assert [week["crashes"] for week in everything["weeks"]] == [9, 15, 7, 8, 5, 0, 4, 5]
-    assert report.trend(mailer["weeks"]).plain == "↓ falling"
-    assert report.trend(nightly["weeks"]).plain == "↑ rising"
-    assert report.rows({"weeks": [], "services": []}) == []
+    everything, mailer, nightly = report.rows(ops.Report().read(canned.data["report"]))
+    assert [week.crashes for week in everything.weeks] == [9, 15, 7, 8, 5, 0, 4, 5]
+    assert report.trend(mailer.weeks).plain == "↓ falling"
+    assert report.trend(nightly.weeks).plain == "↑ rising"
+    assert report.rows(Report([], [])) == []

@@ -44,3 +44,12 @@ def test_a_trial_counts_down_under_the_daemons_problems(canned, snap_compare):
         await press(pilot, "2", then=("20s to go", "x reject", "bank down", "unknown key"))
 
     assert snap_compare(canned.app(), run_before=go_there)
+
+
+def test_a_choice_leads_with_what_it_decides(canned, snap_compare):
+    canned.propose_a_choice()
+
+    async def go_there(pilot):
+        await see(pilot.app, "A always")
+
+    assert snap_compare(canned.app(), run_before=go_there)

@@ -1,33 +1,31 @@
-"""The application: which screen is up, and what is sent to the daemon."""
+"""The application: its keys, and which screen is up."""
 
 import gc
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from textual.app import App
 from textual.binding import Binding, BindingType
-from textual.notifications import SeverityLevel
 
-from mendd.errors import MenddError
-from mendd.protocol.display import plain
 from mendd_tui import themes
 from mendd_tui.link import Link
 from mendd_tui.mirror import Mirror
 from mendd_tui.palette import Commands, Palette
+from mendd_tui.screens.approvals import ApprovalsScreen
 from mendd_tui.screens.help import HelpScreen
 from mendd_tui.screens.history import HistoryScreen
 from mendd_tui.screens.overview import Overview
 from mendd_tui.screens.precedents import PrecedentsScreen
-from mendd_tui.screens.prompt import Prompt
 from mendd_tui.screens.report import ReportScreen
 from mendd_tui.screens.story import StoryScreen
 from mendd_tui.screens.view import View
+from mendd_tui.shell import Shell
 from mendd_tui.widgets.pane import Open
 
-_PLACES = {screen.place: screen for screen in (HistoryScreen, PrecedentsScreen, ReportScreen)}
+_SCREENS = (HistoryScreen, PrecedentsScreen, ReportScreen, ApprovalsScreen)
+_PLACES = {screen.place: screen for screen in _SCREENS}
 _FRAME = 0.04  # seconds over which the mirror's changes are drawn as one
 
 
@@ -39,10 +37,11 @@ def run(socket: Path) -> None:
         sys.exit(app.return_code)
 
 
-class Mendd(App[None]):
+class Mendd(Shell):
     TITLE = "mendd"
     CSS_PATH = "mendd.tcss"
     COMMANDS: ClassVar = {Commands}
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "wide")]  # noqa: RUF012
     ALLOW_SELECT = False
     ESCAPE_TO_MINIMIZE = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -60,9 +59,7 @@ class Mendd(App[None]):
     ]
 
     def __init__(self, link: Link, now: Callable[[], float] = time.time) -> None:
-        super().__init__()
-        self.link, self.now = link, now
-        self.mirror = Mirror(link, now, self._mirror_changed)
+        super().__init__(link, now, Mirror(link, now, self._mirror_changed))
         self._sync_due = False
         self.animation_level = "none"
         self.register_theme(themes.DARK)
@@ -114,37 +111,3 @@ class Mendd(App[None]):
     def show_logs(self, name: str) -> None:
         self.action_go(Overview.place)
         self.overview.show_logs(name)
-
-    def action_service(self, op: str, name: str) -> None:
-        def go_ahead(answer: str | None) -> None:
-            if answer is not None:
-                self.request(op, names=[name])
-
-        if op == "stop":
-            self.push_screen(Prompt(f"Stop {name}?", "It stays stopped until started."), go_ahead)
-        else:
-            go_ahead("")
-
-    def request(self, op: str, /, **arguments: Any) -> None:
-        """Send a command without waiting for it, and show how it went."""
-        self.run_worker(self._request(op, arguments))
-
-    async def _request(self, op: str, arguments: dict[str, Any]) -> None:
-        try:
-            answer = await self.link.ask(op, **arguments)
-        except (MenddError, OSError) as error:
-            self.say(str(error), "error")
-            return
-        if isinstance(answer, str):
-            self.say(answer)
-        elif op == "reload":
-            self.say("Reloaded the configuration.")
-        else:
-            for each in answer:
-                words = each["problem"] or f"is {each['state']}"
-                self.say(f"{each['name']} {words}.", "error" if each["problem"] else "information")
-
-    def say(self, text: str, severity: SeverityLevel = "information") -> None:
-        self.clear_notifications()  # A pile of them would hide a small screen.
-        seconds = 3 if severity == "information" else 10
-        self.notify(plain(text[:1000]), severity=severity, timeout=seconds, markup=False)

@@ -2,26 +2,25 @@
 
 import signal
 import subprocess
-from typing import TYPE_CHECKING
 
 from textual.app import SuspendNotSupported
 
 from mendd.errors import MenddError
 from mendd.protocol.editor import edit_command
-from mendd_tui.link import Json
+from mendd.protocol.messages import (
+    Story,
+)
+from mendd_tui.shell import Shell
 
-if TYPE_CHECKING:
-    from mendd_tui.app import Mendd
 
-
-def edit(app: "Mendd", story: Json) -> None:
+def edit(app: Shell, story: Story) -> None:
     app.clear_notifications()
     try:
         command = edit_command(story)
         with app.suspend():
             problem = _run(command)
     except SuspendNotSupported:
-        problem = f"This terminal cannot open an editor. Run `mendd edit {story['id']}`."
+        problem = f"This terminal cannot open an editor. Run `mendd edit {story.id}`."
     except MenddError as error:
         problem = str(error)
     if problem:

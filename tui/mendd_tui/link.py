@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from mendd.errors import MenddError, NoDaemon
+from mendd.protocol import ops
 from mendd.protocol.client import connect, decode, encode
 
-Json = dict[str, Any]
+R = TypeVar("R")
 
 _LONGEST_ANSWER = 128 * 1024 * 1024
 
@@ -20,20 +21,20 @@ class Link:
     def __init__(self, socket: Path) -> None:
         self._socket = socket
 
-    async def ask(self, op: str, /, **arguments: Any) -> Any:
-        async with contextlib.aclosing(self.stream(op, **arguments)) as answers:
+    async def ask(self, op: ops.Op[R]) -> R:
+        async with contextlib.aclosing(self.stream(op)) as answers:
             async for answer in answers:
                 return answer
         raise NoDaemon("The daemon ended before it answered. Look at the feed, then try again.")
 
-    async def stream(self, op: str, /, **arguments: Any) -> AsyncGenerator[Any, None]:
+    async def stream(self, op: ops.Op[R]) -> AsyncGenerator[R, None]:
         """The answers to one request, until the daemon hangs up."""
         connection = await asyncio.to_thread(connect, self._socket)
         reader, writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_ANSWER)
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
-            writer.write(encode(op, arguments))
+            writer.write(encode(op.wire_name(), op.arguments()))
             while (line := await _read_line(reader)).endswith(b"\n"):
-                yield decode(line)
+                yield op.read(decode(line))
 
 
 async def _read_line(reader: asyncio.StreamReader) -> bytes:

@@ -7,7 +7,15 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from mendd.errors import MenddError, NoDaemon
-from mendd_tui.link import Json, Link
+from mendd.protocol import ops
+from mendd.protocol.messages import (
+    Entry,
+    Incident,
+    Replica,
+    Status,
+    Story,
+)
+from mendd_tui.link import Link
 
 OPEN = ("proposed", "needs-human", "trial", "healing")
 MOST_ENTRIES = 1000
@@ -27,13 +35,13 @@ class Sample(NamedTuple):
 
 class Mirror:
     def __init__(self, link: Link, now: Callable[[], float], changed: Callable[[], None]) -> None:
-        self.status: Json | None = None
+        self.status: Status | None = None
         self.samples: dict[str, deque[Sample]] = {}
-        self.incidents: dict[int, Json] = {}  # summaries, or stories once they have been wanted
+        self.incidents: dict[int, Incident] = {}  # summaries, or stories once they have been wanted
         self.refusals: dict[int, str] = {}  # why an incident has no story
-        self.feed: deque[Json] = deque(maxlen=MOST_ENTRIES)
+        self.feed: deque[Entry] = deque(maxlen=MOST_ENTRIES)
         self.entries_seen = 0
-        self.memory_version = 0  # goes up when the precedents or the report may have changed
+        self.memory_version = 0  # goes up when precedents, approvals or the report may have changed
         self._link, self._now, self._changed = link, now, changed
         self._troubles: dict[str, str] = {}
         self._sampled_at = 0.0
@@ -43,18 +51,18 @@ class Mirror:
         self._status_due, self._incidents_due = asyncio.Event(), asyncio.Event()
 
     @property
-    def services(self) -> list[Json]:
-        return self.status["services"] if self.status else []
+    def services(self) -> list[Replica]:
+        return self.status.services if self.status else []
 
     @property
     def trouble(self) -> str:
         """Why this copy is out of date, if it is."""
         return next(iter(self._troubles.values()), "")
 
-    def story(self, id: int) -> Json | None:
+    def story(self, id: int) -> Incident | None:
         """What is known of an incident now. The rest is fetched, and announced when it is here."""
         known = self.incidents.get(id)
-        if "actions" not in (known or ()) and id not in self.refusals:
+        if not isinstance(known, Story) and id not in self.refusals:
             self._stale.add(id)
             self._incidents_due.set()
         return known
@@ -83,9 +91,9 @@ class Mirror:
         self._changed()
 
     async def _follow_feed(self) -> None:
-        after = self.feed[-1]["id"] if self.feed else 0
+        after = self.feed[-1].id if self.feed else 0
         self._list_is_stale = True
-        pushed = self._link.stream("follow", limit=MOST_ENTRIES, after=after)
+        pushed = self._link.stream(ops.Follow(MOST_ENTRIES, after))
         async with contextlib.aclosing(pushed):
             async for entries in pushed:
                 for entry in entries:
@@ -96,22 +104,22 @@ class Mirror:
                 await asyncio.sleep(0)  # A backlog must not hold up the keyboard.
         raise NoDaemon
 
-    def _note(self, entry: Json) -> None:
+    def _note(self, entry: Entry) -> None:
         self.feed.append(entry)
         self.entries_seen += 1
-        if entry["incident"]:
-            self._stale.add(entry["incident"])
+        if entry.incident:
+            self._stale.add(entry.incident)
             self.memory_version += 1
-        elif entry["kind"] == "crashed":
-            self._crashed.add(entry["service"])
-        elif entry["kind"] == "daemon":  # A reload changes what can be decided.
+        elif entry.kind == "crashed" and entry.service:
+            self._crashed.add(entry.service)
+        elif entry.kind == "daemon":  # A reload changes what can be decided.
             self._list_is_stale = True
 
     async def _read_status(self) -> None:
         self._status_due.clear()
         crashed, self._crashed = self._crashed, set()
         async with asyncio.timeout(_PATIENCE):
-            self.status = await self._link.ask("status")
+            self.status = await self._link.ask(ops.Status())
         self._sample()
         self._succeeded(self._read_status)
         await asyncio.sleep(_COALESCE)
@@ -125,15 +133,15 @@ class Mirror:
             return
         self._sampled_at, before, self.samples = self._now(), self.samples, {}
         for row in self.services:
-            samples = before.get(row["name"]) or deque(maxlen=MOST_SAMPLES)
-            samples.append(Sample(row["cpu"], row["memory"]))
-            self.samples[row["name"]] = samples
+            samples = before.get(row.name) or deque(maxlen=MOST_SAMPLES)
+            samples.append(Sample(row.cpu, row.memory))
+            self.samples[row.name] = samples
 
     def _recount(self, crashed: set[str]) -> None:
         """A repeat adds to its incident's count just after the feed has told of the crash."""
-        services = {row["service"] for row in self.services if row["name"] in crashed}
+        services = {row.service for row in self.services if row.name in crashed}
         for id, incident in self.incidents.items():
-            if incident["state"] in OPEN and incident["service"] in services:
+            if incident.state in OPEN and incident.service in services:
                 self._stale.add(id)
                 self._incidents_due.set()
 
@@ -152,19 +160,19 @@ class Mirror:
         await asyncio.sleep(_COALESCE if len(stale) > 1 else 0.02)
 
     async def _read_list(self) -> None:
-        latest = await self._link.ask("incidents", limit=MOST_INCIDENTS)
-        still_open = await self._link.ask("incidents", states=OPEN)
-        self.incidents = {each["id"]: each for each in (*latest, *still_open)}
+        latest = await self._link.ask(ops.Incidents(limit=MOST_INCIDENTS))
+        still_open = await self._link.ask(ops.Incidents(OPEN))
+        self.incidents = {each.id: each for each in (*latest, *still_open)}
         self.refusals.clear()
 
     async def _read_stories(self, ids: set[int]) -> None:
         for id in sorted(ids):
             try:
-                self.incidents[id] = await self._link.ask("incident", id=id)
+                self.incidents[id] = await self._link.ask(ops.Incident(id))
             except NoDaemon:
                 raise
             except MenddError as error:  # The feed can outlive an incident that it names.
                 self.refusals[id] = str(error)
-        ended = [id for id, each in self.incidents.items() if each["state"] not in OPEN]
+        ended = [id for id, each in self.incidents.items() if each.state not in OPEN]
         for id in set(sorted(ended)[:-MOST_INCIDENTS]) - ids:
             del self.incidents[id]

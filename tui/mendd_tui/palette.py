@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.markup import escape
 
+from mendd.protocol import ops
 from mendd.protocol.display import one_line
-
-if TYPE_CHECKING:
-    from mendd_tui.app import Mendd
+from mendd_tui.shell import Shell
 
 Command = tuple[str, Callable[[], object]]
 
@@ -37,21 +36,23 @@ class Commands(Provider):
                 yield Hit(score, matcher.highlight(escape(one_line(title))), command)
 
     def _general(self) -> Iterator[Command]:
-        app = cast("Mendd", self.app)
+        app = cast(Shell, self.app)
         yield "Overview", partial(app.action_go, "overview")
         yield "Incidents", partial(app.action_go, "incidents")
         yield "Precedents", partial(app.action_go, "precedents")
         yield "Trends: the weekly report", partial(app.action_go, "trends")
-        yield "Reload the configuration", partial(app.request, "reload")
+        yield "Vouched for: the standing approvals", partial(app.action_go, "vouched")
+        yield "Reload the configuration", partial(app.request, ops.Reload())
         yield "Theme: light or dark", app.action_toggle_dark
         yield "Help: the keys", app.action_help
         yield "Quit", app.exit
 
     def _particular(self) -> Iterator[Command]:
-        app = cast("Mendd", self.app)
-        for name in (row["name"] for row in app.mirror.services):
+        app = cast(Shell, self.app)
+        for name in (row.name for row in app.mirror.services):
             yield f"Logs of {name}", partial(app.show_logs, name)
-            for op in ("start", "stop", "restart"):
-                yield f"{op.capitalize()} {name}", partial(app.action_service, op, name)
+            yield f"Start {name}", partial(app.request, ops.Start([name]))
+            yield f"Stop {name}", partial(app.stop_service, name)
+            yield f"Restart {name}", partial(app.request, ops.Restart([name]))
         for id, incident in app.mirror.incidents.items():
-            yield f"Incident {id} of {incident['service']}", partial(app.open_story, id)
+            yield f"Incident {id} of {incident.service}", partial(app.open_story, id)

@@ -6,10 +6,11 @@ import time
 import click
 import msgspec
 
-from mendd.cli.common import current_home, json_option, print_json, say
+from mendd.cli.common import ask, current_home, json_option, print_json, say
 from mendd.errors import MenddError
 from mendd.heal import backups
-from mendd.protocol.client import call, user_name
+from mendd.protocol import ops
+from mendd.protocol.client import user_name
 
 
 @click.group(invoke_without_command=True)
@@ -55,17 +56,9 @@ def restore_command(id: str) -> None:
     home = current_home()
     backup = backups.load(home.backups, id)
     with contextlib.suppress(MenddError):  # No daemon, or nothing that `undo` would touch.
-        attempts = call(home.socket, "incident", id=backup.incident or 0)["attempts"]
-        if any(each["backup"] == backup.id and each["outcome"] == "kept" for each in attempts):
-            say(
-                call(
-                    home.socket,
-                    "undo",
-                    id=backup.incident,
-                    by=user_name(),
-                    why="restored its backup",
-                )
-            )
+        story = ask(ops.Incident(backup.incident or 0))
+        if any(each.backup == backup.id and each.outcome == "kept" for each in story.attempts):
+            say(ask(ops.Undo(story.id, user_name(), "restored its backup")))
             return
     if displaced := backups.restore(home.backups, backup):
         say(f"Restored {', '.join(displaced.files)}. What was there is in backup {displaced.id}.")

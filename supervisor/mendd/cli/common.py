@@ -3,15 +3,18 @@
 import contextlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from mendd.base.text import plain
 from mendd.errors import MenddError, NoDaemon
 from mendd.home import Home, find_home
-from mendd.protocol.client import call
 
+if TYPE_CHECKING:
+    from mendd.protocol.ops import Op
+
+_R = TypeVar("_R")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -34,21 +37,30 @@ def print_json(value: Any) -> None:
 
 def announce_memory_change(home: Home) -> bool:
     """Have the daemon judge its open incidents again. False if none is running."""
+    from mendd.protocol import ops
+
     with contextlib.suppress(NoDaemon):
-        call(home.socket, "memory-changed")
+        ops.MemoryChanged().ask(home.socket)
         return True
     return False
 
 
-def ask(op: str, /, **arguments: Any) -> Any:
+def ask(op: "Op[_R]") -> _R:
     """One request to this project's daemon."""
-    return call(current_home().socket, op, **arguments)
+    return op.ask(current_home().socket)
+
+
+def print_answer(op: "Op[Any]") -> None:
+    """As JSON, with any fields that a newer daemon has added."""
+    print_json(op.ask_json(current_home().socket))
 
 
 def complete_service(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from mendd.protocol import ops
+
     with contextlib.suppress(MenddError):
         home = find_home(ctx.find_root().params.get("config"))
-        names = call(home.socket, "log-files", names=["all"])
+        names = ops.LogFiles(["all"]).ask(home.socket)
         known = dict.fromkeys([*(name.partition(":")[0] for name in names), *names, "all"])
         return [name for name in known if name.startswith(typed)]
     return []

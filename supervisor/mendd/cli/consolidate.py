@@ -1,14 +1,13 @@
 """`mendd memory consolidate`."""
 
-from typing import Any
-
 import click
 import msgspec
 
 from mendd.base.text import one_line
 from mendd.cli.common import current_home, json_option, print_json, say
 from mendd.errors import NoDaemon
-from mendd.protocol.client import call
+from mendd.protocol import ops
+from mendd.protocol.upkeep import Changes, Variant
 
 
 @click.command()
@@ -18,41 +17,41 @@ def consolidate(dry_run: bool, as_json: bool) -> None:
     """Merge, archive, expire and improve replay, as each night."""
     home = current_home()
     try:
-        changes = call(home.socket, "consolidate", dry_run=dry_run)
+        changes = ops.Consolidate(dry_run).ask(home.socket)
     except NoDaemon:
         from mendd.config.load import load_config
         from mendd.learn.consolidation import run
 
         config = load_config(home.config)
         home.make_state()
-        changes = msgspec.to_builtins(run.consolidate(home.database, config, dry_run=dry_run))
+        changes = run.consolidate(home.database, config, dry_run=dry_run)
     if as_json:
-        print_json(changes)
+        print_json(msgspec.to_builtins(changes))
     else:
         _print(changes)
 
 
-def _print(changes: dict[str, Any]) -> None:
-    if changes["dry_run"]:
+def _print(changes: Changes) -> None:
+    if changes.dry_run:
         say("A dry run: this is what would happen.")
-    for merge in changes["merged"]:
-        say(f"Merged {merge['id']} into {merge['into']}.")
-    for contest in changes["variants"]:
-        say(f"Replay of {contest['precedent']}, on {contest['examples']} fixes and refusals:")
-        say(f"  {'current':10}{_variant(contest['current'])}")
-        for variant in contest["variants"]:
-            verdict = "promoted" if variant == contest["promoted"] else "dropped"
+    for merge in changes.merged:
+        say(f"Merged {merge.id} into {merge.into}.")
+    for contest in changes.variants:
+        say(f"Replay of {contest.precedent}, on {contest.examples} fixes and refusals:")
+        say(f"  {'current':10}{_variant(contest.current)}")
+        for variant in contest.variants:
+            verdict = "promoted" if variant == contest.promoted else "dropped"
             say(f"  {verdict:10}{_variant(variant)}")
-    for proposal in changes["proposals"]:
-        services = one_line(", ".join(proposal["services"]))
-        say(f"A fix has worked in {services}. To widen its scope: {proposal['command']}")
-    say(f"{changes['summary'].capitalize() or 'Nothing to change'}.")
+    for proposal in changes.proposals:
+        services = one_line(", ".join(proposal.services))
+        say(f"A fix has worked in {services}. To widen its scope: {proposal.command}")
+    say(f"{changes.summary.capitalize() or 'Nothing to change'}.")
 
 
-def _variant(variant: dict[str, Any]) -> str:
-    tuning = variant["tuning"]
-    how = ["also by shape alone"] if tuning["by_shape"] else []
-    how += [f"not on lines shaped `{shape}`" for shape in tuning["not_shapes"]]
-    how += [f"not on `{line}`" for line in tuning["not_lines"]]
-    score = "hits {hits}, misfires {misfires}, strays {strays}".format_map(variant)
+def _variant(variant: Variant) -> str:
+    tuning = variant.tuning
+    how = ["also by shape alone"] if tuning.by_shape else []
+    how += [f"not on lines shaped `{shape}`" for shape in tuning.not_shapes]
+    how += [f"not on `{line}`" for line in tuning.not_lines]
+    score = f"hits {variant.hits}, misfires {variant.misfires}, strays {variant.strays}"
     return f"{score}: {one_line('; '.join(how)) or 'as learned'}"

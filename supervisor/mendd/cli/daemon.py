@@ -14,7 +14,8 @@ from mendd.cli.common import ask, current_home, say
 from mendd.errors import BadInput, MenddError, NoDaemon
 from mendd.home import Home
 from mendd.process import keeper
-from mendd.protocol.client import call, keeper_pid
+from mendd.protocol import ops
+from mendd.protocol.client import keeper_pid
 
 _START_PATIENCE = 60  # seconds; clearing up after a killed keeper can take ten
 
@@ -31,7 +32,7 @@ def up_command(detach: bool) -> None:
     if not detach:
         run_in_foreground(home)
     started = start_detached(home)
-    pid = call(home.socket, "ping")["pid"]
+    pid = ops.Ping().ask(home.socket).pid
     say(f"mendd is {'up' if started else 'already running'} (daemon pid {pid}).")
 
 
@@ -58,7 +59,7 @@ def start_detached(home: Home) -> bool:
     deadline = time.monotonic() + _START_PATIENCE
     while time.monotonic() < deadline:
         with contextlib.suppress(NoDaemon):
-            if keeper_pid(home.lock) is not None and call(home.socket, "ping"):
+            if keeper_pid(home.lock) is not None and ops.Ping().ask(home.socket):
                 return keeper_pid(home.lock) == started.pid
         if started.poll() is not None and keeper_pid(home.lock) is None:
             break
@@ -69,12 +70,12 @@ def start_detached(home: Home) -> bool:
 
 
 def _check_it_is_ours(home: Home) -> None:
-    daemon = call(home.socket, "status")["daemon"]
-    if daemon.get("closing"):
+    daemon = ops.Status().ask(home.socket).daemon
+    if daemon.closing:
         raise MenddError("mendd is shutting down. `mendd down` waits until it has.")
-    if Path(daemon["config"]).name != home.config.name:
+    if Path(daemon.config).name != home.config.name:
         raise MenddError(
-            f"mendd already runs {daemon['config']}, and a folder holds the state of only one. "
+            f"mendd already runs {daemon.config}, and a folder holds the state of only one. "
             f"Run `mendd down`, or give {home.config.name} a folder of its own."
         )
 
@@ -117,7 +118,7 @@ def stop_everything(home: Home) -> None:
     if pid is None and _clear_up(home):
         return
     try:
-        call(home.socket, "down")
+        ops.Down().ask(home.socket)
     except NoDaemon:
         if pid is None:
             raise
@@ -139,7 +140,7 @@ def _clear_up(home: Home) -> bool:
 @click.command()
 def reload_command() -> None:
     """Read the configuration again, and touch only what changed."""
-    changes = ask("reload")
+    changes = ask(ops.Reload())
     for how, names in changes.items():
         if names:
             say(f"{how}: {', '.join(names)}")
@@ -153,14 +154,14 @@ def upgrade_command() -> None:
 
     Services keep running. The keeper is replaced only by `down` and `up`.
     """
-    old = ask("ping")["pid"]
+    old = ask(ops.Ping()).pid
     with contextlib.suppress(NoDaemon):
-        ask("upgrade")
+        ask(ops.Upgrade())
     deadline = time.monotonic() + _START_PATIENCE
     while time.monotonic() < deadline:
         with contextlib.suppress(NoDaemon):
-            if (new := ask("ping"))["pid"] != old:
-                say(f"The daemon is now version {new['version']} (pid {new['pid']}).")
+            if (new := ask(ops.Ping())).pid != old:
+                say(f"The daemon is now version {new.version} (pid {new.pid}).")
                 return
         time.sleep(0.02)
     raise MenddError(f"The new daemon did not come up. See {current_home().daemon_log}.")

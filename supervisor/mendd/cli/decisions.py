@@ -6,7 +6,7 @@ import click
 
 from mendd.cli.common import ask, say
 from mendd.errors import MenddError
-from mendd.protocol import editor
+from mendd.protocol import editor, ops
 from mendd.protocol.client import user_name
 
 _id = click.argument("id", type=int)
@@ -19,14 +19,19 @@ _why = click.option("--why", default="", metavar="TEXT", help="The reason, for t
 @click.option(
     "--hint", default="", metavar="TEXT", help="For the model, when there is no proposal."
 )
-def approve_command(id: int, attempt: int | None, hint: str) -> None:
+@click.option(
+    "--always", is_flag=True, help="Also vouch for the same change in this service from now on."
+)
+def approve_command(id: int, attempt: int | None, hint: str, always: bool) -> None:
     """Send a proposed fix to trial, or let the model draft one.
 
     An approval is for one diff. It is refused if the file has changed since, or if there has been
     more than one proposal and none is named. For an incident with no proposal, the model drafts
     once, and its draft is proposed.
     """
-    say(ask("approve", id=id, by=user_name(), attempt=attempt, hint=hint))
+    if always:
+        ask(ops.Approvals())  # A daemon too old to keep them says so, and how to upgrade it.
+    say(ask(ops.Approve(id, user_name(), attempt, hint, always)))
 
 
 @click.command()
@@ -34,7 +39,7 @@ def approve_command(id: int, attempt: int | None, hint: str) -> None:
 @_why
 def reject_command(id: int, why: str) -> None:
     """Refuse a proposed fix, or end its trial."""
-    say(ask("reject", id=id, by=user_name(), why=why))
+    say(ask(ops.Reject(id, user_name(), why)))
 
 
 @click.command()
@@ -42,14 +47,14 @@ def reject_command(id: int, why: str) -> None:
 @_why
 def dismiss_command(id: int, why: str) -> None:
     """Close an incident without a fix."""
-    say(ask("dismiss", id=id, by=user_name(), why=why))
+    say(ask(ops.Dismiss(id, user_name(), why)))
 
 
 @click.command()
 @_id
 def confirm_command(id: int) -> None:
     """Vouch for an unproven fix, which makes it a precedent."""
-    say(ask("confirm", id=id, by=user_name()))
+    say(ask(ops.Confirm(id, user_name())))
 
 
 @click.command()
@@ -57,14 +62,14 @@ def confirm_command(id: int) -> None:
 @_why
 def undo_command(id: int, why: str) -> None:
     """Take a kept fix back, and withdraw what it taught."""
-    say(ask("undo", id=id, by=user_name(), why=why))
+    say(ask(ops.Undo(id, user_name(), why)))
 
 
 @click.command()
 @_id
 def edit_command(id: int) -> None:
     """Open the failing line in $EDITOR. Saving starts a trial."""
-    command = editor.edit_command(ask("incident", id=id))
+    command = editor.edit_command(ask(ops.Incident(id)))
     try:
         os.execvp(command[0], command)
     except OSError as error:

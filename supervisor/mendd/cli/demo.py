@@ -23,7 +23,7 @@ from mendd.config.load import load_config
 from mendd.errors import NoDaemon
 from mendd.home import CONFIG_NAME, Home
 from mendd.lessons.lesson import crash_in, make_precedent
-from mendd.protocol.client import call
+from mendd.protocol import ops
 from mendd.store.database import Store
 from mendd.store.precedents import Precedents
 
@@ -130,9 +130,9 @@ def _narrate(home: Home) -> bool:
     while endings != expected and time.monotonic() < deadline:
         time.sleep(0.1)
         endings = _endings(home)
-        for entry in call(home.socket, "feed", limit=10_000, after=after):
-            after = entry["id"]
-            if entry["kind"] not in ("started", "stopped"):
+        for entry in ops.Feed(10_000, after).ask(home.socket):
+            after = entry.id
+            if entry.kind not in ("started", "stopped"):
                 print_entry(entry)
     say("")
     for name, (ending, words) in EXPECTED.items():
@@ -144,14 +144,14 @@ def _narrate(home: Home) -> bool:
 
 
 def _endings(home: Home) -> dict[str, Ending]:
-    incidents = {each["service"]: each for each in call(home.socket, "incidents")}
+    incidents = {each.service: each for each in ops.Incidents().ask(home.socket)}
     endings = {}
-    for row in call(home.socket, "status")["services"]:
-        name, incident = row["name"], incidents.get(row["name"], {})
-        attempts = tuple(attempt["outcome"] for attempt in incident.get("attempts", ()))
+    for row in ops.Status().ask(home.socket).services:
+        name, incident = row.name, incidents.get(row.name)
+        attempts = tuple(attempt.outcome for attempt in incident.attempts) if incident else ()
         patched = any(
             (home.root / original.relative_to(_samples())).read_bytes() != original.read_bytes()
             for original in (_samples() / "services" / name).glob("*.py")
         )
-        endings[name] = Ending(row["state"], incident.get("state"), attempts, patched)
+        endings[name] = Ending(row.state, incident.state if incident else None, attempts, patched)
     return endings

@@ -16,6 +16,7 @@ from mendd.config.load import load_config
 from mendd.config.model import Config, Memory, Model
 from mendd.errors import BadInput, MenddError, NoDaemon
 from mendd.home import Home
+from mendd.protocol import ops
 from mendd.protocol.client import connect, decode, encode, keeper_pid
 
 DAEMON_TIMEOUT = 10  # seconds
@@ -70,7 +71,7 @@ def _check_daemon(home: Home) -> Finding:
         with connect(home.socket) as connection, connection.makefile("rb") as answers:
             connection.settimeout(DAEMON_TIMEOUT)
             connection.sendall(encode("status", {}))
-            pid = decode(answers.readline())["daemon"]["pid"]
+            pid = ops.Status().read(decode(answers.readline())).daemon.pid
         return Finding("daemon", "ok", f"It answers, as pid {pid}.")
     except NoDaemon:
         if keeper_pid(home.lock) is None:

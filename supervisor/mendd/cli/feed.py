@@ -1,17 +1,18 @@
 """`feed`."""
 
 import contextlib
-import time
 from collections.abc import Iterator
-from typing import Any
 
 import click
+import msgspec
 
 from mendd.base.text import plain
 from mendd.cli.common import ask, current_home, print_json
 from mendd.errors import NoDaemon
 from mendd.home import Home
-from mendd.protocol.client import stream
+from mendd.protocol import ops
+from mendd.protocol.display import clock
+from mendd.protocol.messages import Entry
 
 _COLOURS = {
     **dict.fromkeys(("healed", "learned", "recovered", "proven", "rule"), "green"),
@@ -34,24 +35,22 @@ _COLOURS = {
 def feed_command(follow: bool, lines: int, as_json: bool) -> None:
     """Print what has happened, oldest first."""
     with contextlib.suppress(KeyboardInterrupt):
-        for entry in follow_feed(current_home(), lines) if follow else ask("feed", limit=lines):
+        for entry in follow_feed(current_home(), lines) if follow else ask(ops.Feed(lines)):
             if as_json:
-                print_json(entry)
+                print_json(msgspec.to_builtins(entry))
             else:
                 print_entry(entry)
 
 
-def follow_feed(home: Home, limit: int) -> Iterator[dict[str, Any]]:
+def follow_feed(home: Home, limit: int) -> Iterator[Entry]:
     """Goes on across restarts of the daemon, and ends when mendd is down."""
     after, connected = 0, False
     while True:
         try:
-            for batch in stream(
-                home.socket, "follow", limit=100_000 if after else limit, after=after
-            ):
+            for batch in ops.Follow(100_000 if after else limit, after).stream(home.socket):
                 connected = True
                 for entry in batch:
-                    after = entry["id"]
+                    after = entry.id
                     yield entry
         except NoDaemon:
             if connected:
@@ -59,8 +58,7 @@ def follow_feed(home: Home, limit: int) -> Iterator[dict[str, Any]]:
             raise
 
 
-def print_entry(entry: dict[str, Any]) -> None:
-    clock = time.strftime("%H:%M:%S", time.localtime(entry["at"]))
-    who = click.style(f"{plain(entry['service'] or 'mendd'):10}", bold=True)
-    text = click.style(plain(entry["text"]), _COLOURS.get(entry["kind"]))
-    click.echo(f"{click.style(clock, dim=True)} {who} {text}")
+def print_entry(entry: Entry) -> None:
+    who = click.style(f"{plain(entry.service or 'mendd'):10}", bold=True)
+    text = click.style(plain(entry.text), _COLOURS.get(entry.kind))
+    click.echo(f"{click.style(clock(entry.at), dim=True)} {who} {text}")

@@ -1,18 +1,20 @@
 """`incidents` and `diff`."""
 
-import base64
 import sys
 import time
-from typing import Any
 
 import click
 
-from mendd.cli.common import ask, json_option, print_json, say
-from mendd.protocol.display import duration, one_line, visible
+from mendd.cli.common import ask, json_option, print_answer, say
+from mendd.crash.model import Crash
+from mendd.protocol import ops
+from mendd.protocol.display import date, decided, duration, nature, one_line, visible
+from mendd.protocol.messages import Attempt, Incident, Story
 
 _COLOURS = {"healed": "green", "closed": "dim", "needs-human": "bold red"}
 _HOW = {
     "approve": "mendd approve {id} --attempt {last}",
+    "approve-always": "mendd approve {id} --attempt {last} --always    (here from now on, too)",
     "ask-model": 'mendd approve {id} --hint "..."    (the model drafts once)',
     "reject": 'mendd reject {id} --why "..."',
 }
@@ -23,13 +25,12 @@ _HOW = {
 @json_option
 def incidents_command(id: int | None, as_json: bool) -> None:
     """List the incidents, or tell the story of one."""
-    answer = ask("incidents") if id is None else ask("incident", id=id)
     if as_json:
-        print_json(answer)
+        print_answer(ops.Incidents() if id is None else ops.Incident(id))
     elif id is None:
-        _print_list(answer)
+        _print_list(ask(ops.Incidents()))
     else:
-        _print_story(answer)
+        _print_story(ask(ops.Incident(id)))
 
 
 @click.command()
@@ -42,7 +43,7 @@ def incidents_command(id: int | None, as_json: bool) -> None:
 )
 def diff_command(id: int, attempt: int | None) -> None:
     """Print an incident's fix as a patch for `git apply`."""
-    patch = base64.b64decode(ask("diff", id=id, attempt=attempt))
+    patch = ask(ops.Diff(id, attempt))
     if sys.stdout.isatty():
         from mendd.cli.render import print_diff
 
@@ -51,7 +52,7 @@ def diff_command(id: int, attempt: int | None) -> None:
         sys.stdout.buffer.write(patch)
 
 
-def _print_list(incidents: list[dict[str, Any]]) -> None:
+def _print_list(incidents: list[Incident]) -> None:
     from rich.text import Text
 
     from mendd.cli.render import print_table
@@ -61,12 +62,12 @@ def _print_list(incidents: list[dict[str, Any]]) -> None:
         return
     rows = [
         (
-            str(each["id"]),
-            each["service"],
-            Text(_state(each), _COLOURS.get(each["state"], "yellow")),
-            str(each["count"]),
-            f"{duration(time.time() - each['last_seen_at'])} ago",
-            one_line(each["headline"], 100) + _place(each["crash"]),
+            str(each.id),
+            each.service,
+            Text(_state(each), _COLOURS.get(each.state, "yellow")),
+            str(each.count),
+            f"{duration(time.time() - each.last_seen_at)} ago",
+            _gist(each),
         )
         for each in incidents
     ]
@@ -74,72 +75,72 @@ def _print_list(incidents: list[dict[str, Any]]) -> None:
     say("\n`mendd incidents ID` tells the story of one.")
 
 
-def _print_story(story: dict[str, Any]) -> None:
-    crashes = f"{story['count']} crash{'es' * (story['count'] != 1)}"
-    _heading(f"Incident {story['id']}: {story['service']}, {_state(story)}", first=True)
-    say(f"  {story['reason']}\n  {crashes}, the first at {_when(story['opened_at'])}")
+def _print_story(story: Story) -> None:
+    crashes = f"{story.count} crash{'es' * (story.count != 1)}"
+    _heading(f"Incident {story.id}: {story.service}, {_state(story)}", first=True)
+    if story.decides:
+        click.secho(f"  {one_line(story.decides, 1000)}", fg="yellow", bold=True)
+    say(f"  {story.reason}\n  {crashes}, the first at {date(story.opened_at)}")
     _heading("Crash")
-    say(f"  {story['headline']}{_place(story['crash'])}")
-    if source := story["source"]:
-        for number, line in enumerate(source["lines"], source["first_line"]):
-            failing = number == source["line"]
+    say(f"  {story.headline}{_place(story.crash)}")
+    if source := story.source:
+        for number, line in enumerate(source.lines, source.first_line):
+            failing = number == source.line
             click.secho(f"  {'>' if failing else ' '} {number:4} | {visible(line)}", bold=failing)
-    elif output := story["output"].strip():
+    elif output := story.output.strip():
         say("\n".join(f"    | {line[:200]}" for line in output.split("\n")[-10:]))
-    _heading(f"Read gate: {'open' if story['gate']['open'] else 'closed'}")
-    say(f"  {story['gate']['reason'] or 'not judged yet'}")
-    for found in story["precedents"]:
-        record = (
-            "retracted" if found["retracted"] else f"won {found['wins']}, lost {found['losses']}"
-        )
-        say(f"  {found['id']} ({found['kind']}, by {found['author']}, {record}): {found['title']}")
-    for attempt in story["attempts"]:
+    _heading(f"Read gate: {'open' if story.gate.open else 'closed'}")
+    say(f"  {story.gate.reason or 'not judged yet'}")
+    for found in story.precedents:
+        record = "retracted" if found.retracted else f"won {found.wins}, lost {found.losses}"
+        say(f"  {found.id} ({found.kind}, by {found.author}, {record}): {found.title}")
+    for attempt in story.attempts:
         _print_attempt(attempt)
     _print_ending(story)
 
 
-def _print_attempt(attempt: dict[str, Any]) -> None:
+def _print_attempt(attempt: Attempt) -> None:
     from mendd.cli.render import print_diff
 
-    basis = f" from {', '.join(attempt['precedents'])}" if attempt["precedents"] else ""
-    if attempt["drafter"] == "model" and not basis:
+    basis = f" from {', '.join(attempt.precedents)}" if attempt.precedents else ""
+    if attempt.drafter == "model" and not basis:
         basis = " with no precedent"
-    _heading(f"Attempt {attempt['number']}, by {attempt['drafter']}{basis}: {attempt['outcome']}")
-    learned = f"learned as {', '.join(attempt['learned'])}" if attempt["learned"] else ""
-    for line in filter(None, (attempt["reason"], learned)):
+    _heading(f"Attempt {attempt.number}, by {attempt.drafter}{basis}: {attempt.outcome}")
+    learned = f"learned as {', '.join(attempt.learned)}" if attempt.learned else ""
+    for line in filter(None, (nature(attempt), attempt.reason, learned)):
         say(f"  {line}")
-    print_diff(attempt["diff"], indent="  ")
+    print_diff(attempt.diff, indent="  ")
 
 
-def _print_ending(story: dict[str, Any]) -> None:
-    if story["window_ends_at"]:
-        say(f"\nThe trial has {duration(story['window_ends_at'] - time.time())} to go.")
-    if story["evidence"]:
+def _print_ending(story: Story) -> None:
+    if story.window_ends_at:
+        say(f"\nThe trial has {duration(story.window_ends_at - time.time())} to go.")
+    if story.evidence:
         _heading("Evidence")
-        say(f"  {story['evidence']}")
-    if story["decisions"]:
+        say(f"  {story.evidence}")
+    if story.decisions:
         _heading("Decisions")
-    for decision in story["decisions"]:
-        why = f": {decision['why']}" if decision["why"] else ""
-        say(f"  {_when(decision['at'])}  {decision['action']}, by {decision['by']}{why}")
-    if story["actions"]:
+    for decision in story.decisions:
+        say(f"  {date(decision.at)}  {decided(decision)}")
+    if story.actions:
         _heading("You can")
-    for action in story["actions"]:
+    for action in story.actions:
         how = _HOW.get(action, f"mendd {action} {{id}}")
-        say("  " + how.format(id=story["id"], last=len(story["attempts"])))
+        say("  " + how.format(id=story.id, last=len(story.attempts)))
 
 
 def _heading(text: str, *, first: bool = False) -> None:
     click.secho(("" if first else "\n") + one_line(text), bold=True)
 
 
-def _state(incident: dict[str, Any]) -> str:
-    return str(incident["state"]) + (" (unproven)" if incident["proven"] is False else "")
+def _gist(incident: Incident) -> str:
+    crash = one_line(incident.headline, 100) + _place(incident.crash)
+    return f"{one_line(incident.decides)} ({crash})" if incident.decides else crash
 
 
-def _place(crash: dict[str, Any]) -> str:
-    return f" at {crash['file']}:{crash['line']}" if crash["file"] and crash["line"] else ""
+def _state(incident: Incident) -> str:
+    return incident.state + (" (unproven)" if incident.proven is False else "")
 
 
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+def _place(crash: Crash) -> str:
+    return f" at {crash.file}:{crash.line}" if crash.file and crash.line else ""

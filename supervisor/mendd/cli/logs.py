@@ -13,7 +13,7 @@ from mendd.cli.common import complete_service, current_home, say
 from mendd.errors import BadInput, NoDaemon
 from mendd.home import Home
 from mendd.process.log_reader import Follower, tail
-from mendd.protocol.client import call
+from mendd.protocol import ops
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "blue")
 _LOOK_AGAIN = 0.1  # seconds
@@ -82,7 +82,7 @@ class _Printer:
 
 def _log_files(home: Home, names: list[str]) -> dict[str, Path]:
     try:
-        known = call(home.socket, "log-files", names=names)
+        known = ops.LogFiles(names).ask(home.socket)
     except NoDaemon:
         found = {
             name: path

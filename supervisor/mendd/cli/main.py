@@ -26,6 +26,7 @@ SECTIONS = {
         "incidents": "incidents",
         "feed": "feed",
         "approve": "decisions",
+        "approvals": "approvals",
         "reject": "decisions",
         "dismiss": "decisions",
         "confirm": "decisions",

@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
-from typing import Any
 
 import click
 
 from mendd.cli.common import ask, complete_service, say
 from mendd.errors import MenddError
+from mendd.protocol import ops
+from mendd.protocol.messages import Outcome
 
 _LAST_LINES = 5
 
@@ -26,14 +27,14 @@ def start_command(names: tuple[str, ...], no_wait: bool) -> None:
     NAME is a service, a replica such as web:0, or `all`. The exit status is 1 if one of them does
     not become ready or, with no readiness check, dies within a second.
     """
-    _report(ask("start", names=names, wait=not no_wait))
+    _report(ask(ops.Start(list(names), wait=not no_wait)))
 
 
 @click.command()
 @_names
 def stop_command(names: tuple[str, ...]) -> None:
     """Stop services, and wait until all their processes are gone."""
-    _report(ask("stop", names=names))
+    _report(ask(ops.Stop(list(names))))
 
 
 @click.command()
@@ -41,7 +42,7 @@ def stop_command(names: tuple[str, ...]) -> None:
 @_no_wait
 def restart_command(names: tuple[str, ...], no_wait: bool) -> None:
     """Stop services and start them again."""
-    _report(ask("restart", names=names, wait=not no_wait))
+    _report(ask(ops.Restart(list(names), wait=not no_wait)))
 
 
 @click.command()
@@ -49,22 +50,22 @@ def restart_command(names: tuple[str, ...], no_wait: bool) -> None:
 @click.argument("sig")
 def signal_command(name: str, sig: str) -> None:
     """Send a signal, such as HUP, to a service's main process."""
-    for outcome in ask("signal", names=[name], signal=sig):
-        say(f"{outcome['name']}: signalled (pid {outcome['pid']})")
+    for outcome in ask(ops.Signal([name], sig)):
+        say(f"{outcome.name}: signalled (pid {outcome.pid})")
 
 
-def _report(outcomes: list[dict[str, Any]]) -> None:
+def _report(outcomes: list[Outcome]) -> None:
     for outcome in outcomes:
-        pid = f" (pid {outcome['pid']})" if outcome["pid"] else ""
-        what = outcome["problem"] or outcome["state"] + pid
-        say(f"{outcome['name']}: {what}", err=bool(outcome["problem"]))
-        if outcome["problem"].startswith("failed to start"):
-            _show_last_words(outcome["name"])
-    if any(outcome["problem"] for outcome in outcomes):
+        pid = f" (pid {outcome.pid})" if outcome.pid else ""
+        what = outcome.problem or outcome.state + pid
+        say(f"{outcome.name}: {what}", err=bool(outcome.problem))
+        if outcome.problem.startswith("failed to start"):
+            _show_last_words(outcome.name)
+    if any(outcome.problem for outcome in outcomes):
         sys.exit(1)
 
 
 def _show_last_words(name: str) -> None:
     with contextlib.suppress(MenddError):
-        for line in ask("logs", name=name, lines=_LAST_LINES)["lines"]:
+        for line in ask(ops.Logs(name, lines=_LAST_LINES)).lines:
             say(f"  | {line}", err=True)

@@ -1,19 +1,8 @@
-"""`status`."""
-
-import re
-import shutil
-import sys
-import textwrap
-import time
-from typing import Any
+"""`status`. What only one form of its output needs is imported when that form is asked for."""
 
 import click
 
-from mendd.cli.common import ask, complete_service, json_option, print_json, say
-from mendd.protocol.display import duration, size
-
-_COLOURS = {"running": "green", "done": "green", "needs-human": "bold red", "stopped": "dim"}
-_DISPENSABLE = ("PID", "LAST EXIT", "CPU", "MEM", "UPTIME")  # dropped, in order, until it fits
+from mendd.cli.common import ask, complete_service, json_option, print_json
 
 
 @click.command()
@@ -21,70 +10,17 @@ _DISPENSABLE = ("PID", "LAST EXIT", "CPU", "MEM", "UPTIME")  # dropped, in order
 @json_option
 def status_command(names: tuple[str, ...], as_json: bool) -> None:
     """Show each service's state, uptime, restarts, CPU and memory."""
-    status = ask("status", fresh=not as_json)
+    import msgspec
+
+    from mendd.protocol import ops
+
+    status = ask(ops.Status(fresh=not as_json))
     if names:
-        chosen = ask("log-files", names=names)
-        status["services"] = [row for row in status["services"] if row["name"] in chosen]
+        chosen = ask(ops.LogFiles(list(names)))
+        status.services[:] = [row for row in status.services if row.name in chosen]
     if as_json:
-        print_json(status)
-        return
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
-    _print_services(status["services"], width)
-    for note in _notes(status):
-        say(textwrap.fill(note, width, subsequent_indent="  ", break_on_hyphens=False))
+        print_json(msgspec.to_builtins(status))
+    else:
+        from mendd.cli.status_table import print_status
 
-
-def _print_services(services: list[dict[str, Any]], width: int) -> None:
-    from rich.text import Text
-
-    from mendd.cli.render import print_table
-
-    if not services:
-        say("No services are configured.")
-        return
-    headers = ("NAME", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEM", "LAST EXIT")
-    rows: list[tuple[str | Text, ...]] = [
-        (
-            row["name"],
-            Text(row["state"], _COLOURS.get(row["state"], "yellow")),
-            str(row["pid"] or "-"),
-            "-" if row["uptime"] is None else duration(row["uptime"]),
-            str(row["restarts"]),
-            "-" if row["cpu"] is None else f"{row['cpu']:.0f}%",
-            "-" if row["memory"] is None else size(row["memory"]),
-            _last_exit(row["last_exit"]),
-        )
-        for row in services
-    ]
-    widths = {n: max(len(row[n]) for row in (headers, *rows)) + 2 for n in range(len(headers))}
-    for header in _DISPENSABLE:
-        if sum(widths.values()) - 2 > width:
-            del widths[headers.index(header)]
-    print_table([headers[n] for n in widths], ([row[n] for n in widths] for row in rows))
-
-
-def _last_exit(last: dict[str, Any] | None) -> str:
-    if not last:
-        return "-"
-    how = "stop" if last["ending"] == "asked" else last["text"]
-    age = re.sub(r"(?<=[a-z]).*", "", duration(time.time() - last["at"]))  # its largest unit
-    return f"{how} {age} ago"
-
-
-def _remark(row: dict[str, Any]) -> str:
-    reason = row["last_exit"] and row["last_exit"]["reason"]
-    return "; ".join(filter(None, (row["detail"], reason and f"last ended by mendd, {reason}")))
-
-
-def _notes(status: dict[str, Any]) -> list[str]:
-    notes = [f"{row['name']}: {said}" for row in status["services"] if (said := _remark(row))]
-    notes += [f"Warning: {problem}" for problem in status["daemon"]["problems"]]
-    bank = status["bank"]
-    if bank["state"] != "off":
-        waiting = f", {bank['pending']} records wait to be sent" if bank["pending"] else ""
-        notes.append(f"Hindsight: {bank['state']}{waiting}. {bank['problem']}".strip())
-    if count := sum(status["incidents"].get(state, 0) for state in ("proposed", "needs-human")):
-        notes.append(
-            f"{count} incident{'s need' if count > 1 else ' needs'} you: see `mendd incidents`."
-        )
-    return ["", *notes] if notes else []
+        print_status(status)

@@ -3,6 +3,7 @@
 import click
 
 from mendd.cli.common import ask, current_home
+from mendd.protocol import ops
 
 
 @click.command()
@@ -10,5 +11,5 @@ def tui_command() -> None:
     """Open the terminal interface. Quitting it stops nothing."""
     from mendd_tui.app import run
 
-    ask("ping")
+    ask(ops.Ping())
     run(current_home().socket)

@@ -1,8 +1,11 @@
 """Putting the daemon's answers into words, the same in the CLI and the TUI."""
 
-from mendd.base.text import one_line, plain, visible
+import time
 
-__all__ = ["duration", "one_line", "plain", "size", "visible"]
+from mendd.base.text import one_line as one_line
+from mendd.base.text import plain as plain
+from mendd.base.text import visible as visible
+from mendd.protocol.messages import Attempt, Decision, Replica
 
 
 def duration(seconds: float) -> str:
@@ -23,3 +26,37 @@ def size(count: int) -> str:
     if count >= 1 << 30:
         return f"{count / (1 << 30):.1f}G"
     return f"{count >> 20}M" if count >= 1 << 20 else f"{count >> 10}K"
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def uptime(row: Replica) -> str:
+    return "-" if row.uptime is None else duration(row.uptime)
+
+
+def cpu(row: Replica) -> str:
+    return "-" if row.cpu is None else f"{row.cpu:.0f}%"
+
+
+def memory(row: Replica) -> str:
+    return "-" if row.memory is None else size(row.memory)
+
+
+def nature(attempt: Attempt) -> str:
+    """Whether a draft is a repair or a choice. Nothing is said of a person's own edit."""
+    if attempt.choice is None or attempt.drafter == "person":
+        return ""
+    if attempt.choice:
+        return f"A choice, not a repair. {attempt.decides or 'It decides what the program does.'}"
+    return "A repair: it gives back what the code already meant."
+
+
+def decided(decision: Decision) -> str:
+    why = f": {decision.why}" if decision.why else ""
+    return f"{decision.action}{' always' * decision.always}, by {decision.by}{why}"

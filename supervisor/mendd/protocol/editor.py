@@ -2,18 +2,18 @@
 
 import os
 import shlex
-from typing import Any
 
 from mendd.errors import MenddError
+from mendd.protocol.messages import Story
 
 
-def edit_command(story: dict[str, Any]) -> list[str]:
+def edit_command(story: Story) -> list[str]:
     """The command for an incident's culprit. Only a file that the daemon has vetted is opened."""
-    if not (source := story["source"]):
+    if not (source := story.source):
         raise MenddError(
-            f"Incident {story['id']} points at no file that mendd watches: {story['reason']}"
+            f"Incident {story.id} points at no file that mendd watches: {story.reason}"
         )
-    path, line = os.path.join(story["root"], source["file"]), source["line"]
+    path, line = os.path.join(story.root, source.file), source.line
     try:
         editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
     except ValueError as error:

@@ -4,7 +4,7 @@ An operation is a class. Its `tag` is its name on the wire, its fields are its a
 `Op[R]` gives the type of its result. Clients and the daemon are both checked against it.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Generic, Self, TypeVar, get_args
 
@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from mendd.errors import MenddError
 from mendd.protocol import client, messages, upkeep
 
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 Count = Annotated[int, Meta(ge=0, le=100_000)]
 Id = Annotated[int, Meta(ge=0, le=2**62)]
 Route = tuple[type["Op[Any]"], Callable[[Any], object]]  # an operation, and what answers it
@@ -38,6 +38,10 @@ class Op(Struct, Generic[R], tag_field="op", omit_defaults=True, forbid_unknown_
 
     def ask(self, socket: Path) -> R:
         return self.read(self.ask_json(socket))
+
+    def stream(self, socket: Path) -> Iterator[R]:
+        """Each result, until the daemon hangs up."""
+        return map(self.read, client.stream(socket, self.wire_name(), **self.arguments()))
 
     def ask_json(self, socket: Path) -> object:
         """The result just as the daemon sent it, with any fields that this client does not know."""

@@ -9,8 +9,10 @@ from textual.content import Content
 from textual.highlight import HighlightTheme, highlight
 
 from mendd.protocol.display import visible
+from mendd.protocol.messages import (
+    Excerpt,
+)
 from mendd_tui.draw.lines import BAD, GOOD, MUTED, Line, count, prose
-from mendd_tui.link import Json
 
 _LANGUAGES = {
     **dict.fromkeys((".py", ".pyw"), "python"),
@@ -39,13 +41,13 @@ class _Quiet(HighlightTheme):
     }
 
 
-def source(excerpt: Json, around: int = 5) -> list[Line]:
+def source(excerpt: Excerpt, around: int = 5) -> list[Line]:
     lines = []
-    for number, text in enumerate(excerpt["lines"], excerpt["first_line"]):
-        if abs(number - excerpt["line"]) <= around:
-            failing = number == excerpt["line"]
+    for number, text in enumerate(excerpt.lines, excerpt.first_line):
+        if abs(number - excerpt.line) <= around:
+            failing = number == excerpt.line
             gutter = Content.assemble((f"{number:5} ", MUTED), ("> " if failing else "  ", BAD))
-            code = _code(visible(text.removesuffix("\r")), _language(excerpt["file"]))
+            code = _code(visible(text.removesuffix("\r")), _language(excerpt.file))
             lines.append(Line(code, gutter, "on $warning 16%" * failing, verbatim=True))
     return lines
 

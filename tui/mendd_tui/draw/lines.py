@@ -1,6 +1,5 @@
 """The line that pages are made of, and the inks that they are written in."""
 
-import time
 from typing import NamedTuple
 
 from textual.content import Content
@@ -53,11 +52,3 @@ def count(number: int, noun: str, plural: str = "s") -> str:
 
 def ago(moment: float, now: float) -> str:
     return f"{duration(now - moment)} ago"
-
-
-def clock(moment: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(moment))
-
-
-def date(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))

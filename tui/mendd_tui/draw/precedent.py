@@ -2,15 +2,23 @@
 
 from textual.content import Content
 
+from mendd.protocol.display import date
+from mendd.protocol.messages import (
+    Precedent,
+)
 from mendd_tui.draw import code
-from mendd_tui.draw.lines import BAD, BLANK, GOOD, MUTED, Line, date, field, said
-from mendd_tui.link import Json
+from mendd_tui.draw.lines import BAD, BLANK, GOOD, MUTED, Line, field, said
+
+_MEANINGS = {
+    "equivalent": "equivalent: the new code means what the old did",
+    "choice": "a choice: it decides what the program does",
+}
 
 
-def record(found: Json) -> Content:
-    if found["retracted"]:
+def record(found: Precedent) -> Content:
+    if found.retracted:
         return Content.styled("retracted", BAD)
-    wins, losses = found["wins"], found["losses"]
+    wins, losses = found.wins, found.losses
     return Content.assemble(
         (f"won {wins}", GOOD if wins else MUTED),
         (", ", MUTED),
@@ -18,20 +26,28 @@ def record(found: Json) -> Content:
     )
 
 
-def page(found: Json) -> list[Line]:
-    where = " / ".join(filter(None, (found["host"], found["project"], found["service"])))
+def meaning(found: Precedent) -> str:
+    """What someone has said that its change means, if anyone has."""
+    if found.meaning == "equivalent" and found.condition:
+        return f"equivalent, on a condition: {found.condition}"
+    return _MEANINGS.get(found.meaning, found.meaning)
+
+
+def page(found: Precedent) -> list[Line]:
+    where = " / ".join(filter(None, (found.host, found.project, found.service)))
     facts = {
-        "title": found["title"] if found["title"] != found["headline"] else "",
-        "kind": f"{found['kind']} ({found['origin']}), by {found['author']}",
-        "evidence": found["evidence"],
-        "scope": found["scope"],
+        "title": found.title if found.title != found.headline else "",
+        "kind": f"{found.kind} ({found.origin}), by {found.author}",
+        "meaning": meaning(found),
+        "evidence": found.evidence,
+        "scope": found.scope,
         "from": where,
-        "added": date(found["created_at"]) if found["created_at"] else "",
-        "retracted": found["retracted"] and "by {by}: {why}".format_map(found["retracted"]),
+        "added": date(found.created_at) if found.created_at else "",
+        "retracted": f"by {gone.by}: {gone.why}" if (gone := found.retracted) else "",
     }
     return [
-        Line(said(found["headline"], "bold")),
-        *code.diff(found["diff"]),
+        Line(said(found.headline, "bold")),
+        *code.diff(found.diff),
         BLANK,
         field("record", record(found)),
         *(field(name, value) for name, value in facts.items() if value),

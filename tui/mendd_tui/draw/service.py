@@ -4,26 +4,17 @@ from collections.abc import Iterable
 
 from textual.content import Content
 
-from mendd.protocol.display import duration, size
+from mendd.protocol.display import cpu, date, duration, memory, uptime
+from mendd.protocol.messages import (
+    Incident,
+    Replica,
+)
 from mendd_tui.draw.charts import sparkline
-from mendd_tui.draw.lines import BUSY, MUTED, Line, ago, date, field, heading, said
+from mendd_tui.draw.lines import BUSY, MUTED, Line, ago, field, heading, said
 from mendd_tui.draw.states import incident_state, service_state
-from mendd_tui.link import Json
 from mendd_tui.mirror import MOST_SAMPLES, Sample
 
 _IDLE_CPU = 10  # per cent: a sparkline's top is never lower
-
-
-def uptime(row: Json) -> str:
-    return "-" if row["uptime"] is None else duration(row["uptime"])
-
-
-def cpu(row: Json) -> str:
-    return "-" if row["cpu"] is None else f"{row['cpu']:.0f}%"
-
-
-def memory(row: Json) -> str:
-    return "-" if row["memory"] is None else size(row["memory"])
 
 
 def cpu_line(samples: Iterable[Sample], width: int) -> Content:
@@ -37,24 +28,24 @@ def memory_line(samples: Iterable[Sample], width: int) -> Content:
     return Content.styled(sparkline(values, width, least_top=headroom), "$text-accent 60%")
 
 
-def last_exit(row: Json, now: float) -> str:
-    if not (last := row["last_exit"]):
+def last_exit(row: Replica, now: float) -> str:
+    if not (last := row.last_exit):
         return ""
-    how = "stopped" if last["ending"] == "asked" else last["reason"] or last["text"]
-    return f"{how}, {ago(last['at'], now)}"
+    how = "stopped" if last.ending == "asked" else last.reason or last.text
+    return f"{how}, {ago(last.at, now)}"
 
 
 def page(
-    row: Json, samples: list[Sample], incidents: list[Json], now: float, width: int
+    row: Replica, samples: list[Sample], incidents: list[Incident], now: float, width: int
 ) -> list[Line]:
     facts = {
-        "detail": row["detail"],
-        "pid": str(row["pid"] or "-"),
+        "detail": row.detail,
+        "pid": str(row.pid or "-"),
         "uptime": uptime(row),
-        "restarts": str(row["restarts"]),
+        "restarts": str(row.restarts),
         "last exit": last_exit(row, now),
-        "next run": date(row["next_run"]) if row["next_run"] else "",
-        "health": {True: "passing", False: "failing"}.get(row["healthy"], ""),
+        "next run": date(row.next_run) if row.next_run else "",
+        "health": {True: "passing", False: "failing", None: ""}[row.healthy],
     }
     span = max(min(width - 22, MOST_SAMPLES, len(samples)), 1)
     lines = [
@@ -66,6 +57,6 @@ def page(
         *heading("Incidents", ("" if incidents else "none", MUTED)),
     ]
     for each in incidents:
-        text = Content.assemble(incident_state(each, now), "  ", said(each["headline"]))
-        lines.append(field(f"#{each['id']}", text)._replace(incident=each["id"]))
+        text = Content.assemble(incident_state(each, now), "  ", said(each.headline))
+        lines.append(field(f"#{each.id}", text)._replace(incident=each.id))
     return lines

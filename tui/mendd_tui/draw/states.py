@@ -5,8 +5,11 @@ import math
 from textual.content import Content
 
 from mendd.protocol.display import duration
+from mendd.protocol.messages import (
+    Incident,
+    Replica,
+)
 from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, said
-from mendd_tui.link import Json
 
 _SERVICE = {"running": GOOD, "done": GOOD, "stopped": MUTED, "needs-human": f"bold {BAD}"}
 _INCIDENT = {
@@ -17,35 +20,35 @@ _INCIDENT = {
 }
 
 
-def service_state(row: Json) -> Content:
-    if row["healthy"] is False:
+def service_state(row: Replica) -> Content:
+    if row.healthy is False:
         return Content.styled("unhealthy", BAD)
-    return said(row["state"], _SERVICE.get(row["state"], WARN))
+    return said(row.state, _SERVICE.get(row.state, WARN))
 
 
-def incident_state(incident: Json, now: float) -> Content:
-    state = incident["state"]
-    if state == "trial" and incident["window_ends_at"]:
-        return Content.styled(f"trial {time_left(incident, now)}", BUSY)
+def incident_state(incident: Incident, now: float) -> Content:
+    state = incident.state
+    if state == "trial" and incident.window_ends_at:
+        return Content.styled(f"trial {time_left(incident.window_ends_at, now)}", BUSY)
     if is_unproven(incident):
         return Content.styled("unproven", WARN)
-    if state == "closed" and incident["resolution"] == "person":
+    if state == "closed" and incident.resolution == "person":
         return Content.styled("fixed", GOOD)
-    word = incident["resolution"] if state == "closed" else ""
+    word = incident.resolution if state == "closed" else ""
     return said(word or state, _INCIDENT.get(state, BUSY))
 
 
-def time_left(incident: Json, now: float) -> str:
-    return duration(math.ceil(incident["window_ends_at"] - now))
+def time_left(until: float, now: float) -> str:
+    return duration(math.ceil(until - now))
 
 
-def is_unproven(incident: Json) -> bool:
-    return incident["proven"] is False and has_kept_fix(incident)
+def is_unproven(incident: Incident) -> bool:
+    return incident.proven is False and has_kept_fix(incident)
 
 
-def has_kept_fix(incident: Json) -> bool:
-    return any(attempt["outcome"] == "kept" for attempt in incident["attempts"])
+def has_kept_fix(incident: Incident) -> bool:
+    return any(attempt.outcome == "kept" for attempt in incident.attempts)
 
 
-def needs_person(incident: Json) -> bool:
-    return incident["state"] in ("proposed", "needs-human")
+def needs_person(incident: Incident) -> bool:
+    return incident.state in ("proposed", "needs-human")

@@ -2,24 +2,24 @@
 
 import asyncio
 from collections.abc import Hashable
+from typing import Generic
 
 from mendd.errors import MenddError
-from mendd_tui.link import Json
 from mendd_tui.screens.view import View
-from mendd_tui.widgets.table import Table
+from mendd_tui.widgets.table import Row, Table
 
 _PAUSE = 0.15  # seconds between two questions
 
 
-class Asking(View):
-    table: Table
+class Asking(View, Generic[Row]):
+    table: Table[Row]
 
     def __init__(self) -> None:
         super().__init__()
         self._asked: Hashable = None
         self._busy = False
 
-    async def fetch(self) -> list[Json]:
+    async def fetch(self) -> list[Row]:
         raise NotImplementedError
 
     def ask_if_changed(self, question: Hashable, empty: str) -> None:

@@ -1,26 +1,45 @@
 """The decisions, on every screen that shows an incident."""
 
 import time
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from mendd.protocol import ops
 from mendd.protocol.client import user_name
+from mendd.protocol.messages import (
+    Incident,
+    Story,
+)
 from mendd_tui.draw import story
 from mendd_tui.editing import edit
-from mendd_tui.link import Json
 from mendd_tui.screens.prompt import Prompt
 from mendd_tui.screens.view import View
 from mendd_tui.widgets.page import Page
 
-_KEYS = {"a": "approve", "x": "reject", "c": "confirm", "z": "undo"}
+_KEYS = {"a": "approve", "A": "approve-always", "x": "reject", "c": "confirm", "z": "undo"}
 _KEYS |= {"e": "edit", "m": "ask-model", "D": "dismiss"}
-_QUESTIONS = {
-    "reject": ("Reject the fix for {}?", "It will not be offered again for this code."),
-    "undo": ("Undo the fix for {}?", "Its lesson is withdrawn, and mendd's own edit taken out."),
-    "dismiss": ("Dismiss {}?", "Repeats in the same code will be counted, and nothing more."),
-    "ask-model": ("Ask the model about {}?", "It drafts once. You see the draft before any edit."),
+_LABELS = {"approve-always": "always", "ask-model": "ask model"}
+# For each decision that takes a text: its operation, the question, and what follows from a yes.
+_QUESTIONS: dict[str, tuple[Callable[[int, str, str], ops.Op[str]], str, str]] = {
+    "reject": (ops.Reject, "Reject the fix for", "It will not be offered again for this code."),
+    "undo": (
+        ops.Undo,
+        "Undo the fix for",
+        "Its lesson is withdrawn, and mendd's own edit taken out.",
+    ),
+    "dismiss": (
+        ops.Dismiss,
+        "Dismiss",
+        "Repeats in the same code will be counted, and nothing more.",
+    ),
+    "ask-model": (
+        ops.AskModel,
+        "Ask the model about",
+        "It drafts once. You see the draft before any edit.",
+    ),
 }
 _READING = 1.0  # seconds for which a diff that took another's place cannot be approved
 _SMALL = 14  # rows of a page that has room only for the brief
@@ -28,14 +47,14 @@ _SMALL = 14  # rows of a page that has room only for the brief
 
 class Deciding(View):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(key, f"decide('{action}')", action.replace("-", " "), id=action)
+        Binding(key, f"decide('{action}')", _LABELS.get(action, action), id=action)
         for key, action in _KEYS.items()
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.page = Page()
-        self.incident: Json | None = None  # as it is on the page
+        self.incident: Incident | None = None  # as it is on the page
         self._actions: list[str] = []
         self._last_fix: tuple[int, int] | None = None
         self._swapped_at = 0.0
@@ -43,7 +62,8 @@ class Deciding(View):
     def present(self, id: int | None, *, whole: bool = False) -> None:
         """Put an incident on the page, and offer the keys that apply to it."""
         self.incident = incident = self.mendd.mirror.story(id) if id else None
-        if (actions := (incident or {}).get("actions", [])) != self._actions:
+        actions = incident.actions if isinstance(incident, Story) else []
+        if actions != self._actions:
             self._actions = actions
             self.refresh_bindings()
         if not incident:
@@ -71,11 +91,11 @@ class Deciding(View):
 
     def bring_the_change_into_view(self) -> None:
         if self.incident:
-            self.mendd.open_story(self.incident["id"], at_the_change=True)
+            self.mendd.open_story(self.incident.id, at_the_change=True)
 
     def action_decide(self, action: str) -> None:
         self.sync()
-        if not (incident := self.incident) or action not in self._actions:
+        if not isinstance(incident := self.incident, Story) or action not in self._actions:
             return
         if action == "edit":
             edit(self.mendd, incident)
@@ -86,30 +106,45 @@ class Deciding(View):
         elif not self.page.shows_the_change():
             self.bring_the_change_into_view()
         elif action == "confirm":
-            self._send("confirm", incident)
-        elif fix := _fix(incident):
-            self._send("approve", incident, attempt=fix[1])
+            self.mendd.request(ops.Confirm(incident.id, user_name()))
+        elif (fix := _fix(incident)) and action == "approve-always":
+            op = ops.Approve(incident.id, user_name(), attempt=fix[1], always=True)
+            self._confirm(incident, _vouching(incident), lambda _: op)
+        elif fix:
+            self.mendd.request(ops.Approve(incident.id, user_name(), attempt=fix[1]))
 
-    def _ask_first(self, action: str, incident: Json) -> None:
+    def _ask_first(self, action: str, incident: Incident) -> None:
+        op, question, consequence = _QUESTIONS[action]
+        asks_for = "A hint (optional)" if action == "ask-model" else "Why (optional)"
+        prompt = Prompt(f"{question} #{incident.id} {incident.service}?", consequence, asks_for)
+        self._confirm(incident, prompt, lambda text: op(incident.id, user_name(), text))
+
+    def _confirm(
+        self, incident: Incident, prompt: Prompt, op: Callable[[str], ops.Op[str]]
+    ) -> None:
+        """Send the decision after a yes, unless the fix that it was about has been replaced."""
+
         def answered(text: str | None) -> None:
             if text is None:
                 return
-            if _fix(self.mendd.mirror.incidents.get(incident["id"], incident)) != _fix(incident):
+            if _fix(self.mendd.mirror.incidents.get(incident.id, incident)) != _fix(incident):
                 self.mendd.say("The incident changed meanwhile. Nothing was done.", "warning")
-            elif action == "ask-model":
-                self._send(action, incident, hint=text)
             else:
-                self._send(action, incident, why=text)
+                self.mendd.request(op(text))
 
-        question, consequence = _QUESTIONS[action]
-        question = question.format(f"#{incident['id']} {incident['service']}")
-        asks_for = "A hint" if action == "ask-model" else "Why"
-        self.app.push_screen(Prompt(question, consequence, f"{asks_for} (optional)"), answered)
-
-    def _send(self, op: str, incident: Json, **arguments: Any) -> None:
-        self.mendd.request(op, id=incident["id"], by=user_name(), **arguments)
+        self.app.push_screen(prompt, answered)
 
 
-def _fix(incident: Json) -> tuple[int, int] | None:
+def _vouching(incident: Incident) -> Prompt:
+    what = f"You vouch for this: {incident.decides}" if incident.decides else ""
+    return Prompt(
+        f"Approve #{incident.id}, and this change in {incident.service} from now on?",
+        f'{what or "You vouch for the change on screen."} Unless its `heal` is "ask", mendd '
+        f"will try the same change in {incident.service} without asking. `v` lists what has been "
+        "vouched for, and takes it back.",
+    )
+
+
+def _fix(incident: Incident) -> tuple[int, int] | None:
     attempt = story.current_attempt(incident)
-    return (incident["id"], attempt["number"]) if attempt else None
+    return (incident.id, attempt.number) if attempt else None

@@ -10,6 +10,7 @@ from mendd_tui.widgets.page import Page
 _HELP = {
     ("Incidents", "the foot of the screen offers those that apply"): {
         "a  x": "approve the diff on screen, so that it goes on trial; reject it",
+        "A": "approve it, and vouch for the same change in this service",
         "e  m": "edit the failing line in $EDITOR; ask the model for one draft",
         "z  c": "undo a kept fix; confirm one that is unproven",
         "D": "dismiss the incident",
@@ -26,7 +27,7 @@ _HELP = {
         "tab  1-4": "next pane; services, needs you, feed, logs",
         "enter  esc": "open; go back",
         "/  f": "filter the pane; make it full-screen",
-        "o i p t": "overview, incidents, precedents, trends",
+        "o i p t v": "overview, incidents, precedents, trends, vouched for",
         ":  T": "commands; light or dark",
         "q": "quit, which stops nothing",
     },

@@ -19,4 +19,4 @@ class HistoryScreen(Deciding):
         incidents = self.mendd.mirror.incidents
         self.table.show([incidents[id] for id in sorted(incidents, reverse=True)])
         self.table.hold()
-        self.present(self.table.chosen)
+        self.present(self.table.selected.id if self.table.selected else None)

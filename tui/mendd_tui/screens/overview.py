@@ -8,8 +8,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.content import Content
 
+from mendd.protocol import ops
+from mendd.protocol.messages import (
+    Replica,
+)
 from mendd_tui.draw.states import needs_person
-from mendd_tui.link import Json
 from mendd_tui.mirror import OPEN
 from mendd_tui.screens.deciding import Deciding
 from mendd_tui.screens.service import ServiceScreen
@@ -38,7 +41,7 @@ class Overview(Deciding):
         self.lists = Horizontal(self.services, self.inbox, id="lists")
         self.page.empty = "When a service crashes, its story appears here."
         self._touched = False  # Until a person acts, the focus goes to what needs them.
-        self._listed: list[Json] = []
+        self._listed: list[Replica] = []
         self._reading: Pane = self.logs
         yield self.lists
         yield Container(self.feed, self.page, self.logs, id="details")
@@ -57,8 +60,8 @@ class Overview(Deciding):
             self.set_focus(self.inbox)
         self._arrange(max(len(mirror.services), len(incidents)))
         self.feed.catch_up()
-        self.logs.turn_to(self.services.chosen)
-        self.present(self.inbox.chosen)
+        self.logs.turn_to(self.services.selected.name if self.services.selected else None)
+        self.present(self.inbox.selected.id if self.inbox.selected else None)
 
     def _arrange(self, rows: int) -> None:
         width, height = self.app.size
@@ -110,22 +113,24 @@ class Overview(Deciding):
 
     def action_restart(self) -> None:
         if row := self.services.selected:
-            self.mendd.action_service("restart", row["name"])
+            self.mendd.request(ops.Restart([row.name]))
 
     def action_start_or_stop(self) -> None:
         if row := self.services.selected:
-            at_rest = row["state"] in ("stopped", "done", "needs-human") and not row["next_run"]
-            self.mendd.action_service("start" if at_rest else "stop", row["name"])
+            if row.state in ("stopped", "done", "needs-human") and not row.next_run:
+                self.mendd.request(ops.Start([row.name]))
+            else:
+                self.mendd.stop_service(row.name)
 
     def action_describe(self) -> None:
         if row := self.services.selected:
-            self.app.push_screen(ServiceScreen(row["name"]))
+            self.app.push_screen(ServiceScreen(row.name))
 
     def action_open_service(self) -> None:
         """Its open incident, if it has one: that is what there is to know about it."""
-        service = self.services.selected and self.services.selected["service"]
+        service = self.services.selected.service if self.services.selected else None
         for each in inbox(self.mendd.mirror.incidents.values(), self.mendd.now()):
-            if each["service"] == service and each["state"] in OPEN:
-                self.mendd.open_story(each["id"])
+            if each.service == service and each.state in OPEN:
+                self.mendd.open_story(each.id)
                 return
         self.action_describe()

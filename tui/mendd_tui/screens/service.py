@@ -20,9 +20,9 @@ class ServiceScreen(View):
 
     def fill(self) -> None:
         mirror, name, lines = self.mendd.mirror, self._service, []
-        if row := next((row for row in mirror.services if row["name"] == name), None):
+        if row := next((row for row in mirror.services if row.name == name), None):
             samples = list(mirror.samples.get(name, ()))
-            own = [each for each in mirror.incidents.values() if each["service"] == row["service"]]
-            own.sort(key=lambda each: -each["id"])
+            own = [each for each in mirror.incidents.values() if each.service == row.service]
+            own.sort(key=lambda each: -each.id)
             lines = service.page(row, samples, own, self.mendd.now(), self.page.room)
         self.page.show(name, lines)

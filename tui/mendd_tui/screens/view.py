@@ -1,17 +1,15 @@
 """What every full screen shares: the top line, the filter and the keys at the foot."""
 
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.screen import Screen
 
+from mendd_tui.shell import Shell
 from mendd_tui.widgets.filter import Filter
 from mendd_tui.widgets.keys import Keys
 from mendd_tui.widgets.pane import Pane
 from mendd_tui.widgets.top import Top
-
-if TYPE_CHECKING:
-    from mendd_tui.app import Mendd
 
 
 class View(Screen[None]):
@@ -21,8 +19,8 @@ class View(Screen[None]):
     ready = False
 
     @property
-    def mendd(self) -> "Mendd":
-        return cast("Mendd", self.app)
+    def mendd(self) -> Shell:
+        return cast(Shell, self.app)
 
     def panes(self) -> ComposeResult:
         raise NotImplementedError
@@ -59,7 +57,7 @@ class View(Screen[None]):
         if action == "filter":
             return bool(pane and pane.filterable)
         if action == "back":
-            return bool(self.maximized or (pane and pane.wanted) or self is not self.mendd.overview)
+            return bool(self.maximized or (pane and pane.wanted) or self.place != "overview")
         return True
 
     def action_filter(self) -> None:

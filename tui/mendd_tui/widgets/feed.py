@@ -2,8 +2,11 @@
 
 from textual.content import Content
 
-from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, Line, clock, said
-from mendd_tui.link import Json
+from mendd.protocol.display import clock
+from mendd.protocol.messages import (
+    Entry,
+)
+from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, Line, said
 from mendd_tui.mirror import MOST_ENTRIES, Mirror
 from mendd_tui.widgets.tail import Tail
 
@@ -27,9 +30,9 @@ class Feed(Tail):
             self.extend([_line(entry) for entry in list(self._mirror.feed)[-fresh:]])
 
 
-def _line(entry: Json) -> Line:
-    who = said(entry["service"] or "mendd", "bold")
+def _line(entry: Entry) -> Line:
+    who = said(entry.service or "mendd", "bold")
     gap = " " * max(10 - who.cell_length, 1)
-    gutter = Content.assemble((clock(entry["at"]), MUTED), " ", who, gap)
-    text = said(entry["text"], _INKS.get(entry["kind"], ""))
-    return Line(text, gutter, incident=entry["incident"])
+    gutter = Content.assemble((clock(entry.at), MUTED), " ", who, gap)
+    text = said(entry.text, _INKS.get(entry.kind, ""))
+    return Line(text, gutter, incident=entry.incident)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from mendd.protocol.display import duration
+from mendd.protocol.messages import (
+    Incident,
+)
 from mendd_tui.draw.lines import MUTED, said
 from mendd_tui.draw.states import has_kept_fix, incident_state, is_unproven
-from mendd_tui.link import Json
 from mendd_tui.mirror import OPEN
 from mendd_tui.widgets.pane import Open
 from mendd_tui.widgets.table import Column, Table
@@ -13,47 +15,51 @@ from mendd_tui.widgets.table import Column, Table
 _LATELY = 24 * 3600  # seconds for which a kept fix stays in the inbox, to be seen and undone
 
 
-class Incidents(Table):
+class Incidents(Table[Incident]):
     def __init__(self, now: Callable[[], float], *, id: str, label: str, empty: str) -> None:
         super().__init__(id=id, label=label, empty=empty)
         self._now = now
 
-    def matches(self, row: Json) -> bool:
+    def key(self, row: Incident) -> int:
+        return row.id
+
+    def matches(self, row: Incident) -> bool:
         state = incident_state(row, self._now()).plain
-        return self.passes(f"#{row['id']} {row['service']} {state} {row['headline']}")
+        return self.passes(f"#{row.id} {row.service} {state} {row.decides} {row.headline}")
 
     def action_open(self) -> None:
         if self.selected:
             self.hold()
-            self.post_message(Open(self.selected["id"]))
+            self.post_message(Open(self.selected.id))
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[Column[Incident]]:
         now, wide = self._now(), self.room >= 46
-        name = self.fit("service", "SERVICE", 20) if wide else 0
-        columns = [
-            Column("SERVICE", name, lambda row: said(row["service"], "bold")),
+        name = self.fit(lambda row: row.service, "SERVICE", 20) if wide else 0
+        columns: list[Column[Incident]] = [
+            Column("SERVICE", name, lambda row: said(row.service, "bold")),
             Column("STATE", 11, lambda row: incident_state(row, now)),
         ]
         if wide:
-            number = Column("#", self.fit("id", "#", 9), lambda r: said(str(r["id"]), MUTED), True)
-            columns = [number, *columns, Column("CRASH", 0, lambda row: row["headline"])]
+            digits = self.fit(self.key, "#", 9)
+            columns.insert(0, Column("#", digits, lambda row: said(str(row.id), MUTED), True))
+            columns.append(Column("WHAT", 0, lambda row: row.decides or row.headline))
         if self.room >= 72:
             columns += [
-                Column("TIMES", 5, lambda row: str(row["count"]), right=True),
-                Column("AGO", 6, lambda row: duration(now - row["last_seen_at"]), right=True),
+                Column("TIMES", 5, lambda row: str(row.count), right=True),
+                Column("AGO", 6, lambda row: duration(now - row.last_seen_at), right=True),
             ]
         return columns
 
 
-def inbox(incidents: Iterable[Json], now: float) -> list[Json]:
+def inbox(incidents: Iterable[Incident], now: float) -> list[Incident]:
     """What waits for a person, then what mendd is working on, then what it mended lately."""
 
-    def belongs(each: Json) -> bool:
-        lately = now - (each["ended_at"] or 0) < _LATELY and has_kept_fix(each)
-        return each["state"] in OPEN or is_unproven(each) or lately
+    def belongs(each: Incident) -> bool:
+        lately = now - (each.ended_at or 0) < _LATELY and has_kept_fix(each)
+        return each.state in OPEN or is_unproven(each) or lately
 
-    def place(each: Json) -> tuple[int, bool, float]:
-        rank = OPEN.index(each["state"]) if each["state"] in OPEN else len(OPEN)
-        return rank, not is_unproven(each), -(each["ended_at"] or each["opened_at"])
+    def place(each: Incident) -> tuple[int, bool, float]:
+        rank = OPEN.index(each.state) if each.state in OPEN else len(OPEN)
+        return rank, not is_unproven(each), -(each.ended_at or each.opened_at)
 
     return sorted(filter(belongs, incidents), key=place)

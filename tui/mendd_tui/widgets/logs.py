@@ -7,6 +7,7 @@ from textual import work
 from textual.content import Content
 
 from mendd.errors import MenddError
+from mendd.protocol import ops
 from mendd_tui.draw.lines import WARN, Line, printed, said
 from mendd_tui.link import Link
 from mendd_tui.widgets.tail import Tail
@@ -39,8 +40,8 @@ class Logs(Tail):
         while name:
             with contextlib.suppress(MenddError, OSError):  # The notice tells of a lost daemon.
                 if cursor is None or (self.display and self.screen.is_active):
-                    answer = await self._link.ask("logs", name=name, cursor=cursor, lines=_BATCH)
-                    cursor = answer["cursor"]
-                    lines = [Line(printed(text), verbatim=True) for text in answer["lines"]]
-                    self.extend([_SKIPPED, *lines] if answer["skipped"] else lines)
+                    answer = await self._link.ask(ops.Logs(name, cursor, _BATCH))
+                    cursor = answer.cursor
+                    lines = [Line(printed(text), verbatim=True) for text in answer.lines]
+                    self.extend([_SKIPPED, *lines] if answer.skipped else lines)
             await asyncio.sleep(_EVERY)

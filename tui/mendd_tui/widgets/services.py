@@ -5,47 +5,52 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
+from mendd.protocol.display import cpu, memory, uptime
+from mendd.protocol.messages import (
+    Replica,
+)
 from mendd_tui.draw import service
 from mendd_tui.draw.lines import MUTED, said
 from mendd_tui.draw.states import service_state
-from mendd_tui.link import Json
 from mendd_tui.mirror import Mirror, Sample
 from mendd_tui.widgets.table import Column, Table
 
 _FIGURES = 40  # the columns that all but the name need
 
 
-class Services(Table):
+class Services(Table[Replica]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "screen.restart", "restart", id="restart"),
         Binding("space", "screen.start_or_stop", "start/stop", id="start-or-stop"),
         Binding("l", "screen.pane('logs')", "logs", id="logs"),
         Binding("d", "screen.describe", "describe", id="describe"),
     ]
-    key = "name"
 
     def __init__(self, mirror: Mirror, now: Callable[[], float]) -> None:
         super().__init__(id="services", label="1 Services", empty="No services are configured.")
         self._mirror, self._now = mirror, now
 
-    def matches(self, row: Json) -> bool:
-        return self.passes(f"{row['name']} {service_state(row).plain}")
+    def key(self, row: Replica) -> str:
+        return row.name
+
+    def matches(self, row: Replica) -> bool:
+        return self.passes(f"{row.name} {service_state(row).plain}")
 
     def action_open(self) -> None:
         self.call_next(self.run_action, "screen.open_service")
 
-    def columns(self) -> list[Column]:
-        name = self.fit("name", "NAME", min(self.room - _FIGURES, 32))
+    def columns(self) -> list[Column[Replica]]:
+        name = self.fit(self.key, "NAME", min(self.room - _FIGURES, 32))
         spare = self.room - _FIGURES - name
         spark = min((spare - 2) // 2, max(spare // 5, 8), 20) if spare >= 12 else 0
         noted = spare - 2 * spark >= 12
-        columns = [
-            Column("NAME", name if noted else 0, lambda row: said(row["name"], "bold")),
+        columns: list[Column[Replica]] = [
+            Column("NAME", name if noted else 0, lambda row: said(row.name, "bold")),
             Column("STATE", 11, service_state),
-            Column("UPTIME", 6, service.uptime, right=True),
-            Column("RESTARTS", 8, lambda row: str(row["restarts"]), right=True),
-            Column("CPU", 4, service.cpu, right=True),
-            Column("MEM", 5, service.memory, right=True),
+            Column("UPTIME", 6, uptime, right=True),
+            Column("RESTARTS", 8, lambda row: str(row.restarts), right=True),
+            Column("CPU", 4, cpu, right=True),
+            Column("MEM", 5, memory, right=True),
         ]
         if spark:
             columns.insert(5, Column("", spark, lambda r: service.cpu_line(self._of(r), spark)))
@@ -54,8 +59,8 @@ class Services(Table):
             columns.append(Column("NOTE", 0, lambda row: said(self._note(row), MUTED)))
         return columns
 
-    def _of(self, row: Json) -> Iterable[Sample]:
-        return self._mirror.samples.get(row["name"], ())
+    def _of(self, row: Replica) -> Iterable[Sample]:
+        return self._mirror.samples.get(row.name, ())
 
-    def _note(self, row: Json) -> str:
-        return row["detail"] or ("" if row["pid"] else service.last_exit(row, self._now()))
+    def _note(self, row: Replica) -> str:
+        return row.detail or ("" if row.pid else service.last_exit(row, self._now()))

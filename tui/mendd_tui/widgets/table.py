@@ -5,7 +5,7 @@ takes hundreds of new rows a second for the price of those that are visible.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -14,57 +14,61 @@ from textual.geometry import Region, Size
 from textual.message import Message
 
 from mendd_tui.draw.lines import BLANK, BUSY, MUTED, Line, said
-from mendd_tui.link import Json
 from mendd_tui.widgets.pane import Pane
 
+Row = TypeVar("Row")
 
-class Column(NamedTuple):
+
+class Column(NamedTuple, Generic[Row]):
     title: str
     width: int  # 0 takes what is left
-    cell: Callable[[Json], Content | str]
+    cell: Callable[[Row], Content | str]
     right: bool = False
 
 
-class Table(Pane):
+class Table(Pane, Generic[Row]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", show=False, id="open")]
-    key: ClassVar[str] = "id"  # the field by which the cursor keeps to its row
 
     class Moved(Message):
         """By a person, not by new rows."""
 
     def __init__(self, *, id: str, label: str = "", empty: str = "") -> None:
         super().__init__(id=id, label=label, empty=empty)
-        self.rows: list[Json] = []
-        self._all: list[Json] = []
+        self.rows: list[Row] = []
+        self._all: list[Row] = []
         self._cursor = 0
         self._held: Hashable = None  # None until a person chooses: the cursor stays on top
-        self._columns: list[Column] = []
+        self._columns: list[Column[Row]] = []
         self._joined: dict[int, Content] = {}
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[Column[Row]]:
         """Those that fit in `room`."""
         raise NotImplementedError
 
-    def matches(self, row: Json) -> bool:
-        return self.passes(str(row[self.key]))
+    def key(self, row: Row) -> Hashable:
+        """By which the cursor keeps to its row."""
+        raise NotImplementedError
+
+    def matches(self, row: Row) -> bool:
+        return self.passes(str(self.key(row)))
 
     def action_open(self) -> None:
         self.screen.focus_next()
 
     @property
-    def selected(self) -> Json | None:
+    def selected(self) -> Row | None:
         return self.rows[self._cursor] if self.rows else None
 
     @property
-    def chosen(self) -> Any:
+    def chosen(self) -> Hashable:
         """The key of the selected row, or None."""
-        return self.selected[self.key] if self.selected else None
+        return self.key(self.selected) if self.selected else None
 
-    def show(self, rows: list[Json]) -> None:
+    def show(self, rows: list[Row]) -> None:
         self._all = rows
         self.rows = [row for row in rows if self.matches(row)] if self.wanted else rows
         self.virtual_size = Size(0, len(self.rows) + 1)
-        was, keys = self._cursor, [row[self.key] for row in self.rows]
+        was, keys = self._cursor, [self.key(row) for row in self.rows]
         if self._held in keys:
             self._cursor = keys.index(self._held)
         else:
@@ -111,9 +115,9 @@ class Table(Pane):
         self._joined.clear()
         self.repaint()
 
-    def fit(self, field: str, title: str, most: int) -> int:
-        """The width that the longest value of a field needs."""
-        longest = max((len(str(row[field])) for row in self._all), default=0)
+    def fit(self, value: Callable[[Row], object], title: str, most: int) -> int:
+        """The width that the longest of a column's values needs."""
+        longest = max((len(str(value(row))) for row in self._all), default=0)
         return max(min(longest, most), len(title))
 
     def row(self, y: int) -> Line:

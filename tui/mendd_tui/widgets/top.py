@@ -6,12 +6,14 @@ from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
 from textual.widgets import Static
 
+from mendd.protocol.messages import (
+    Bank,
+)
 from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, count, said
 from mendd_tui.draw.states import needs_person
-from mendd_tui.link import Json
 from mendd_tui.mirror import Mirror
 
-_TABS = ("overview", "incidents", "precedents", "trends")
+_TABS = ("overview", "incidents", "precedents", "trends", "vouched")
 _MOST_PROBLEMS = 3
 
 
@@ -51,14 +53,14 @@ def _summary(mirror: Mirror) -> Content:
     parts = [Content.styled("mendd", f"bold {BUSY}")]
     if not mirror.status:
         return Content("  ").join([*parts, said("connecting…", MUTED)])
-    up = sum(row["state"] == "running" for row in mirror.services)
+    up = sum(row.state == "running" for row in mirror.services)
     parts.append(Content(f"{up}/{len(mirror.services)} up"))
     if waiting := sum(map(needs_person, mirror.incidents.values())):
         parts.append(said(f"{waiting} need{'s' * (waiting == 1)} you", f"bold {WARN}"))
-    if healed := mirror.status["incidents"].get("healed"):
+    if healed := mirror.status.incidents.get("healed"):
         parts.append(said(f"{healed} healed", GOOD))
-    if (bank := mirror.status["bank"])["state"] != "off":
-        parts.append(said(f"bank {bank['state']}", BAD if bank["state"] == "down" else MUTED))
+    if (bank := mirror.status.bank).state != "off":
+        parts.append(said(f"bank {bank.state}", BAD if bank.state == "down" else MUTED))
     return Content("  ").join(parts)
 
 
@@ -67,15 +69,15 @@ def _notices(mirror: Mirror) -> list[str]:
         return [mirror.trouble]
     if not mirror.status:
         return []
-    problems = [*mirror.status["daemon"]["problems"], *_bank_problems(mirror.status["bank"])]
+    problems = [*mirror.status.daemon.problems, *_bank_problems(mirror.status.bank)]
     if len(problems) > _MOST_PROBLEMS:
         rest = count(len(problems) - _MOST_PROBLEMS + 1, "more problem")
         problems[_MOST_PROBLEMS - 1 :] = [f"{rest}: see `mendd status`"]
     return problems
 
 
-def _bank_problems(bank: Json) -> list[str]:
-    if bank["state"] != "down" and not bank["problem"]:
+def _bank_problems(bank: Bank) -> list[str]:
+    if bank.state != "down" and not bank.problem:
         return []
-    waiting = f", with {count(bank['pending'], 'record')} to send" if bank["pending"] else ""
-    return [f"The bank is {bank['state']}{waiting}. {bank['problem']}"]
+    waiting = f", with {count(bank.pending, 'record')} to send" if bank.pending else ""
+    return [f"The bank is {bank.state}{waiting}. {bank.problem}"]

@@ -1,0 +1,40 @@
+"""`approvals`: what people have vouched for with `approve --always`."""
+
+import click
+
+from mendd.cli.common import ask, json_option, print_answer, say
+from mendd.protocol import ops
+from mendd.protocol.client import user_name
+from mendd.protocol.display import date, one_line
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def approvals_command(ctx: click.Context, as_json: bool) -> None:
+    """List the standing approvals, given with `approve --always`."""
+    if ctx.invoked_subcommand:
+        return
+    if as_json:
+        print_answer(ops.Approvals())
+        return
+    from mendd.cli.render import print_diff
+
+    approvals = ask(ops.Approvals())
+    for each in approvals:
+        click.secho(one_line(f"Approval {each.id}, in {each.service}. {each.decides}"), bold=True)
+        say(f"  Given by {one_line(each.by)} on {date(each.at)}, for incident {each.incident}.")
+        print_diff(each.diff, indent="  ")
+        say("")
+    say(
+        "`mendd approvals revoke ID` takes one back."
+        if approvals
+        else "No standing approvals. `mendd approve ID --always` gives one."
+    )
+
+
+@approvals_command.command("revoke")
+@click.argument("id", type=int)
+def revoke_command(id: int) -> None:
+    """Take a standing approval back. Fixes that it let through stay."""
+    say(ask(ops.Revoke(id, user_name())))
