@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from mendd.base.text import one_line, read_bytes
+from mendd.base.text import as_text, encoding_of, one_line, read_bytes
 from mendd.cli.common import json_option, print_json, say
 from mendd.cli.crash_log import log_path, read_log
 from mendd.cli.precedents_common import (
@@ -21,7 +21,8 @@ from mendd.cli.precedents_common import (
     reach_of,
     scope_choice,
 )
-from mendd.code.outline import MAX_SOURCE, decode, parse, parse_or_raise
+from mendd.code.encoding import MAX_SOURCE, decode, tidy
+from mendd.code.syntax import parse, parse_or_raise
 from mendd.config.model import Config, Scope
 from mendd.config.secrets import secrets_of
 from mendd.crash.model import Crash
@@ -131,7 +132,9 @@ def _read_lesson(log: Path, before: Path, after: Path) -> tuple[Crash, str, str]
 
 def _read_source(path: Path) -> str:
     try:
-        return decode(read_bytes(path, MAX_SOURCE))
+        data = read_bytes(path, MAX_SOURCE)
+        # Python cannot run UTF-16, but PowerShell saves `git show > old.py` so.
+        return tidy(as_text(data, path) if encoding_of(data) == "utf-16" else decode(data))
     except ValueError as error:
         raise BadInput(
             f"{path}: cannot be read as text ({error}). Save it as UTF-8, or add a `coding` line."

@@ -1,15 +1,20 @@
-"""The differences between two versions of a text, line by line."""
+"""The differences between two versions of a text, or of any other sequence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher, unified_diff
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+_Item = TypeVar("_Item", bound=Hashable)
+_LONG = 1000  # items; a longer stretch is split before difflib, which is quadratic, sees it
+_REACH = 50  # how far an edited item may have shifted among its changed neighbours
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Hunk(NamedTuple):
-    """Line numbers, from 1. An empty range stands before the line that it starts at."""
+    """A stretch that differs. An empty range stands before the place that it starts at."""
 
     old: range
     new: range
@@ -21,20 +26,76 @@ def lines_of(text: str) -> list[str]:
 
 
 def hunks(before: str, after: str) -> list[Hunk]:
-    old, new = lines_of(before), lines_of(after)
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-    return [
-        Hunk(range(head + i + 1, head + j + 1), range(head + k + 1, head + m + 1))
-        for tag, i, j, k, m in matcher.get_opcodes()
-        if tag != "equal"
-    ]
+    """The lines that differ, numbered from 1."""
+    return differences(["", *lines_of(before)], ["", *lines_of(after)])
 
 
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))
+def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    """Where two sequences differ, by index."""
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    anchors = _anchors(old, new, head) if len(old) - head > _LONG else []
+    found, i, j = [], head, head
+    for a, b in (*anchors, (len(old), len(new))):
+        if old[i:a] != new[j:b]:
+            matcher = SequenceMatcher(None, old[i:a], new[j:b], autojunk=b - j > _LONG)
+            found += [
+                Hunk(range(i + k, i + m), range(j + n, j + p))
+                for tag, k, m, n, p in matcher.get_opcodes()
+                if tag != "equal"
+            ]
+        i, j = a + 1, b + 1
+    return found
+
+
+def _anchors(old: Sequence[Hashable], new: Sequence[Hashable], start: int) -> list[tuple[int, int]]:
+    """The longest run, in order, of the items that each side has once: a patience diff."""
+    ours, theirs = Counter(old), Counter(new)
+    places = {item: j for j, item in enumerate(new) if ours[item] == theirs[item] == 1}
+    ends: list[tuple[int, int]] = []  # for each length of run, its lowest end
+    previous = {}
+    for pair in ((i, places[old[i]]) for i in range(start, len(old)) if old[i] in places):
+        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        previous[pair] = ends[length - 1] if length else None
+        ends[length : length + 1] = [pair]
+    run = ends[-1:]
+    while run and (earlier := previous[run[-1]]):
+        run.append(earlier)
+    return run[::-1]
+
+
+def unchanged(changes: Sequence[Hunk], length: int) -> Iterator[tuple[int, int]]:
+    """The old and the new index of each item that stayed, of `length` old items."""
+    i = j = 0
+    for hunk in changes:
+        yield from zip(range(i, hunk.old.start), range(j, hunk.new.start), strict=False)
+        i, j = hunk.old.stop, hunk.new.stop
+    yield from ((line, line - i + j) for line in range(i, length))
+
+
+def pair_alike(
+    olds: Sequence[_Item], news: Sequence[_Item], likeness: Callable[[_Item, _Item], float]
+) -> dict[_Item, _Item]:
+    """What each old item has become. The likest pair first, and none whose likeness is 0."""
+    scored = sorted(
+        (-likeness(old, news[j]), abs(i - j), i, j)
+        for i, old in enumerate(olds)
+        for j in range(max(i - _REACH, 0), min(i + _REACH, len(news)))
+    )
+    pairs: dict[_Item, _Item] = {}
+    taken = set()
+    for score, _, i, j in scored:
+        if score and olds[i] not in pairs and j not in taken:
+            pairs[olds[i]] = news[j]
+            taken.add(j)
+    return pairs
+
+
+def shared_start(one: Sequence[Hashable], other: Sequence[Hashable]) -> int:
+    """How many items two sequences have in common at their start."""
+    unequal = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unequal, min(len(one), len(other)))
 
 
 def diff(file: str, before: str, after: str) -> str:

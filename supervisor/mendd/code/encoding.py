@@ -3,31 +3,39 @@
 import codecs
 import io
 import tokenize
+from importlib.util import decode_source
 
 from mendd.code.diffs import hunks, lines_of
 
-
-def _encoding(data: bytes) -> str:
-    try:
-        return tokenize.detect_encoding(io.BytesIO(data).readline)[0].removesuffix("-sig")
-    except SyntaxError as error:
-        raise ValueError(error.msg) from error
+MAX_SOURCE = 2 * 1024 * 1024
 
 
 def decode(data: bytes) -> str:
-    """With `\\n` line ends and no byte-order mark. Raises ValueError if it is not text."""
-    text = data.removeprefix(codecs.BOM_UTF8).decode(_encoding(data))
-    if "\0" in text:
+    """As Python reads it: no byte-order mark, `\\n` line ends. Raises ValueError if not text."""
+    if b"\0" in data:
         raise ValueError("it holds a NUL byte")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        # The library holds back a last `\r`, in case a `\n` follows.
+        return decode_source(data + b"\n" * data.endswith(b"\r"))
+    except (SyntaxError, LookupError) as error:
+        raise ValueError(str(error)) from error
+
+
+def tidy(text: str) -> str:
+    """The same text however it was saved: no byte-order mark, and each line ends in `\\n`."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.encode(errors="replace").decode()
+    return text.rstrip("\n") + "\n" if text.strip() else ""
 
 
 def encode(text: str, original: bytes) -> bytes:
     """Save `text` as `original` was saved. Lines that have not changed keep their very bytes."""
     body = original.removeprefix(codecs.BOM_UTF8)
     old, new = body.splitlines(keepends=True), lines_of(text)
-    encoding, pieces, done = _encoding(original), [original[: len(original) - len(body)]], 0
-    for hunk in hunks(decode(original), text):
+    changes = hunks(decode(original), text)
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(body).readline)
+    pieces, done = [original[: len(original) - len(body)]], 0
+    for hunk in changes:
         pieces += old[done : hunk.old.start - 1]
         end = _line_end(old, hunk.old.start - 1)
         pieces += (new[n - 1].replace("\n", end).encode(encoding) for n in hunk.new)

@@ -1,21 +1,15 @@
-"""One version of a file, seen as statements and definitions. Line numbers here count from 0."""
+"""A file cut into stretches of lines, counted from 0, and the names in any such stretch."""
 
 import ast
-import builtins
-import io
 import keyword
 import re
-import tokenize
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mendd.base.text import encoding_of
+from mendd.code.stdlib import BUILTINS
+from mendd.code.syntax import Definition, line_span
 
-MAX_SOURCE = 2 * 1024 * 1024
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_NOT_NAMES = {*keyword.kwlist, *dir(builtins), "self", "cls", "this", "const", "let", "var"}
+_NOT_NAMES = {*keyword.kwlist, *BUILTINS, "self", "cls", "this", "const", "let", "var"}
 _PROSE = re.compile(r"""#.*|(?<!f)"[^"\n]*"|(?<!f)'[^'\n]*'""")
 _NAME = re.compile(r"\b[^\W\d]\w*")
 _DECLARED = re.compile(r"\b(?:def|class|function|as|const|let|var) +(\w+)")
@@ -23,106 +17,42 @@ _ASSIGNED = re.compile(r"\s*+(?:for ([\w, ()]{1,200}) in |([^=(\n]{1,200})(?<![!
 _IMPORT = re.compile(r"\s*+(?:from [\w.]+ )?import\b")
 
 
-class Unit(NamedTuple):
-    """A statement at the top of a file or a class: the smallest thing that an excerpt keeps."""
+class Section(NamedTuple):
+    """A statement at the top of a file or of a class, or the head of such a class."""
 
     lines: range
     name: str  # `Class.method`, or empty for what is not a function or class
-    headers: tuple[range, ...]  # of the classes around it
+    classes: "tuple[Section, ...]"  # the heads of the classes around it
     node: ast.stmt
 
 
-class Source:
-    def __init__(self, text: str, *, python: bool = True) -> None:
-        self.text = text
-        self.lines = [line + "\n" for line in text.removesuffix("\n").split("\n")] if text else []
-        self.tree = parse(text) if python else None
-        self.units = list(self._units(self.tree.body, "", ())) if self.tree else []
-        self.unit_at = {line: unit for unit in self.units for line in unit.lines}
-        self.statements = self._statements()
-        self.statement_at = {line: lines for lines in self.statements for line in lines}
-
-    def cut(self, lines: range) -> str:
-        return "".join(self.lines[lines.start : lines.stop])
-
-    def function_at(self, line: int) -> str:
-        unit = self.unit_at.get(line)
-        return unit.name if unit and isinstance(unit.node, _FUNCTIONS) else ""
-
-    def class_at(self, line: int) -> str:
-        """The name of the innermost class whose head or member holds the line."""
-        if not (unit := self.unit_at.get(line)):
-            return ""
-        if isinstance(unit.node, ast.ClassDef):
-            return unit.node.name
-        return self.class_at(unit.headers[-1].start) if unit.headers else ""
-
-    def _units(
-        self, body: list[ast.stmt], prefix: str, headers: tuple[range, ...]
-    ) -> Iterator[Unit]:
-        for node in body:
-            name = prefix + node.name if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else ""
-            if isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
-                header = range(_start(node), self._header_end(node, node.body[0]))
-                yield Unit(header, name, headers, node)
-                yield from self._units(node.body, f"{name}.", (*headers, header))
-            else:
-                yield Unit(range(_start(node), node.end_lineno or node.lineno), name, headers, node)
-
-    def _statements(self) -> list[range]:
-        """Every line once: a simple statement, or the header of a block, is a single range."""
-        continued: set[int] = set()
-        for node in ast.walk(self.tree) if self.tree else ():
-            if isinstance(node, ast.stmt) and not isinstance(node, ast.Match):
-                body = getattr(node, "body", None)
-                end = self._header_end(node, body[0]) if body else node.end_lineno
-                continued.update(range(node.lineno, end or node.lineno))
-        starts = [line for line in range(len(self.lines)) if line not in continued]
-        return list(map(range, starts, [*starts[1:], len(self.lines)]))
-
-    def _header_end(self, node: ast.stmt, first: ast.stmt) -> int:
-        end = max(_start(first), node.lineno)
-        while end > node.lineno and self.lines[end - 1].strip()[:1] in ("", "#"):
-            end -= 1
-        return end
+def sections_of(
+    body: list[ast.stmt], lines: list[str], classes: tuple[Section, ...] = ()
+) -> Iterator[Section]:
+    prefix = f"{classes[-1].name}." if classes else ""
+    for node in body:
+        name, span = prefix + node.name if isinstance(node, Definition) else "", line_span(node)
+        if isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
+            yield (head := Section(range(span[0] - 1, _head_end(node, lines)), name, classes, node))
+            yield from sections_of(node.body, lines, (*classes, head))
+        else:
+            yield Section(range(span[0] - 1, span[-1]), name, classes, node)
 
 
-def _start(node: ast.stmt) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) - 1
+def logical_lines(statements: Iterable[ast.stmt], lines: list[str]) -> list[range]:
+    """Every line once: a simple statement, or the head of a block, is a single range."""
+    continued = {n for node in statements for n in range(node.lineno, _head_end(node, lines))}
+    starts = [line for line in range(len(lines)) if line not in continued]
+    return list(map(range, starts, [*starts[1:], len(lines)]))
 
 
-def parse(text: str) -> ast.Module | None:
-    try:
-        return parse_or_raise(text)
-    except SyntaxError:
-        return None
-
-
-def parse_or_raise(text: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error) or "nested too deeply") from error
-
-
-def decode(data: bytes) -> str:
-    """As Python would read it, by its `coding` line or byte-order mark. Raises ValueError."""
-    encoding = encoding_of(data)
-    try:
-        if encoding == "utf-8-sig":
-            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        return tidy(data.decode(encoding))
-    except (SyntaxError, LookupError) as error:
-        raise ValueError(str(error)) from error
-
-
-def tidy(text: str) -> str:
-    """The same text however it was saved: no byte-order mark, and each line ends in `\\n`."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.encode(errors="replace").decode()
-    return text.rstrip("\n") + "\n" if text.strip() else ""
+def _head_end(node: ast.stmt, lines: list[str]) -> int:
+    if not (body := getattr(node, "body", None)):
+        return node.lineno if isinstance(node, ast.Match) else node.end_lineno or node.lineno
+    end = max(line_span(body[0])[0] - 1, node.lineno)
+    while end > node.lineno and lines[end - 1].strip()[:1] in ("", "#"):
+        end -= 1
+    return end
 
 
 def names_in(code: str) -> set[str]:

@@ -2,9 +2,10 @@
 
 import contextlib
 
+from mendd.code.encoding import MAX_SOURCE
+from mendd.code.source import source_of
 from mendd.crash.model import Crash
-from mendd.draft.replay import Source, Unfit, derive, find, replay, rewrite
-from mendd.draft.replay.drafter import SIZE_LIMIT
+from mendd.draft.replay import Unfit, derive, find, replay, rewrite
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
@@ -26,17 +27,19 @@ def avoids(tuning: Tuning, crash: Crash) -> bool:
 
 
 def _by_shape(site: Site, precedent: Precedent, objection: str) -> Draft | None:
-    """Whatever has the pattern's shape on the failing line. A person must always approve it."""
+    """Whatever has the pattern's shape on the failing line. It is always a choice."""
     crash, file = site.crash, site.crash.file or ""
     text = site.sources.get(file, "")
-    if not crash.line or crash.runtime != "python" or len(text) > SIZE_LIMIT:
+    if not crash.line or crash.runtime != "python" or len(text) > MAX_SOURCE:
         return None
-    source = Source(text, file)
+    source = source_of(text, file)
     if [line.strip() for line in source.lines[crash.line - 1 : crash.line]] != [
         failing_line(crash)
     ]:
         return None
-    on_line = [node for node in source.nodes if getattr(node, "lineno", 0) == crash.line]
+    on_line = [
+        node for node in source.around_line(crash.line) if getattr(node, "lineno", 0) == crash.line
+    ]
     for pattern in derive(precedent):
         if matches := find(pattern, source, on_line):
             return Draft(

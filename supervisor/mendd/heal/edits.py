@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mendd.base.redact import redact
 from mendd.code import diffs, encoding
-from mendd.code.outline import parse
+from mendd.code.syntax import parse
 from mendd.heal.desk import Case, Desk, tree_of
 from mendd.heal.trial import is_parked
 from mendd.store.database import StoreError

@@ -9,7 +9,7 @@ import time
 from typing import Literal
 
 from mendd.code import diffs
-from mendd.code.outline import parse
+from mendd.code.syntax import parse
 from mendd.errors import MenddError
 from mendd.heal import blame, leads, neighbours, witness, write_gate
 from mendd.heal.desk import Case

@@ -12,7 +12,7 @@ from mendd.code import encoding
 from mendd.errors import MenddError
 from mendd.heal.relapse import still_applied
 from mendd.home import Home
-from mendd.learn.rules.check import Sheet, disproof, suffixes_of
+from mendd.learn.rules.check import CheckedFile, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source
 from mendd.learn.rules.reading import read_rules, service_folders
 from mendd.learn.rules.rule import Rule
@@ -95,7 +95,9 @@ def _rules_at_odds(rules: Sequence[Rule]) -> Iterator[Flaw]:
     """One rule's fix brings in what another forbids."""
     for rule in rules:
         name = "example" + suffixes_of(rule)[0]
-        fixes = [(Sheet(each.bad, name), Sheet(each.good, name)) for each in rule.examples]
+        fixes = [
+            (CheckedFile(each.bad, name), CheckedFile(each.good, name)) for each in rule.examples
+        ]
         for other in (each for each in rules if each is not rule and _overlap(rule, each)):
             if any(_adds(other, *fix) for fix in fixes):
                 problem = f"its fix breaks the rule {other.id}. Retire or narrow one of them"
@@ -113,7 +115,7 @@ def _precedents_at_odds(precedents: Sequence[Precedent], rules: Sequence[Rule]) 
             yield Flaw("contradiction", each.id, problem, _retract(each.id, problem))
         changes.setdefault((gone, come), each)
         name = each.crash.file or "example.py"
-        fix = Sheet(each.before, name), Sheet(each.after, name)
+        fix = CheckedFile(each.before, name), CheckedFile(each.after, name)
         for rule in (rule for rule in rules if rule.kind == "code" and not rule.paths):
             if _overlap(rule, _reach(each)) and _adds(rule, *fix):
                 problem = f"its fix breaks the rule {rule.id}"
@@ -130,7 +132,7 @@ def _overlap(one: Rule, other: Rule) -> bool:
     return all(not ours or not theirs or set(ours) & set(theirs) for ours, theirs in pairs)
 
 
-def _adds(rule: Rule, before: Sheet, after: Sheet) -> bool:
+def _adds(rule: Rule, before: CheckedFile, after: CheckedFile) -> bool:
     return bool(hits := after.hits(rule)) and len(hits) > len(before.hits(rule))
 
 

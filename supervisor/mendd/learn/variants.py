@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mendd.code.syntax import parse_or_raise
 from mendd.draft.tuned import avoids, replay_tuned
 from mendd.draft.types import Draft, Site
 from mendd.protocol.upkeep import Contest, Variant
@@ -84,6 +85,6 @@ def _score(precedent: Precedent, wide: bool, examples: Sequence[Example]) -> Sco
 def same_code(one: str, other: str) -> bool:
     """But for comments, quotes and layout."""
     try:
-        return one == other or ast.dump(ast.parse(one)) == ast.dump(ast.parse(other))
-    except (SyntaxError, ValueError, RecursionError):
+        return one == other or ast.dump(parse_or_raise(one)) == ast.dump(parse_or_raise(other))
+    except (SyntaxError, RecursionError):
         return False

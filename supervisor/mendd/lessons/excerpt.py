@@ -1,11 +1,12 @@
 """Cutting two versions of a file down to the same few definitions, so that both still parse."""
 
 import ast
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from mendd.code.outline import Source, Unit, names_in
-from mendd.lessons.hunks import Hunk, hunks_between
+from mendd.code.diffs import unchanged
+from mendd.code.outline import Section, names_in
+from mendd.code.source import Source
+from mendd.lessons.hunks import hunks_between
 
 _CONTEXT = 3  # lines on each side of a change, where the file cannot be parsed
 
@@ -19,13 +20,13 @@ class Excerpt(NamedTuple):
 def excerpt_of(old: Source, new: Source, site: int | None) -> Excerpt:
     """What changed, what failed at the line `site`, and the imports that those use."""
     hunks = hunks_between(old, new)
-    forward = dict(_unchanged(hunks, len(old.lines)))
+    forward = dict(unchanged(hunks, len(old.lines)))
     backward = {j: i for i, j in forward.items()}
     ours = {line for hunk in hunks for line in hunk.old if old.lines[line].strip()}
     theirs = {line for hunk in hunks for line in hunk.new if new.lines[line].strip()}
     if site is not None:
         ours.add(site)
-    if not new.tree:
+    if not new.parsed:
         for line in ours | {hunk.old.start for hunk in hunks}:
             ours.update(range(max(line - _CONTEXT, 0), min(line + _CONTEXT + 1, len(old.lines))))
     size = -1
@@ -36,40 +37,34 @@ def excerpt_of(old: Source, new: Source, site: int | None) -> Excerpt:
         ours |= {backward[line] for line in theirs if line in backward}
     before, after = _spaced(old, ours), _spaced(new, theirs)
     return Excerpt(
-        "".join(old.lines[line] for line in before),
-        "".join(new.lines[line] for line in after),
+        "".join(old.lines[line] + "\n" for line in before),
+        "".join(new.lines[line] + "\n" for line in after),
         {line: number for number, line in enumerate(before)},
     )
 
 
-def _unchanged(hunks: list[Hunk], length: int) -> Iterator[tuple[int, int]]:
-    i = j = 0
-    for hunk in hunks:
-        yield from zip(range(i, hunk.old.start), range(j, hunk.new.start), strict=False)
-        i, j = hunk.old.stop, hunk.new.stop
-    yield from ((line, line - i + j) for line in range(i, length))
-
-
 def _needed(source: Source, kept: set[int]) -> set[int]:
     """The lines without which `kept` would not parse, or would lack an import."""
-    names = names_in("".join(source.lines[line] for line in kept))
-    units = [
-        unit
-        for unit in source.units
-        if not kept.isdisjoint(unit.lines) or _imported(unit) & {*names, "*"}
+    names = names_in("\n".join(source.lines[line] for line in kept)) | {"*"}
+    sections = [
+        section
+        for section in source.sections
+        if not kept.isdisjoint(section.lines) or _imported(section) & names
     ]
-    filled = {header for unit in units for header in unit.headers}
-    for unit in units:
-        if isinstance(unit.node, ast.ClassDef) and unit.lines not in filled:
-            members = [member for member in source.units if member.headers[-1:] == (unit.lines,)]
-            units += sorted(members, key=lambda member: len(member.lines))[:1]
-    return {line for unit in units for lines in (unit.lines, *unit.headers) for line in lines}
+    filled = {head for section in sections for head in section.classes}
+    for section in sections:
+        if isinstance(section.node, ast.ClassDef) and section not in filled:
+            members = [member for member in source.sections if member.classes[-1:] == (section,)]
+            sections += sorted(members, key=lambda member: len(member.lines))[:1]
+    return {
+        line for section in sections for part in (section, *section.classes) for line in part.lines
+    }
 
 
-def _imported(unit: Unit) -> set[str]:
-    if not isinstance(unit.node, ast.Import | ast.ImportFrom | ast.Try):
+def _imported(section: Section) -> set[str]:
+    if not isinstance(section.node, ast.Import | ast.ImportFrom | ast.Try):
         return set()
-    aliases = (node for node in ast.walk(unit.node) if isinstance(node, ast.alias))
+    aliases = (node for node in ast.walk(section.node) if isinstance(node, ast.alias))
     return {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
 
 

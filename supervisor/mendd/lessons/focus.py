@@ -9,8 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from mendd.code.outline import Source, bound_by, is_import, names_in, parse
-from mendd.lessons.hunks import Hunk, apply, hunks_between, statements_in
+from mendd.code.diffs import Hunk
+from mendd.code.outline import bound_by, is_import, names_in
+from mendd.code.source import Source
+from mendd.code.syntax import parse
+from mendd.lessons.hunks import apply, hunks_between, statements_in
 
 _NEARBY = 10  # lines that stand for "the same function" in a file that is not parsed
 _TOKEN = re.compile(r"\w+|[^\w\s]")
@@ -31,7 +34,7 @@ class _Edit:
         self.binds = {name for code in now for name in bound_by(code)}
         sides = ((old, hunk.old), (new, hunk.new))
         self.functions = {source.function_at(n) for source, lines in sides for n in lines} - {""}
-        self.classes = {source.class_at(n) for source, lines in sides for n in lines} - {""}
+        self.classes = {_class_at(source, n) for source, lines in sides for n in lines} - {""}
         ours, theirs = (Counter(_TOKEN.findall("".join(side))) for side in (was, now))
         self.change = (frozenset(ours - theirs), frozenset(theirs - ours))
         code = was + now
@@ -60,14 +63,14 @@ def focus_on(old: Source, new: Source, sites: Sequence[int], clues: set[str]) ->
     if not chosen:
         return old.text
     gone = names_in(old.text) - names_in(new.text)
-    used = names_in(old.cut(old.statement_at[sites[0]])) if sites else set()
+    used = names_in(old.cut(old.logical_line_at[sites[0]])) if sites else set()
     while more := _followers(edits, chosen, used, gone):
         chosen |= more
     functions = {name for edit in chosen for name in edit.functions}
     wider = {edit for edit in everything if not edit.functions or edit.functions & functions}
     for choice in (chosen, chosen | wider):
         text = apply(old, new, [edit.hunk for edit in everything if edit in choice])
-        if not new.tree or parse(text):
+        if not new.parsed or parse(text):
             return text
     return new.text
 
@@ -97,7 +100,7 @@ def _first_edits(
 
 def _in_class(old: Source, edits: list[_Edit], site: int, clues: set[str]) -> set[_Edit]:
     """A class that cannot be made fails at its head, for a fault in one of its members."""
-    head = old.unit_at.get(site)
+    head = old.section_at.get(site)
     if not head or not isinstance(head.node, ast.ClassDef):
         return set()
     inside = {edit for edit in edits if head.node.name in edit.classes}
@@ -109,7 +112,7 @@ def _around(old: Source, edits: list[_Edit], site: int) -> set[_Edit]:
     """The edits to one statement, and those beside it that bear on it."""
     function = old.function_at(site)
     found = {edit for edit in edits if site in edit.hunk.old}
-    if not old.tree:
+    if not old.parsed:
         near = [edit for edit in edits if abs(edit.hunk.old.start - site) <= _NEARBY]
     elif function:
         near = [edit for edit in edits if function in edit.functions]
@@ -125,15 +128,15 @@ def _around(old: Source, edits: list[_Edit], site: int) -> set[_Edit]:
     while more := {edit for edit in near if edit.names & names} - found:
         found |= more
         names = names.union(*(edit.binds | edit.unbinds for edit in more))
-    if found and (function or not old.tree):
+    if found and (function or not old.parsed):
         found.update(edit for edit in near if edit.steers and not (edit.hunk.old and edit.hunk.new))
     return found
 
 
 def _feeding(old: Source, site: int) -> set[str]:
     """The names in a statement, and the names that their values came from."""
-    names = names_in(old.cut(old.statement_at[site]))
-    for lines in reversed(old.statements):
+    names = names_in(old.cut(old.logical_line_at[site]))
+    for lines in reversed(statements_in(old, range(site))):
         if lines.start < site and old.function_at(lines.start) in ("", old.function_at(site)):
             code = old.cut(lines)
             if not is_import(code) and not _HEADER.match(code) and bound_by(code) & names:
@@ -181,3 +184,10 @@ def _changes_import(edit: _Edit, names: set[str]) -> bool:
 def _code(source: Source, lines: range) -> list[str]:
     statements = map(source.cut, statements_in(source, lines))
     return [code for code in statements if not _COMMENT.match(code)]
+
+
+def _class_at(source: Source, line: int) -> str:
+    """The name of the innermost class whose head or member holds the line."""
+    section = source.section_at.get(line)
+    nodes = [each.node for each in (*section.classes, section)] if section else []
+    return next((node.name for node in reversed(nodes) if isinstance(node, ast.ClassDef)), "")

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mendd.code.outline import MAX_SOURCE, Source, decode, is_import
+from mendd.code.encoding import MAX_SOURCE, decode, tidy
+from mendd.code.outline import is_import
+from mendd.code.source import Source
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
 from mendd.crash.read import read_crash
 from mendd.errors import MenddError
 from mendd.lessons import history
 from mendd.lessons.history import Commit
-from mendd.lessons.infer import Change, Guess, guesses
+from mendd.lessons.infer import FileChange, Guess, guesses
 from mendd.lessons.lesson import crash_in, line_of
 
 MAX_FILES = 3  # Python files that are not tests
@@ -77,13 +79,13 @@ def finds_in(folder: Path, commit: Commit) -> Iterator[Find]:
                 yield Find(crash, change.old.text, change.new.text)
 
 
-def _change(folder: Path, file: history.Edited) -> Change:
+def _change(folder: Path, file: history.Edited) -> FileChange:
     old, new = (history.blob(folder, id, MAX_SOURCE) for id in (file.old_blob, file.new_blob))
-    return Change(Source(decode(old)), Source(decode(new)))
+    return FileChange(Source.of_any(tidy(decode(old))), Source.of_any(tidy(decode(new))))
 
 
-def _crash(message: str, path: str, change: Change, *, alone: bool) -> Crash | None:
-    if not change.new.tree:
+def _crash(message: str, path: str, change: FileChange, *, alone: bool) -> Crash | None:
+    if not change.new.parsed:
         return None
     if 'File "' in message:
         crash = crash_in(message.encode(), change.old.text)
@@ -98,7 +100,7 @@ def _crash(message: str, path: str, change: Change, *, alone: bool) -> Crash | N
     return None
 
 
-def _guess(type: str, message: str, change: Change, *, alone: bool) -> Guess | None:
+def _guess(type: str, message: str, change: FileChange, *, alone: bool) -> Guess | None:
     """Python's own words if the commit quotes them; else what the diff shows; else what is said."""
     inferred = guesses(type, change)
     quoted = type in _WORDING and re.search(_WORDING[type], re.sub('["`]', "'", message))
@@ -136,14 +138,14 @@ def _stated(type: str, message: str) -> str:
     return "" if _PROSE.match(text) else text
 
 
-def _lines_naming(stated: str, change: Change) -> list[int]:
+def _lines_naming(stated: str, change: FileChange) -> list[int]:
     names = re.findall(r"'(\w+)'", stated)[:: 1 if "import" in stated else -1][:1]
     lines = sorted(change.near, key=lambda line: (line not in change.changed, line))
     texts = ((line, change.old.cut(range(line, line + 1))) for line in lines)
     return [line + 1 for line, text in texts for name in names if re.search(rf"\b{name}\b", text)]
 
 
-def _changed_code(change: Change) -> list[int]:
+def _changed_code(change: FileChange) -> list[int]:
     lines = sorted(change.changed) + [hunk.old.start for hunk in change.hunks]
     texts = ((line, change.old.cut(range(line, line + 1)).strip()) for line in lines)
     return [line + 1 for line, text in texts if text and text[0] != "#" and not is_import(text)]

@@ -3,18 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
 
-from mendd.code.outline import Source, is_import
+from mendd.code.diffs import Hunk, differences, pair_alike
+from mendd.code.outline import is_import
+from mendd.code.source import Source
 from mendd.errors import MenddError
 
 MAX_CHANGED_LINES = 2_000
-_LOOK_AHEAD = 12  # statements, when seeking the new form of an old one
-
-
-class Hunk(NamedTuple):
-    old: range
-    new: range
 
 
 def hunks_between(old: Source, new: Source) -> list[Hunk]:
@@ -22,10 +17,7 @@ def hunks_between(old: Source, new: Source) -> list[Hunk]:
     ours, theirs = Counter(old.lines), Counter(new.lines)
     if (ours - theirs).total() + (theirs - ours).total() > MAX_CHANGED_LINES:
         raise MenddError(f"More than {MAX_CHANGED_LINES:,} lines changed: too many for one fix.")
-    found: list[Hunk] = []
-    for block in _blocks(old, new):
-        found += (hunk for hunk in _pair(old, new, block) if old.cut(hunk.old) != new.cut(hunk.new))
-    return found
+    return [hunk for hunk in _blocks(old, new) if old.cut(hunk.old) != new.cut(hunk.new)]
 
 
 def apply(old: Source, new: Source, hunks: Sequence[Hunk]) -> str:
@@ -38,51 +30,49 @@ def apply(old: Source, new: Source, hunks: Sequence[Hunk]) -> str:
 
 
 def statements_in(source: Source, lines: range) -> list[range]:
-    return list(dict.fromkeys(source.statement_at[line] for line in lines))
+    return list(dict.fromkeys(source.logical_line_at[line] for line in lines))
 
 
 def _blocks(old: Source, new: Source) -> Iterator[Hunk]:
-    by_line = not (old.tree and new.tree)
+    if not (old.parsed and new.parsed):
+        yield from differences(old.lines, new.lines)
+        return
 
     def keyed(source: Source) -> tuple[list[tuple[str, str]], list[int]]:
         # With its function's name in the key, a line cannot match its twin in another function.
-        if by_line:
-            return [("", line) for line in source.lines], list(range(len(source.lines) + 1))
-        keys = [(source.function_at(s.start), source.cut(s)) for s in source.statements]
-        return keys, [*(s.start for s in source.statements), len(source.lines)]
+        found = statements_in(source, range(len(source.lines)))
+        keys = [(source.function_at(each.start), source.cut(each)) for each in found]
+        return keys, [*(each.start for each in found), len(source.lines)]
 
-    (ours, our_lines), (theirs, their_lines) = keyed(old), keyed(new)
-    for tag, i1, i2, j1, j2 in SequenceMatcher(None, ours, theirs).get_opcodes():
-        if tag != "equal":
-            yield Hunk(range(our_lines[i1], our_lines[i2]), range(their_lines[j1], their_lines[j2]))
+    (ours, i), (theirs, j) = keyed(old), keyed(new)
+    for gone, come in differences(ours, theirs):
+        yield from _pair(
+            old, new, Hunk(range(i[gone.start], i[gone.stop]), range(j[come.start], j[come.stop]))
+        )
 
 
 def _pair(old: Source, new: Source, block: Hunk) -> Iterator[Hunk]:
-    if not (old.tree and new.tree):
-        yield block
-        return
     i, j = block.old.start, block.new.start
-    waiting = statements_in(new, block.new)
-    for ours in statements_in(old, block.old):
-        scores = [_similarity(old.cut(ours), new.cut(s)) for s in waiting[:_LOOK_AHEAD]]
-        if scores and max(scores) > 0.6:
-            best = scores.index(max(scores))
-            theirs, waiting = waiting[best], waiting[best + 1 :]
+    olds, news = statements_in(old, block.old), statements_in(new, block.new)
+    pairs = pair_alike(olds, news, lambda ours, theirs: _likeness(old.cut(ours), new.cut(theirs)))
+    for ours in olds:
+        if (theirs := pairs.get(ours)) and theirs.start >= j:
             yield from _peel(old, new, Hunk(range(i, ours.start), range(j, theirs.start)))
             yield Hunk(ours, theirs)
             i, j = ours.stop, theirs.stop
     yield from _peel(old, new, Hunk(range(i, block.old.stop), range(j, block.new.stop)))
 
 
-def _similarity(one: str, other: str) -> float:
+def _likeness(one: str, other: str) -> float:
     if not one.strip() or len(one) - len(one.lstrip()) != len(other) - len(other.lstrip()):
         return 0
-    return SequenceMatcher(None, one.strip()[:120], other.strip()[:120]).ratio()
+    matcher = SequenceMatcher(None, one.strip()[:120], other.strip()[:120])
+    return ratio if matcher.quick_ratio() > 0.6 and (ratio := matcher.ratio()) > 0.6 else 0
 
 
 def _peel(old: Source, new: Source, hunk: Hunk) -> Iterator[Hunk]:
     """Split off the imports and definitions that were added or removed next to an edit."""
-    ours, theirs = _by_unit(old, hunk.old), _by_unit(new, hunk.new)
+    ours, theirs = _by_section(old, hunk.old), _by_section(new, hunk.new)
     i, j = hunk.old.start, hunk.new.start
     while ours or theirs:
         take_old = ours and (not theirs or _stands_alone(old, ours[0]))
@@ -93,16 +83,20 @@ def _peel(old: Source, new: Source, hunk: Hunk) -> Iterator[Hunk]:
         i, j = old_part.stop, new_part.stop
 
 
-def _by_unit(source: Source, lines: range) -> list[range]:
-    """Blank lines and comments go with the unit above them, or else with the first."""
-    starts = dict.fromkeys(source.unit_at[n].lines.start for n in lines if n in source.unit_at)
+def _by_section(source: Source, lines: range) -> list[range]:
+    """Blank lines and comments go with the section above them, or else with the first."""
+    starts = dict.fromkeys(
+        source.section_at[n].lines.start for n in lines if n in source.section_at
+    )
     edges = [lines.start, *list(starts)[1:], lines.stop] if lines else []
     return list(map(range, edges, edges[1:]))
 
 
 def _stands_alone(source: Source, lines: range) -> bool:
-    unit = next((source.unit_at[n] for n in lines if n in source.unit_at), None)
-    if unit is None:
+    section = next((source.section_at[n] for n in lines if n in source.section_at), None)
+    if section is None:
         return True  # blank lines and comments
-    is_whole = unit.lines[0] in lines and unit.lines[-1] in lines  # not only its decorator or head
-    return is_whole and bool(unit.name or is_import(source.cut(unit.lines)))
+    is_whole = (
+        section.lines[0] in lines and section.lines[-1] in lines
+    )  # not only its decorator or head
+    return is_whole and bool(section.name or is_import(source.cut(section.lines)))

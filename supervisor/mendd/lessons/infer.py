@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from mendd.code.outline import Source, names_in
+from mendd.code.outline import names_in
+from mendd.code.source import Source
+from mendd.code.syntax import name_of
 from mendd.lessons.hunks import hunks_between
 
 _Node = TypeVar("_Node", bound=ast.expr | ast.stmt)
@@ -23,7 +25,7 @@ class Guess(NamedTuple):
     message: str
 
 
-class Change:
+class FileChange:
     """Two versions of a Python file that both parse."""
 
     def __init__(self, old: Source, new: Source) -> None:
@@ -36,7 +38,9 @@ class Change:
         functions = (functions | set(map(old.function_at, self.changed))) - {""}
         below = {h.old.stop + n for h in self.hunks for n in range(_NEARBY)}
         self.near = self.changed | {n for n in below if not old.function_at(n)}
-        self.near |= {n for unit in old.units if unit.name in functions for n in unit.lines}
+        self.near |= {
+            n for section in old.sections if section.name in functions for n in section.lines
+        }
 
     @property
     def size(self) -> int:
@@ -47,7 +51,7 @@ class Change:
 
     def nodes(self, kind: type[_Node]) -> list[_Node]:
         """Those in or near the change, the changed ones first, then those just below it."""
-        found = [node for node in _walk(self.old, kind) if node.lineno - 1 in self.near]
+        found = [node for node in self.old.all(kind) if node.lineno - 1 in self.near]
         return sorted(found, key=lambda node: self._distance(node.lineno - 1))
 
     def _distance(self, line: int) -> tuple[bool, int]:
@@ -56,8 +60,8 @@ class Change:
 
     def gone(self, kind: type[_Node]) -> list[_Node]:
         """Those on changed lines of which the new version has fewer."""
-        fewer = Counter(map(ast.unparse, _walk(self.old, kind)))
-        fewer -= Counter(map(ast.unparse, _walk(self.new, kind)))
+        fewer = Counter(map(ast.unparse, self.old.all(kind)))
+        fewer -= Counter(map(ast.unparse, self.new.all(kind)))
         changed = (node for node in self.nodes(kind) if node.lineno - 1 in self.changed)
         return [node for node in changed if ast.unparse(node) in fewer]
 
@@ -84,13 +88,13 @@ class Change:
         return self.gains(rf"(?<![\w.]){name} is (?:not )?None|{bare}|\({name} or ")
 
 
-def guesses(type: str, change: Change) -> list[Guess]:
+def guesses(type: str, change: FileChange) -> list[Guess]:
     """The likeliest first."""
     marks = _RULES[type](change) if type in _RULES else ()
     return [Guess(node.lineno, message) for node, message in marks]
 
 
-def _zero_division(change: Change) -> _Marks:
+def _zero_division(change: FileChange) -> _Marks:
     for node in change.nodes(ast.BinOp):
         divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
         formats = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
@@ -98,7 +102,7 @@ def _zero_division(change: Change) -> _Marks:
             yield node, "division by zero"
 
 
-def _lookups(change: Change, type: str) -> Iterable[ast.Subscript]:
+def _lookups(change: FileChange, type: str) -> Iterable[ast.Subscript]:
     gone = change.gone(ast.Subscript)
     for node in dict.fromkeys(gone + change.nodes(ast.Subscript)):
         if isinstance(node.slice, ast.Slice) or isinstance(node.ctx, ast.Store):
@@ -107,7 +111,7 @@ def _lookups(change: Change, type: str) -> Iterable[ast.Subscript]:
             yield node
 
 
-def _key(change: Change) -> _Marks:
+def _key(change: FileChange) -> _Marks:
     for node in _lookups(change, "KeyError"):
         if ast.unparse(node.value) not in ("os.environ", "environ"):
             yield node, ast.unparse(node.slice) if isinstance(node.slice, ast.Constant) else "'?'"
@@ -116,19 +120,19 @@ def _key(change: Change) -> _Marks:
             yield target, "'?'"
 
 
-def _index(change: Change) -> _Marks:
+def _index(change: FileChange) -> _Marks:
     for node in _lookups(change, "IndexError"):
         if not (isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)):
             yield node, "list index out of range"
     for call in change.nodes(ast.Call):
-        if _called(call) == "pop" and (change.guards(call) or change.catches(call, "IndexError")):
+        if name_of(call) == "pop" and (change.guards(call) or change.catches(call, "IndexError")):
             yield call, "pop from empty list"
 
 
-def _attribute(change: Change) -> _Marks:
+def _attribute(change: FileChange) -> _Marks:
     on_none = [n for n in change.nodes(ast.Attribute) if change.tests_for_none(n.value)]
     yield from ((n, f"'NoneType' object has no attribute '{n.attr}'") for n in on_none)
-    modules = {a.asname or a.name: a.name for n in _walk(change.old, ast.Import) for a in n.names}
+    modules = {a.asname or a.name: a.name for n in change.old.all(ast.Import) for a in n.names}
     for node in change.gone(ast.Attribute) if not on_none else ():
         owner = ast.unparse(node.value)
         if owner in modules:
@@ -138,29 +142,29 @@ def _attribute(change: Change) -> _Marks:
             yield node, f"'owner_of_{node.attr}' object has no attribute '{node.attr}'"
 
 
-def _import(change: Change) -> _Marks:
-    kept = {(n.module, a.name) for n in _walk(change.new, ast.ImportFrom) for a in n.names}
+def _import(change: FileChange) -> _Marks:
+    kept = {(n.module, a.name) for n in change.new.all(ast.ImportFrom) for a in n.names}
     for node in change.nodes(ast.ImportFrom):
         for alias in node.names:
             if node.module and (node.module, alias.name) not in kept:
                 yield node, f"cannot import name '{alias.name}' from '{node.module}'"
 
 
-def _module(change: Change) -> _Marks:
+def _module(change: FileChange) -> _Marks:
     for node in change.gone(ast.Import):
         yield node, f"No module named '{node.names[0].name.partition('.')[0]}'"
     for source in change.gone(ast.ImportFrom):
         yield source, f"No module named '{(source.module or '').partition('.')[0]}'"
 
 
-def _type(change: Change) -> _Marks:
+def _type(change: FileChange) -> _Marks:
     for call in change.gone(ast.Call):
         for word in call.keywords:
             dropped = word.arg and not re.search(rf"\b{word.arg} *=", change.added)
-            if dropped and f"{_called(call)}(" in change.added:
-                yield call, f"{_called(call)}() got an unexpected keyword argument '{word.arg}'"
+            if dropped and f"{name_of(call)}(" in change.added:
+                yield call, f"{name_of(call)}() got an unexpected keyword argument '{word.arg}'"
     for call in change.nodes(ast.Call):
-        if _called(call) == "len" and call.args and change.tests_for_none(call.args[0]):
+        if name_of(call) == "len" and call.args and change.tests_for_none(call.args[0]):
             yield call, "object of type 'NoneType' has no len()"
     for lookup in change.nodes(ast.Subscript):
         if change.tests_for_none(lookup.value):
@@ -173,14 +177,14 @@ def _type(change: Change) -> _Marks:
             yield node, 'can only concatenate str (not "int") to str'
 
 
-def _name(change: Change) -> _Marks:
-    unbound = _unbound(change.old) - _unbound(change.new)
-    for node in _walk(change.old, ast.Name):
+def _name(change: FileChange) -> _Marks:
+    unbound = names_in(" ".join(change.old.undefined - change.new.undefined))
+    for node in change.old.all(ast.Name):
         if node.id in unbound:
             yield node, f"name '{node.id}' is not defined"
 
 
-def _unbound_local(change: Change) -> _Marks:
+def _unbound_local(change: FileChange) -> _Marks:
     for node in change.nodes(ast.Name):
         declared = change.gains(rf"\b(?:global|nonlocal) .{{0,80}}\b{node.id}\b")
         if declared or (isinstance(node.ctx, ast.Load) and change.gains(rf" {node.id} = ")):
@@ -188,9 +192,9 @@ def _unbound_local(change: Change) -> _Marks:
             yield node, f"cannot access local variable '{node.id}' {why}"
 
 
-def _value(change: Change) -> _Marks:
+def _value(change: FileChange) -> _Marks:
     for call in change.nodes(ast.Call):
-        name = _called(call)
+        name = name_of(call)
         if len(call.args) != 1:
             continue
         handled = change.guards(call.args[0]) or change.catches(call, "ValueError")
@@ -202,25 +206,25 @@ def _value(change: Change) -> _Marks:
             yield call, "could not convert string to float: ''"
 
 
-def _runtime(change: Change) -> _Marks:
+def _runtime(change: FileChange) -> _Marks:
     for node in change.gone(ast.Raise):
         if "StopIteration" in ast.unparse(node):
             yield node, "generator raised StopIteration"
     for loop in change.nodes(ast.For):
-        over_dict = isinstance(loop.iter, ast.Call) and _called(loop.iter) in _VIEWS
+        over_dict = isinstance(loop.iter, ast.Call) and name_of(loop.iter) in _VIEWS
         copied = change.gains(rf"in (?:list|tuple)\({_code(loop.iter)}\)")
         if copied and (over_dict or f"del {ast.unparse(loop.iter)}[" in ast.unparse(loop)):
             yield loop, "dictionary changed size during iteration"
 
 
-def _stop_iteration(change: Change) -> _Marks:
+def _stop_iteration(change: FileChange) -> _Marks:
     for call in change.nodes(ast.Call):
-        if _called(call) == "next" and len(call.args) == 1 and call.lineno - 1 in change.changed:
+        if name_of(call) == "next" and len(call.args) == 1 and call.lineno - 1 in change.changed:
             yield call, ""
 
 
 _VIEWS = ("keys", "values", "items")
-_RULES: dict[str, Callable[[Change], _Marks]] = {
+_RULES: dict[str, Callable[[FileChange], _Marks]] = {
     "AttributeError": _attribute,
     "ImportError": _import,
     "IndexError": _index,
@@ -236,28 +240,6 @@ _RULES: dict[str, Callable[[Change], _Marks]] = {
 }
 
 
-def _walk(source: Source, kind: type[_Node]) -> list[_Node]:
-    return [node for node in ast.walk(source.tree) if isinstance(node, kind)] if source.tree else []
-
-
-def _called(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
-
-
 def _code(node: ast.expr) -> str:
     """A pattern for the node's text, with either kind of quotes."""
     return re.escape(ast.unparse(node)).replace("'", "['\"]")
-
-
-def _unbound(source: Source) -> set[str]:
-    """The names that a file reads, and binds nowhere."""
-    read: set[str] = set()
-    bound: set[str] = set()
-    for node in ast.walk(source.tree) if source.tree else ():
-        if isinstance(node, ast.Name):
-            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
-        else:
-            name = getattr(node, "asname", 0) or getattr(node, "name", 0) or getattr(node, "arg", 0)
-            if isinstance(name, str) and not isinstance(node, ast.keyword):
-                bound.add(name.partition(".")[0])
-    return names_in(" ".join(read - bound))

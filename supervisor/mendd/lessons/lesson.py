@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from mendd.base.redact import redact
 from mendd.base.text import one_line, plain
-from mendd.code.outline import MAX_SOURCE, Source, tidy
+from mendd.code.encoding import MAX_SOURCE, tidy
+from mendd.code.source import Source
 from mendd.config.model import Scope
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import guess_root, read_crash
@@ -59,13 +60,15 @@ def make_precedent(
         raise MenddError(f"The file is larger than the limit of {MAX_SOURCE:,} bytes.")
     secrets, python = tuple(secrets), crash.runtime == "python"
     crash = redact_crash(crash, secrets)
-    old, new = (Source(redact(tidy(text), secrets), python=python) for text in (before, after))
+    old, new = (
+        Source.of_any(redact(tidy(text), secrets), python=python) for text in (before, after)
+    )
     if _code(old.text) == _code(new.text):
         raise MenddError("Nothing changed but blank lines or secrets, so there is no fix to learn.")
     places = {frame: line_of(frame, old) for frame in _own_frames(crash)}
     sites = [line for line in places.values() if line is not None]
     if focus:
-        new = Source(focus_on(old, new, sites, _clues(crash)), python=python)
+        new = Source.of_any(focus_on(old, new, sites, _clues(crash)), python=python)
         if _code(old.text) == _code(new.text):
             raise Unrelated(
                 "Nothing in the change concerns the crash, so there is no fix to learn."
@@ -103,7 +106,7 @@ def make_precedent(
 def crash_in(log: bytes, before: str) -> Crash:
     """The crash in a log that names the file `before` by whatever path it had where it ran."""
     crash = read_crash(log, root=guess_root(log))
-    source = Source(tidy(before), python=False)
+    source = Source(tidy(before), parsed=False)
     found = [f for f in crash.frames if f.source and line_of(f, source) is not None]
     if not found or any(frame.own for frame in found):
         return crash

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from mendd.code.encoding import MAX_SOURCE
 from mendd.draft.replay import Source, derive, find, replay, rewrite
-from mendd.draft.replay.drafter import SIZE_LIMIT
 from mendd.draft.types import Declined
 
 CLOCK = "import time\n-time.clock()\n+time.perf_counter()\n"
@@ -63,7 +63,7 @@ def test_a_change_that_is_not_about_the_crash_teaches_nothing(bench):
         ("print 'old'\n", "cannot be parsed"),
         ("\0", "cannot be parsed"),
         ("x = " + "1 + " * 20_000 + "1", "too deeply"),
-        ("#" * (SIZE_LIMIT + 1), "limit"),
+        ("#" * (MAX_SOURCE + 1), "limit"),
     ],
     ids=["edited", "emptied", "python 2", "null", "deep", "huge"],
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mendd.learn.rules import Rule, findings_in, regexes
-from mendd.learn.rules.check import Sheet
+from mendd.learn.rules.check import CheckedFile
 from mendd.learn.rules.fixes import fixed
 
 
@@ -92,15 +92,15 @@ def test_a_regex_may_reach_into_a_string():
 
 def test_a_regex_that_backtracks_for_ever_is_stopped(monkeypatch):
     monkeypatch.setattr(regexes, "DEADLINE", 0.05)
-    sheet, rule = Sheet("a" * 80 + "!"), Rule(id="r", what="w", regex="(a|aa)+$")
-    assert (sheet.hits(rule), sheet.too_slow) == ([], [rule])
+    checked, rule = CheckedFile("a" * 80 + "!"), Rule(id="r", what="w", regex="(a|aa)+$")
+    assert (checked.hits(rule), checked.too_slow) == ([], [rule])
 
 
 def test_a_pattern_has_a_deadline_too(monkeypatch):
-    monkeypatch.setattr("mendd.learn.rules.pattern.DEADLINE", 0.01)
+    monkeypatch.setattr("mendd.code.patterns.DEADLINE", 0.01)
     rule = Rule(id="r", what="w", pattern=("$A / len($B)",), raises="ZeroDivisionError")
-    sheet = Sheet("b = a / len(b)\n" * 2000)
-    assert (sheet.hits(rule), sheet.too_slow) == ([], [rule])
+    checked = CheckedFile("b = a / len(b)\n" * 2000)
+    assert (checked.hits(rule), checked.too_slow) == ([], [rule])
 
 
 def test_a_comment_silences_its_own_line():
@@ -126,9 +126,9 @@ def test_scope_is_respected(scope, inside, outside):
 
 @pytest.mark.parametrize("text", ["old(", "old()\0", "old()" + "+1" * 20_000, "(" * 500 + "old()"])
 def test_code_that_cannot_be_parsed_is_survived(text):
-    sheet = Sheet(text)
-    assert sheet.hits(Rule(id="r", what="w", pattern=("old()",))) == []
-    assert sheet.unparsed
+    checked = CheckedFile(text)
+    assert checked.hits(Rule(id="r", what="w", pattern=("old()",))) == []
+    assert checked.unparsed
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from mendd.code.source import Source
+from mendd.code.syntax import Function, last_name
 from mendd.draft.nature.facts import Facts
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Function, last_name
 from mendd.store.precedent import Precedent
 
 _REMOVALS = ("pop", "remove", "discard")

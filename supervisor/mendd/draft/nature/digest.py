@@ -5,11 +5,11 @@ import hashlib
 from typing import Any
 
 from mendd.code.diffs import hunks, lines_of
+from mendd.code.source import Source
+from mendd.code.syntax import Function, label, parts, within
 from mendd.crash.kinds import kinds_of
 from mendd.draft.nature.edits import Edit
 from mendd.draft.nature.facts import Facts
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Function, label, parts, within
 
 
 def digest(facts: Facts) -> str:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+from mendd.code.source import Import, Source
+from mendd.code.syntax import Function, label, last_name, parts, under, within
 from mendd.draft.nature.tokens import token_edits
-from mendd.draft.replay.source import Import, Source
-from mendd.draft.replay.syntax import Function, label, last_name, parts, under, within
 
 MAX_EDITS = 500
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")

@@ -7,12 +7,12 @@ from collections import Counter
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 
+from mendd.code.source import Source
+from mendd.code.syntax import under, within
 from mendd.crash.fault import fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
 from mendd.draft.nature.edits import Edit, change_between, move_of, name_of
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import under, within
 from mendd.store.precedent import Precedent
 
 # One of these that lacks a member is more likely the wrong value than a changed class.

@@ -6,9 +6,9 @@ from typing import Any
 
 from mendd.base.text import one_line
 from mendd.code.diffs import hunks, lines_of
+from mendd.code.syntax import is_literal, is_text
 from mendd.draft.nature.edits import Edit
 from mendd.draft.nature.facts import Facts
-from mendd.draft.replay.syntax import is_literal, is_text
 from mendd.store.precedent import Precedent
 
 _MAX_CODE = 60  # characters in one quotation; a sentence has at most four

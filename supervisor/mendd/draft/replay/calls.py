@@ -3,9 +3,9 @@
 import ast
 import re
 
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.patch import Unfit
-from mendd.draft.replay.syntax import is_literal, needs_brackets
+from mendd.code.compare import Comparison
+from mendd.code.edits import Unfit
+from mendd.code.syntax import is_literal, needs_brackets
 from mendd.draft.replay.template import Binder, Writer
 
 
@@ -77,16 +77,16 @@ class CallChange:
         return [_keywords(self.new)[name] for name in self.added if name not in skip]
 
     def write(self, writer: Writer, call: ast.Call) -> None:
-        patch, source = writer.patch, writer.patch.source
+        editor, source = writer.editor, writer.editor.source
         if self.new_callee:
-            patch.replace(call.func, writer.write(self.new.func), writer.shape(self.new.func))
+            editor.replace(call.func, writer.write(self.new.func), writer.shape(self.new.func))
         news, gone = _keywords(self.new), []
         for name, given in _keywords(call).items():
             if name in self.revalued or name in self.renamed:
                 new = news[self.renamed.get(name, name)]
                 if new.arg != name and new.arg in _keywords(call):
                     raise Unfit(f"the call already passes {new.arg}")
-                patch.replace(given, _argument(writer, new))
+                editor.replace(given, _argument(writer, new))
             elif name in self.dropped:
                 gone.append(given)
         added = [_argument(writer, each) for each in self._to_add(call)]
@@ -97,40 +97,40 @@ class CallChange:
             return
         for old, new_arg, arg in zip(self.old.args, self.new.args, call.args, strict=False):
             if not self.change.same(old, new_arg):
-                patch.replace(arg, writer.write(new_arg), writer.shape(new_arg))
-        patch.remove_items(items, gone, source.end(call) - 1)
+                editor.replace(arg, writer.write(new_arg), writer.shape(new_arg))
+        editor.remove_items(items, gone, source.end(call) - 1)
         if added:
             _append(writer, call, items, added)
 
     def _write_afresh(
         self, writer: Writer, call: ast.Call, kept: list[ast.keyword], added: list[str]
     ) -> None:
-        patch, source = writer.patch, writer.patch.source
+        editor, source = writer.editor, writer.editor.source
         if self.same_positions:
-            texts = [patch.text(each) for each in call.args]
+            texts = [editor.text(each) for each in call.args]
         else:
             texts = [writer.write(each) for each in self.new.args]
-        texts += [*map(patch.text, kept), *added]
+        texts += [*map(editor.text, kept), *added]
         name_end = source.end(call.func)
-        opening = name_end + patch.code(name_end, source.end(call)).index("(")
-        patch.splice(opening, source.end(call), f"({', '.join(texts)})")
+        opening = name_end + editor.code(name_end, source.end(call)).index("(")
+        editor.splice(opening, source.end(call), f"({', '.join(texts)})")
 
 
 def _append(writer: Writer, call: ast.Call, items: list[ast.AST], new: list[str]) -> None:
-    patch, source = writer.patch, writer.patch.source
+    editor, source = writer.editor, writer.editor.source
     closing = source.end(call) - 1
     if not items:
-        patch.splice(closing, closing, ", ".join(new))
+        editor.splice(closing, closing, ", ".join(new))
         return
     last = items[-1]
-    tail = patch.code(source.end(last), closing)
+    tail = editor.code(source.end(last), closing)
     margin = source.margin(last)
     if not margin.strip() and re.fullmatch(r",[ \t]*\n\s*", tail):
-        at = patch.line_end(last)
-        patch.splice(at, at, "".join(f"\n{margin}{text}," for text in new))
+        at = editor.line_end(last)
+        editor.splice(at, at, "".join(f"\n{margin}{text}," for text in new))
     else:
         at = source.end(last) + tail.rfind(")") + 1
-        patch.splice(at, at, "".join(f", {text}" for text in new))
+        editor.splice(at, at, "".join(f", {text}" for text in new))
 
 
 def _argument(writer: Writer, new: ast.keyword) -> str:

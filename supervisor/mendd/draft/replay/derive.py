@@ -5,23 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from mendd.crash.model import Frame
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.fault import Fault, faults, shows
-from mendd.draft.replay.flow import definitions, origins
-from mendd.draft.replay.guards import InlineGuard, StatementGuard
-from mendd.draft.replay.headers import Receiver, Undecorate, overfed
-from mendd.draft.replay.imports import import_behind
-from mendd.draft.replay.leftovers import leftover
-from mendd.draft.replay.literals import Literal
-from mendd.draft.replay.moves import Move, references
-from mendd.draft.replay.operands import Operand, operands
-from mendd.draft.replay.pattern import Pattern
-from mendd.draft.replay.reshape import Reshape
-from mendd.draft.replay.scoping import Declare, ImportModule, Qualify
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.surround import follow_ups, surround
-from mendd.draft.replay.syntax import (
+from mendd.code.compare import Comparison
+from mendd.code.flow import definitions
+from mendd.code.imports import import_behind
+from mendd.code.source import Source
+from mendd.code.syntax import (
     Function,
     form,
     is_text,
@@ -31,6 +19,19 @@ from mendd.draft.replay.syntax import (
     under,
     within,
 )
+from mendd.crash.model import Frame
+from mendd.draft.replay.guards import InlineGuard, StatementGuard
+from mendd.draft.replay.half_fix import left_behind
+from mendd.draft.replay.headers import Receiver, Undecorate, given_one_too_many
+from mendd.draft.replay.literals import Literal
+from mendd.draft.replay.moves import Move, references
+from mendd.draft.replay.operands import Operand, operands
+from mendd.draft.replay.origins import origins
+from mendd.draft.replay.pattern import Pattern
+from mendd.draft.replay.placed import PlacedFault, faults, shows
+from mendd.draft.replay.reshape import Reshape
+from mendd.draft.replay.scoping import Declare, ImportModule, Qualify
+from mendd.draft.replay.surround import follow_ups, surround
 from mendd.store.precedent import Precedent
 
 
@@ -41,7 +42,7 @@ def derive(precedent: Precedent) -> list[Pattern]:
         if patterns := _from_fault(change, fault):
             arounds = (p.around for p in patterns if isinstance(p, Reshape | StatementGuard))
             carried = [each for around in arounds if around for each in around.added]
-            caveat = leftover(change, fault, carried)
+            caveat = left_behind(change, fault, carried)
             return [replace(pattern, caveat=caveat) for pattern in patterns]
     return []
 
@@ -56,7 +57,7 @@ def _locate(precedent: Precedent, before: Source, frame: Frame) -> tuple[Source,
     return (before, min(lines, key=lambda line: abs(line - near))) if lines else None
 
 
-def _from_fault(change: Comparison, fault: Fault) -> list[Pattern]:
+def _from_fault(change: Comparison, fault: PlacedFault) -> list[Pattern]:
     if not fault.depth and fault.suspects and (missing := fault.missing(fault.suspects[0])):
         return _from_missing(change, fault, missing)
     placed = [node for node in fault.suspects if change.before.statement(node) in change.pairs]
@@ -68,13 +69,13 @@ def _from_fault(change: Comparison, fault: Fault) -> list[Pattern]:
     return []
 
 
-def _from_missing(change: Comparison, fault: Fault, missing: str) -> list[Pattern]:
+def _from_missing(change: Comparison, fault: PlacedFault, missing: str) -> list[Pattern]:
     """A pattern for each use of the missing name, and for its neighbours that went too."""
     before = change.before
     owner = missing.rpartition(".")[0]
     uses = references(before, missing)
     if owner not in ("", "builtins"):
-        remaining = {change.after.reference(node) for node in change.after.nodes}
+        remaining = set(map(change.after.reference, change.after.nodes))
         gone = {before.reference(node) for node in before.nodes} - remaining
         others = sorted(name for name in gone - {missing} if name.rpartition(".")[0] == owner)
         uses += [use for name in others for use in references(before, name)]
@@ -86,7 +87,7 @@ def _from_missing(change: Comparison, fault: Fault, missing: str) -> list[Patter
     return found
 
 
-def _from_use(change: Comparison, fault: Fault, use: ast.AST) -> Pattern | None:
+def _from_use(change: Comparison, fault: PlacedFault, use: ast.AST) -> Pattern | None:
     before, after = change.before, change.after
     function = before.parent(use)
     if isinstance(function, Function) and use in function.decorator_list:
@@ -107,7 +108,7 @@ def _from_use(change: Comparison, fault: Fault, use: ast.AST) -> Pattern | None:
     return Reshape(fault, change, use, old, new, surround(change, use, None), removed=True)
 
 
-def _from_imports(change: Comparison, fault: Fault, missing: str) -> Iterator[Move]:
+def _from_imports(change: Comparison, fault: PlacedFault, missing: str) -> Iterator[Move]:
     """For a precedent that shows no use of the name, or changed none."""
     olds, news = set(change.before.imports.values()), set(change.after.imports.values())
     gone, added = olds - news, sorted(news - olds, key=str)
@@ -120,7 +121,7 @@ def _from_imports(change: Comparison, fault: Fault, missing: str) -> Iterator[Mo
             yield Move(fault, missing, missing, new)  # a submodule that had not been loaded
 
 
-def _inline_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+def _inline_guard(change: Comparison, fault: PlacedFault, anchor: ast.AST) -> Pattern | None:
     old, new = change.around(anchor) or (anchor, None)
     if isinstance(new, ast.IfExp | ast.BoolOp) and not change.same(old, new):
         tests = [new.test] if isinstance(new, ast.IfExp) else new.values[:-1]
@@ -131,7 +132,7 @@ def _inline_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern 
     return None
 
 
-def _at_anchor(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+def _at_anchor(change: Comparison, fault: PlacedFault, anchor: ast.AST) -> Pattern | None:
     old, new = change.around(anchor) or (anchor, None)
     if new is None or (change.carries(anchor, new) and not isinstance(old, ast.AugAssign)):
         return None
@@ -161,7 +162,7 @@ def _is_formatting(node: ast.AST) -> bool:
     return formats or isinstance(node, ast.JoinedStr)
 
 
-def _as_conversion(fault: Fault, anchor: ast.AST) -> Operand:
+def _as_conversion(fault: PlacedFault, anchor: ast.AST) -> Operand:
     """Formatting a value into text is `str(value)`, whatever the words around it."""
     change = Comparison(Source("value"), Source("str(value)"))
     old, new = (parts(source.tree.body[0])["value"] for source in (change.before, change.after))
@@ -177,7 +178,7 @@ def _without_negation(old: ast.AST, new: ast.AST) -> tuple[ast.AST, ast.AST]:
     return old, new
 
 
-def _value_change(change: Comparison, fault: Fault, old: ast.AST, new: ast.AST) -> Pattern:
+def _value_change(change: Comparison, fault: PlacedFault, old: ast.AST, new: ast.AST) -> Pattern:
     values = [each.value for each in (old, new) if isinstance(each, ast.Constant)]
     if len(values) == 2 and isinstance(values[0], str) and isinstance(values[1], str):
         return Literal(fault, values[0], values[1])
@@ -188,7 +189,7 @@ def _value_change(change: Comparison, fault: Fault, old: ast.AST, new: ast.AST) 
     return Reshape(fault, change, None, old, new)
 
 
-def _statement_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+def _statement_guard(change: Comparison, fault: PlacedFault, anchor: ast.AST) -> Pattern | None:
     guarded = parts(anchor)["right"] if form(anchor) == ("operator", "divide") else anchor
     if isinstance(anchor, ast.Name):
         return None
@@ -198,7 +199,7 @@ def _statement_guard(change: Comparison, fault: Fault, anchor: ast.AST) -> Patte
     return StatementGuard(fault, change, anchor, around) if around and around.added else None
 
 
-def _upstream(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
+def _upstream(change: Comparison, fault: PlacedFault, anchor: ast.AST) -> Pattern | None:
     for role, value in operands(anchor).items():
         for _, origin in origins(change.before, value, fault.caller):
             old, new = change.around(origin) or (None, None)
@@ -207,8 +208,8 @@ def _upstream(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | No
     return None
 
 
-def _elsewhere(change: Comparison, fault: Fault, anchor: ast.AST) -> Pattern | None:
-    for function in overfed(fault):
+def _elsewhere(change: Comparison, fault: PlacedFault, anchor: ast.AST) -> Pattern | None:
+    for function in given_one_too_many(fault):
         now = change.pairs.get(function)
         if isinstance(now, Function) and not change.same(function, now):
             return Receiver(fault, change, now)

@@ -4,21 +4,20 @@ import ast
 from collections.abc import Collection, Sequence
 from functools import cache
 
+from mendd.code.edits import Editor, Unfit
+from mendd.code.encoding import MAX_SOURCE
+from mendd.code.imports import drop_orphans
+from mendd.code.source import Source, source_of
 from mendd.crash.model import Frame
 from mendd.draft.replay.derive import derive
-from mendd.draft.replay.fault import Fault, faults, shows
-from mendd.draft.replay.imports import drop_orphans
-from mendd.draft.replay.kinship import check_message
 from mendd.draft.replay.missing import mend_missing
-from mendd.draft.replay.patch import Patch, Unfit
 from mendd.draft.replay.pattern import Match, Pattern, check_count
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import check, parse
-from mendd.draft.replay.unparsed import respell
+from mendd.draft.replay.placed import PlacedFault, faults, shows
+from mendd.draft.replay.same_fault import check_message
+from mendd.draft.replay.syntax_errors import respell, used_elsewhere
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent
 
-SIZE_LIMIT = 1_000_000  # characters in one file
 _STALE = "the line that crashed is not in the file as it is"
 _BOM = "\ufeff"
 
@@ -27,8 +26,8 @@ def replay(site: Site, precedent: Precedent) -> Draft | Declined:
     """The precedent's fix, carried over to a new crash."""
     if {site.crash.runtime, precedent.crash.runtime} != {"python"}:
         return Declined("replay reads only Python")
-    if max(map(len, (precedent.before, precedent.after, *site.sources.values()))) > SIZE_LIMIT:
-        return Declined(f"a file is longer than replay's limit of {SIZE_LIMIT:,} characters")
+    if max(map(len, (precedent.before, precedent.after, *site.sources.values()))) > MAX_SOURCE:
+        return Declined(f"a file is longer than replay's limit of {MAX_SOURCE:,} characters")
     try:
         unparsed = site.crash.type == precedent.crash.type == "SyntaxError"
         return (_respelt if unparsed else _replay)(site, precedent)
@@ -46,11 +45,8 @@ def _respelt(site: Site, precedent: Precedent) -> Draft:
     text = before.removeprefix(_BOM)
     if not frame or not any(shows(frame, line) for line in text.split("\n")):
         raise Unfit(_STALE)
-    summary, after = respell(precedent.before, precedent.after, text)
-    try:
-        check(parse(after))
-    except SyntaxError as error:
-        raise Unfit(f"line {error.lineno} would still not compile: {error.msg}") from error
+    summary, after, new_name = respell(precedent.before, precedent.after, text)
+    mended = _compiled(after, file, "the file would still not compile")
     if after == text:
         raise Unfit(f"the code that failed is not like the precedent's, where {summary}")
     return Draft(
@@ -60,6 +56,7 @@ def _respelt(site: Site, precedent: Precedent) -> Draft:
         after=_BOM * before.startswith(_BOM) + after,
         precedents=(precedent.id,),
         note=f"In the precedent, {summary}.",
+        doubt=used_elsewhere(mended, *new_name) if new_name else "",
     )
 
 
@@ -70,7 +67,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
 
     @cache
     def read(file: str) -> Source:
-        return Source(site.sources[file].removeprefix(_BOM), file)
+        return source_of(site.sources[file], file)
 
     def locate(frame: Frame) -> tuple[Source, int] | None:
         if frame.file not in site.sources or not frame.line:
@@ -89,7 +86,7 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
     raise Unfit(min(reasons)[2] if reasons else _STALE)
 
 
-def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Fault) -> Draft:
+def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: PlacedFault) -> Draft:
     matches = _bind(patterns, fault)
     source = matches[0].source
     broken = {fault.missing(node) for node in fault.suspects if node in source.imports}
@@ -107,7 +104,7 @@ def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Fau
     )
 
 
-def _bind(patterns: Sequence[Pattern], fault: Fault) -> list[Match]:
+def _bind(patterns: Sequence[Pattern], fault: PlacedFault) -> list[Match]:
     """The matches for the one suspect that the precedent fits."""
     found: list[list[Match]] = []
     reason = f"the code that failed is not like the precedent's, where {patterns[0].summary}"
@@ -124,7 +121,7 @@ def _bind(patterns: Sequence[Pattern], fault: Fault) -> list[Match]:
     return found[0]
 
 
-def _bind_at(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> list[Match]:
+def _bind_at(patterns: Sequence[Pattern], fault: PlacedFault, node: ast.AST) -> list[Match]:
     if fault.missing(node) and (matches := mend_missing(patterns, fault, node)):
         return matches
     for pattern in patterns:
@@ -144,17 +141,23 @@ def rewrite(source: Source, matches: Sequence[Match], broken: Collection[str] = 
     """
     unique = {match.node: match for match in reversed(matches)}.values()
     check_count(unique)
-    patch = Patch(source)
-    patch.broken = set(broken)
+    editor = Editor(source)
+    editor.broken = set(broken)
     # Inner code first, so that outer code is rewritten with the mended text inside it.
     for match in sorted(unique, key=lambda m: (source.end(m.node), -source.start(m.node))):
-        match.write(patch)
-    try:
-        after = Source(patch.result(), source.file)
-        check(after.tree)
-    except SyntaxError as error:
-        raise Unfit(f"the precedent's change is not valid here: {error.msg}") from error
-    text = drop_orphans(source, after, patch.broken)
+        match.write(editor)
+    after = _compiled(editor.result(), source.file, "the precedent's change is not valid here")
+    text = drop_orphans(source, after, editor.broken)
     if text == source.text:
         raise Unfit("the code already is as the precedent's fix left it")
     return text if source.text.endswith("\n") else text.removesuffix("\n")
+
+
+def _compiled(text: str, file: str, problem: str) -> Source:
+    try:
+        source = source_of(text, file)
+    except SyntaxError as error:
+        raise Unfit(f"{problem}: {error.msg} (line {error.lineno})") from error
+    if source.flaw:
+        raise Unfit(f"{problem}: {source.flaw}")
+    return source

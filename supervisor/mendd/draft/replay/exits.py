@@ -1,27 +1,40 @@
 """Whether an early exit would skip only the work that the fault made impossible."""
 
 import ast
+from typing import Literal, NamedTuple
 
-from mendd.draft.replay.flow import kind
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Function, Loop, is_head, is_none, last_name, own_nodes
+from mendd.code.flow import kind
+from mendd.code.source import Source
+from mendd.code.syntax import Function, Loop, is_head, is_none, last_name, own_nodes
 
 DIRECT = "direct"
 
 
-def obstacle(source: Source, node: ast.AST, way_out: ast.stmt) -> str:
-    """Why leaving just before the statement of `node` would be wrong. Empty if it would not."""
+class Obstacle(NamedTuple):
+    code: Literal["ends-loop", "no-loop", "no-function", "other-work"]
+    reason: str
+
+
+def obstacle(source: Source, node: ast.AST, way_out: ast.stmt) -> Obstacle | None:
+    """Why leaving just before the statement of `node` would be wrong, if it would."""
     word = type(way_out).__name__.lower()
+    no_loop = Obstacle("no-loop", f"`{word}` needs a loop, and there is none here")
     statement = source.statement(node)
     tainted = written(source, statement)
     for outer in source.outward(statement):
         if isinstance(outer, Loop) and outer is not statement:
-            return "`return` would end the loop early" if word == "return" else ""
+            return (
+                Obstacle("ends-loop", "`return` would end the loop early")
+                if word == "return"
+                else None
+            )
         if isinstance(outer, Function | ast.ClassDef | ast.Module):
             if word != "return":
-                return f"`{word}` needs a loop, and there is none here"
+                return no_loop
             usable = isinstance(outer, Function) and outer.name != "__init__"
-            return "" if usable else "there is no function here to return from"
+            return (
+                None if usable else Obstacle("no-function", "there is no function to return from")
+            )
         if not isinstance(outer, ast.stmt):
             continue
         block = source.block(outer)
@@ -29,11 +42,12 @@ def obstacle(source: Source, node: ast.AST, way_out: ast.stmt) -> str:
             # What follows a branch also runs without it, so it does not rest on the branch.
             branched = outer is not statement and isinstance(outer, ast.If | ast.Match)
             if branched or not _rests_on(source, later, tainted, node):
-                return f"`{word}` would skip line {later.lineno}, which is other work"
+                reason = f"`{word}` would skip line {later.lineno}, which is other work"
+                return Obstacle("other-work", reason)
             tainted |= written(source, later)
         if isinstance(block[-1], ast.Return) and not _in_loop(source, outer):
-            return "" if word == "return" else f"`{word}` needs a loop, and there is none here"
-    return ""
+            return None if word == "return" else no_loop
+    return None
 
 
 def _in_loop(source: Source, node: ast.AST) -> bool:

@@ -5,18 +5,18 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from mendd.code.compare import Comparison
+from mendd.code.edits import Editor, Unfit
+from mendd.code.flow import kind
+from mendd.code.source import Source
+from mendd.code.syntax import Exit, brief, form, is_head, is_none, last_name, within
 from mendd.draft.replay import exits
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.fault import Fault, may_fail
-from mendd.draft.replay.flow import kind
-from mendd.draft.replay.kinship import check_callee, check_owner, check_use, same_callee
-from mendd.draft.replay.patch import Patch, Unfit
 from mendd.draft.replay.pattern import Match, Pattern
-from mendd.draft.replay.source import Source
+from mendd.draft.replay.placed import PlacedFault, may_fail
+from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, same_callee
 from mendd.draft.replay.subjects import Subjects, bind_subjects
 from mendd.draft.replay.surround import Surround, bind_targets, check_reached
-from mendd.draft.replay.syntax import Exit, brief, form, is_head, is_none, last_name, within
-from mendd.draft.replay.values import doubt_default, doubt_result, doubt_term
+from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Guard(Pattern):
                 return None
         elif isinstance(node, ast.BinOp | ast.Subscript) and not may_fail(error, "", node):
             return None
-        return self._match(Fault(type=error, message="", source=source, suspects=(node,)), node)
+        return self._match(source, node)
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         if form(node) != form(self.anchor):
             return []
         check_use(self.fault, self.anchor, fault, node)
@@ -46,18 +46,13 @@ class Guard(Pattern):
             doubt = check_owner(self.fault, fault)
             if fault.owner != "NoneType" and node.attr != last_name(self.anchor):
                 return []
-        if fault.depth:
-            doubt = "the check is in a caller, and may not be about the value that was at fault"
-        return [self._match(fault, node).doubting(doubt)]
+        return [self._match(fault.source, node).doubting(doubt)]
 
     @abstractmethod
-    def _match(self, fault: Fault, node: ast.AST) -> Match: ...
+    def _match(self, source: Source, node: ast.AST) -> Match: ...
 
-    def _doubt_value(self, value: ast.AST | None, fault: Fault, node: ast.AST, kept: bool) -> str:
-        """`kept` says that the value becomes the result of the function."""
-        after = self.change.after
-        doubt = doubt_default((after, self.anchor), value, fault.source, node) if value else ""
-        return doubt or (doubt_result(after, value, fault, node) if kept else "")
+    def _check_value(self, value: ast.AST | None, source: Source, node: ast.AST) -> str:
+        return check_default(self.change.after, value, source, node) if value else ""
 
 
 @dataclass(frozen=True)
@@ -71,8 +66,8 @@ class InlineGuard(Guard):
     def summary(self) -> str:
         return f"`{brief(self.old)}` became `{brief(self.new)}`"
 
-    def _match(self, fault: Fault, node: ast.AST) -> Match:
-        source, new = fault.source, self.new
+    def _match(self, source: Source, node: ast.AST) -> Match:
+        new = self.new
         added = [p for p in ast.iter_child_nodes(new) if not self.change.carries(self.old, p)]
         added = [part for part in added if isinstance(part, ast.expr)]
         subjects = bind_subjects(self.change, self.anchor, added, source, node)
@@ -84,19 +79,11 @@ class InlineGuard(Guard):
             raise Unfit("the precedent's check suits a condition, and this is a value")
         _check_inline(extent)
 
-        def write(patch: Patch) -> None:
+        def write(editor: Editor) -> None:
             subjects.bound[self.change.before.key(self.old)] = extent
-            patch.replace(extent, subjects.writer(patch, node).write(new), new)
+            editor.replace(extent, subjects.writer(editor, node).write(new), new)
 
-        match = Match(source, node, write)
-        if value is None:
-            return match
-        kept = exits.result_of(source, extent) == exits.DIRECT
-        new_term = not doubt_term(value, self.change.before, self.old)
-        return match.doubting(
-            self._doubt_value(value, fault, node, kept),
-            doubt_term(value, source, extent) if new_term else "",
-        )
+        return Match(source, node, write, self._check_value(value, source, node))
 
 
 @dataclass(frozen=True)
@@ -113,40 +100,34 @@ class StatementGuard(Guard):
     def _way_out(self) -> ast.stmt | None:
         return next((each for each in self.around.added if isinstance(each, Exit)), None)
 
-    def _match(self, fault: Fault, node: ast.AST) -> Match:
-        source, way_out = fault.source, self._way_out
+    def _match(self, source: Source, node: ast.AST) -> Match:
+        way_out = self._way_out
         subjects = bind_subjects(self.change, self.anchor, self.around.added, source, node)
-        value = getattr(way_out, "value", None)
         try:
             check_reached(source, node)
             doubt = self._check_exit(way_out, source, node) if way_out else ""
         except Unfit:
-            if inline := self._as_inline(fault, node, subjects):
+            if inline := self._as_inline(source, node, subjects):
                 return inline
             raise
-        if isinstance(way_out, ast.Return):
-            kept = exits.result_of(source, node) not in ("nothing", "generator")
-            doubt = doubt or self._doubt_value(value, fault, node, kept)
         for each in self.around.added:
-            if isinstance(each, ast.Assign):
-                doubt = doubt or self._doubt_value(each.value, fault, node, kept=False)
+            if isinstance(each, ast.Assign | ast.Return):
+                doubt = self._check_value(each.value, source, node) or doubt
         last = self._last_covered(source, node)
         return Match(source, node, partial(self._write, subjects, node, last), doubt)
 
     def _check_exit(self, way_out: ast.stmt, source: Source, node: ast.AST) -> str:
         before, doubt = self.change.before, ""
         if obstacle := exits.obstacle(source, node, way_out):
-            ours = exits.obstacle(before, self.anchor, way_out)
-            if ours.split()[:3] != obstacle.split()[:3]:
-                raise Unfit(obstacle)
-            doubt = obstacle if "skip" in obstacle else ""
+            known = exits.obstacle(before, self.anchor, way_out)
+            if not known or known.code != obstacle.code:
+                raise Unfit(obstacle.reason)
+            doubt = obstacle.reason if obstacle.code == "other-work" else ""
         if not isinstance(way_out, ast.Return):
             return doubt
         ours, theirs = exits.result_of(before, self.anchor), exits.result_of(source, node)
         if is_none(way_out.value):
             fits = theirs not in ("tuple", "dict", "list", "set")
-            if theirs == "str" != ours:
-                doubt = doubt or "the fix gives None, where this function gives text"
         else:
             given = kind(self.change.after, way_out.value or way_out)
             fits = ours != exits.DIRECT and given == theirs
@@ -154,9 +135,9 @@ class StatementGuard(Guard):
             raise Unfit(f"`{brief(way_out)}` is not the kind of result that this function gives")
         return doubt
 
-    def _as_inline(self, fault: Fault, node: ast.AST, subjects: Subjects) -> Match | None:
+    def _as_inline(self, source: Source, node: ast.AST, subjects: Subjects) -> Match | None:
         """Where the precedent's result was the failing expression, its value can stand for that."""
-        source, added = fault.source, self.around.added
+        added = self.around.added
         if len(added) != 2 or self.around.wrapper:
             return None
         check, way_out = added
@@ -174,21 +155,17 @@ class StatementGuard(Guard):
             return None
         _check_inline(extent)
 
-        def write(patch: Patch) -> None:
-            writer = subjects.writer(patch, node)
-            text = patch.text(extent)
+        def write(editor: Editor) -> None:
+            writer = subjects.writer(editor, node)
+            text = editor.text(extent)
             text = f"({text})" if "\n" in text else text
             if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
                 text = f"{text} if {writer.write(test.operand)} else {writer.write(value)}"
             else:
                 text = f"{writer.write(value)} if {writer.write(test)} else {text}"
-            patch.replace(extent, text, ast.IfExp(test, value, value))
+            editor.replace(extent, text, ast.IfExp(test, value, value))
 
-        return Match(source, node, write).doubting(
-            self._doubt_value(value, fault, node, kept=False),
-            doubt_term(value, source, extent),
-            "the precedent returned None, and here the code goes on with it" * is_none(value),
-        )
+        return Match(source, node, write, self._check_value(value, source, node))
 
     def _last_covered(self, source: Source, node: ast.AST) -> ast.stmt:
         """A wrapper that skips the statement must also skip those that need what it gives."""
@@ -215,10 +192,10 @@ class StatementGuard(Guard):
             raise Unfit("the precedent skips a statement, and here that would skip the result")
         return last
 
-    def _write(self, subjects: Subjects, node: ast.AST, last: ast.stmt, patch: Patch) -> None:
-        statement = patch.source.statement(node)
+    def _write(self, subjects: Subjects, node: ast.AST, last: ast.stmt, editor: Editor) -> None:
+        statement = editor.source.statement(node)
         bind_targets(self.around, subjects.bound, statement)
-        writer = subjects.writer(patch, node)
+        writer = subjects.writer(editor, node)
         writer.declare(self.around.added)
         self.around.write(writer, statement, last)
 

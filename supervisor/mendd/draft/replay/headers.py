@@ -5,16 +5,14 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.patch import Patch, Unfit
+from mendd.code.compare import Comparison
+from mendd.code.edits import Editor, Unfit
+from mendd.code.source import Source
+from mendd.code.syntax import Function, brief, last_name, needs_brackets, own_nodes
 from mendd.draft.replay.pattern import Match, Pattern
-from mendd.draft.replay.source import Source
+from mendd.draft.replay.placed import PlacedFault
 from mendd.draft.replay.surround import packages
-from mendd.draft.replay.syntax import Function, brief, last_name, needs_brackets, own_nodes
 from mendd.draft.replay.template import Writer
-
-_ONE_TOO_MANY = r"(\w+)\(\) takes (?:from \d+ to )?(\d+) positional arguments? but (\d+) w"
 
 
 @dataclass(frozen=True)
@@ -53,9 +51,8 @@ class Undecorate(Pattern):
         key = self.fault.source.key(self.decorator)
         awaitable = {
             each.name
-            for each in source.nodes
-            if isinstance(each, ast.AsyncFunctionDef)
-            or (isinstance(each, Function) and key in map(source.key, each.decorator_list))
+            for each in source.all(Function)
+            if isinstance(each, ast.AsyncFunctionDef) or key in map(source.key, each.decorator_list)
         }
         package = packages(self.fault.source, self.decorator)
         for call in calls:
@@ -63,22 +60,22 @@ class Undecorate(Pattern):
                 return f"nothing would await `{brief(call)}`, which {function.name}() returns"
         return ""
 
-    def _write(self, function: Function, decorator: ast.AST, patch: Patch) -> None:
-        source = patch.source
-        patch.remove_lines(decorator)
+    def _write(self, function: Function, decorator: ast.AST, editor: Editor) -> None:
+        source = editor.source
+        editor.remove_lines(decorator)
         if not self.makes_async or isinstance(function, ast.AsyncFunctionDef):
             return
         start = source.start(function)
-        patch.splice(start, start + len("def"), "async def")
+        editor.splice(start, start + len("def"), "async def")
         for node in reversed([*own_nodes(function)]):
             if isinstance(node, ast.Yield):
                 raise Unfit(
                     f"{function.name}() has a plain `yield`, which `async def` would change"
                 )
             if isinstance(node, ast.YieldFrom):
-                rest = re.sub(r"^yield[\s\\]+from\s*", "", patch.text(node))
+                rest = re.sub(r"^yield[\s\\]+from\s*", "", editor.text(node))
                 loose = needs_brackets(node.value, ast.Await(node.value), node.value)
-                patch.replace(node, f"await ({rest})" if loose else f"await {rest}")
+                editor.replace(node, f"await ({rest})" if loose else f"await {rest}")
 
 
 @dataclass(frozen=True)
@@ -100,26 +97,28 @@ class Receiver(Pattern):
             return None
         return Match(source, node, partial(self._write, node))
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
-        methods = overfed(fault)
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
+        methods = given_one_too_many(fault)
         match = self.at(fault.source, methods[0]) if len(methods) == 1 else None
         return [match] if match else []
 
-    def _write(self, function: Function, patch: Patch) -> None:
-        source, new = patch.source, self.new
-        writer = Writer(patch, self.change.after, {}, function)
-        patch.insert_before(function, [f"@{writer.write(each)}" for each in new.decorator_list])
+    def _write(self, function: Function, editor: Editor) -> None:
+        source, new = editor.source, self.new
+        writer = Writer(editor, self.change.after, {}, function)
+        editor.insert_before(function, [f"@{writer.write(each)}" for each in new.decorator_list])
         first = [each.arg for each in new.args.args[:1] if each.arg in ("self", "cls")]
         if first:
             at = source.text.index("(", source.start(function)) + 1
             others = any(isinstance(each, ast.arg) for each in ast.walk(function.args))
-            patch.splice(at, at, first[0] + ", " * others)
+            editor.splice(at, at, first[0] + ", " * others)
 
 
-def overfed(fault: Fault) -> list[Function]:
+def given_one_too_many(fault: PlacedFault) -> list[Function]:
     """The functions that an error says were given one argument too many."""
-    found = re.search(_ONE_TOO_MANY, fault.message)
-    if not found or int(found[2]) + 1 != int(found[3]):
+    said = fault.said
+    if said.family != "argument-count" or said.given != (said.expected or 0) + 1:
         return []
-    functions = (node for node in fault.source.nodes if isinstance(node, Function))
-    return [f for f in functions if f.name == found[1] and len(f.args.args) == int(found[2])]
+    name = said.owner.rpartition(".")[2]
+    names = (name, "__init__") if name[:1].isupper() else (name,)
+    functions = (each for each in fault.source.all(Function) if each.name in names)
+    return [each for each in functions if len(each.args.args) == said.expected]

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.patch import Patch, Unfit
+from mendd.code.diffs import shared_start
+from mendd.code.edits import Editor, Unfit
+from mendd.code.source import Source
 from mendd.draft.replay.pattern import Match, Pattern
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import shared_start
+from mendd.draft.replay.placed import PlacedFault
 
 _QUOTED = re.compile(r"""([a-zA-Z]{0,2}("{3}|'{3}|"|'))(.*)\2""", re.DOTALL)
 _LENGTH_LIMIT = 500
@@ -24,7 +24,7 @@ class Literal(Pattern):
     def summary(self) -> str:
         return f"{self.old[:60]!r} became {self.new[:60]!r}"
 
-    def is_blamed(self, fault: Fault, node: ast.AST) -> bool:
+    def is_blamed(self, fault: PlacedFault, node: ast.AST) -> bool:
         """Where the precedent's error quoted its string, this error must quote this one."""
         value = getattr(node, "value", None)
         return repr(self.old) not in self.fault.message or repr(value) in fault.message
@@ -57,12 +57,12 @@ class Literal(Pattern):
         return ""
 
 
-def _set(node: ast.AST, value: str, patch: Patch) -> None:
-    opening, inside, closing = _split(patch.source, node)
+def _set(node: ast.AST, value: str, editor: Editor) -> None:
+    opening, inside, closing = _split(editor.source, node)
     plain = inside == getattr(node, "value", None) or "r" in opening.lower()
     simple = plain and value.isprintable() and closing[0] not in value
     simple = simple and ("\\" not in value or "r" in opening.lower())
-    patch.replace(node, opening + value + closing if simple else repr(value))
+    editor.replace(node, opening + value + closing if simple else repr(value))
 
 
 def _split(source: Source, node: ast.AST) -> tuple[str, str, str]:
@@ -83,13 +83,13 @@ def _move_to_front(source: Source, node: ast.AST, piece: str) -> Match | None:
     if holder is terms[0] and found.start() == len(opening):
         return None
 
-    def write(patch: Patch) -> None:
+    def write(editor: Editor) -> None:
         rest = inside.replace(found[0], "", 1)
         if holder is terms[0]:
-            patch.replace(holder, opening + found[0] + rest + closing)
+            editor.replace(holder, opening + found[0] + rest + closing)
         else:
-            patch.replace(holder, opening + rest + closing)
-            patch.replace(node, f"{opening}{found[0]}{closing} + {patch.text(node)}")
+            editor.replace(holder, opening + rest + closing)
+            editor.replace(node, f"{opening}{found[0]}{closing} + {editor.text(node)}")
 
     return Match(source, node, write)
 

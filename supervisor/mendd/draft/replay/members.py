@@ -4,19 +4,18 @@ import ast
 from collections.abc import Hashable
 from itertools import islice
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.flow import definitions, kind
-from mendd.draft.replay.imports import root_of
-from mendd.draft.replay.patch import Patch
+from mendd.code.edits import Editor
+from mendd.code.flow import definitions, kind
+from mendd.code.source import Source
+from mendd.code.syntax import last_name, root_of
 from mendd.draft.replay.pattern import MATCH_LIMIT
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import last_name
+from mendd.draft.replay.placed import PlacedFault
 
 
-def rename_member(node: ast.AST, name: str, patch: Patch) -> None:
-    patch.check_place(node)
-    end = patch.source.end(node)
-    patch.splice(end - len(last_name(node)), end, name)
+def rename_member(node: ast.AST, name: str, editor: Editor) -> None:
+    editor.check_place(node)
+    end = editor.source.end(node)
+    editor.splice(end - len(last_name(node)), end, name)
 
 
 def same_defaults(source: Source, failed: ast.AnnAssign) -> list[ast.AST]:
@@ -37,17 +36,16 @@ def same_defaults(source: Source, failed: ast.AnnAssign) -> list[ast.AST]:
         module = source.reference(value.func).rpartition(".")[0].removeprefix("builtins")
         return marks(next(iter(made_by), None)) or module or source.key(value.func)
 
-    fields = (node for node in source.nodes if isinstance(node, ast.AnnAssign))
     return [
         field.value
-        for field in fields
+        for field in source.all(ast.AnnAssign)
         if field is not failed and field.value and sort(field.value) == sort(failed.value)
         if marks(source.parent(field)) == marks(source.parent(failed))
         if "ClassVar" not in source.text_of(field.annotation)
     ]
 
 
-def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
+def same_receivers(fault: PlacedFault, failed: ast.AST) -> list[ast.AST]:
     """The other uses of a missing member whose object is plainly of the same class."""
     source = fault.source
     if not isinstance(failed, ast.Attribute):
@@ -60,7 +58,7 @@ def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
     def region(node: ast.AST) -> ast.AST | None:
         root = root_of(node)
         if last_name(root) == "self":
-            return next((o for o in source.outward(node) if isinstance(o, ast.ClassDef)), None)
+            return source.enclosing_class(node)
         return source.home(last_name(root), root)
 
     def is_alike(other: ast.AST) -> bool:
@@ -71,7 +69,7 @@ def same_receivers(fault: Fault, failed: ast.AST) -> list[ast.AST]:
         same_maker = made == makers(ours) and all(isinstance(each, str) for each in made)
         return same_maker or kind(source, other) == fault.owner
 
-    named = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == failed.attr)
+    named = (n for n in source.named[failed.attr] if isinstance(n, ast.Attribute))
     return [
         each for each in islice(named, MATCH_LIMIT) if each is not failed and is_alike(each.value)
     ]

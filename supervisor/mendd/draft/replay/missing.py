@@ -1,20 +1,20 @@
 """A name that no longer exists fails wherever it is used, so all its uses are mended together."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.imports import aliases_behind
-from mendd.draft.replay.masked import masked_result
-from mendd.draft.replay.moves import Move, exists, is_typo, references
-from mendd.draft.replay.patch import Unfit
-from mendd.draft.replay.pattern import Match, Pattern, check_count, find, is_fallback
+from mendd.code.edits import Unfit
+from mendd.code.imports import aliases_behind, is_fallback
+from mendd.code.source import Source
+from mendd.code.stdlib import exists, has_moved
+from mendd.code.syntax import brief, is_head, under
+from mendd.draft.replay.moves import Move, is_typo, references
+from mendd.draft.replay.pattern import Match, Pattern, check_count, find
+from mendd.draft.replay.placed import PlacedFault
 from mendd.draft.replay.reshape import Reshape
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import under
 
 
-def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> list[Match]:
+def mend_missing(patterns: Sequence[Pattern], fault: PlacedFault, node: ast.AST) -> list[Match]:
     """The matches for the name that `node` lacks. Empty unless they cover the node."""
     source, missing = fault.source, fault.missing(node)
     aliases = [alias for alias, each in source.imports.items() if under(each.loads, missing)]
@@ -27,7 +27,7 @@ def mend_missing(patterns: Sequence[Pattern], fault: Fault, node: ast.AST) -> li
     if len({move.new for move in moves if move.old == missing}) > 1:
         doubt = f"the precedent replaced {missing} in more than one way"
     if any(move.old == missing and move.renames for move in moves):
-        doubt = doubt or masked_result(source, places)
+        doubt = doubt or _hidden_difference(source, places)
     # A pattern that looks at the whole call knows more than one that only looks at the name.
     certain = (pattern for pattern in (*patterns, *siblings) if pattern.certain)
     usable = sorted(certain, key=lambda pattern: isinstance(pattern, Move))
@@ -59,7 +59,7 @@ def _first_match(
 
 
 def _siblings(
-    moves: list[Move], names: list[str], fault: Fault, missing: str, optional: bool
+    moves: list[Move], names: list[str], fault: PlacedFault, missing: str, optional: bool
 ) -> tuple[list[Move], str]:
     """Moves for names that the precedent does not show, by those that it does, and any doubt."""
     found, doubt = [], ""
@@ -70,8 +70,10 @@ def _siblings(
         if not guesses:
             continue
         guess, member = guesses[0], name.rpartition(".")[2]
-        if is_typo(member, fault.suggestion) and not guess.new.endswith(fault.suggestion):
-            raise Unfit(f"{member} looks like a slip for {fault.suggestion}, not a name that moved")
+        if is_typo(member, fault.said.suggestion) and not guess.new.endswith(fault.said.suggestion):
+            raise Unfit(
+                f"{member} looks like a slip for {fault.said.suggestion}, not a name that moved"
+            )
         # A wrong guess at the name that crashed will crash again. One at another may lie hidden,
         # and one in an optional import may only switch a feature off.
         hidden = optional or name != missing
@@ -93,14 +95,53 @@ def _bound_to_follow(moves: list[Move], source: Source, done: set[str]) -> list[
     owners = {move.old.rpartition(".")[0] for move in moves} - {"builtins", ""}
     if not owners:
         return []
-    members = (n for n in source.nodes if isinstance(n, ast.Attribute | ast.alias))
     found = []
-    for node in members:
+    for node in source.all(ast.Attribute | ast.alias):
         name = _name(source, node)
         if name in done or name.rpartition(".")[0] not in owners:
             continue
         known = [move for move in moves if move.old == name]
         guesses = (guess for move in moves if (guess := move.sibling(name)))
-        known += [guess for guess in guesses if exists(guess.new) and exists(name) is False]
+        known += [guess for guess in guesses if has_moved(name, guess.new)]
         found += find(known[0], source, [node]) if known else []
     return found
+
+
+def _hidden_difference(source: Source, uses: Iterable[ast.AST]) -> str:
+    """A doubt, if a renamed function's result is taken apart under a handler that goes on."""
+    for use in uses:
+        call = source.parent(use)
+        if not isinstance(call, ast.Call) or call.func is not use:
+            continue
+        for result in _results(source, call):
+            if _is_taken_apart(source, result) and _is_handled(source, result):
+                return f"an `except` would hide it if `{brief(use)}` now gave something else"
+    return ""
+
+
+def _results(source: Source, call: ast.Call) -> list[ast.AST]:
+    """The call, and the reads of a variable that it is assigned to."""
+    match source.parent(call):
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            names = (node for node in source.named[name] if isinstance(node, ast.Name))
+            return [node for node in names if source.holds(source.scope(call), node)]
+    return [call]
+
+
+def _is_taken_apart(source: Source, result: ast.AST) -> bool:
+    match parent := source.parent(result):
+        case ast.Assign(targets=[ast.Tuple() | ast.List()]):
+            return True
+        case ast.Attribute():
+            outer = source.parent(parent)  # A method, such as `strip`, is its type's own.
+            return not (isinstance(outer, ast.Call) and is_head(parent, outer))
+    return False
+
+
+def _is_handled(source: Source, node: ast.AST) -> bool:
+    return any(
+        isinstance(outer, ast.Try)
+        and any(source.holds(statement, node) for statement in outer.body)
+        and not all(isinstance(handler.body[-1], ast.Raise) for handler in outer.handlers)
+        for outer in source.outward(node)
+    )

@@ -2,17 +2,18 @@
 
 import ast
 import re
-import sys
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import partial
 
-from mendd.draft.replay.flow import kind
-from mendd.draft.replay.imports import remove_aliases, spell, uses
-from mendd.draft.replay.patch import Patch
+from mendd.code.diffs import shared_start
+from mendd.code.edits import Editor
+from mendd.code.flow import kind
+from mendd.code.imports import replace_import, spell, uses
+from mendd.code.source import Import, Source
+from mendd.code.stdlib import exists
+from mendd.code.syntax import under
 from mendd.draft.replay.pattern import Match, Pattern
-from mendd.draft.replay.source import Import, Source
-from mendd.draft.replay.syntax import last_name, shared_start, under
 
 
 @dataclass(frozen=True)
@@ -64,23 +65,15 @@ class Move(Pattern):
             return self.new.count(".") <= self.how.loads.count(".") + 1
         return bool(imported.name) and under(imported.module, self.old)
 
-    def _write_use(self, node: ast.AST, patch: Patch) -> None:
-        patch.replace(node, spell(patch, self.new, self.how, node))
+    def _write_use(self, node: ast.AST, editor: Editor) -> None:
+        editor.replace(node, spell(editor, self.new, self.how, node))
 
-    def _write_import(self, alias: ast.AST, patch: Patch) -> None:
-        source = patch.source
-        was = source.imports[alias]
+    def _write_import(self, alias: ast.AST, editor: Editor) -> None:
+        was = editor.source.imports[alias]
         module, _, name = (self.new + was.loads.removeprefix(self.old)).rpartition(".")
         local = None if was.local == name else was.local
         new = Import(module, name, local) if module else Import(name, None, local)
-        statement = source.statement(alias)
-        aliases = list(ast.iter_child_nodes(statement))
-        if was.name and new.name and new.module == was.module:
-            patch.replace(alias, str(new).partition(" import ")[2])
-        elif len(aliases) == 1:
-            patch.replace(statement, str(new))
-        else:
-            _split_off(patch, statement, alias, new)
+        replace_import(editor, alias, new)
 
     def sibling(self, name: str) -> "Move | None":
         """The same change for another member of the same owner, or another way to the same one."""
@@ -100,27 +93,6 @@ class Move(Pattern):
         return replace(self, old=name, new=f"{home}.{renamed}", how=how)
 
 
-def _split_off(patch: Patch, statement: ast.stmt, alias: ast.AST, new: Import) -> None:
-    """Moves one name out of an import of several. Rewrites the statement for each that leaves."""
-    source = patch.source
-    moved = patch.moved.setdefault(statement, {})
-    moved[alias] = new
-    lines: dict[str, list[str]] = {}
-    for each in sorted(moved, key=source.start):
-        head, _, tail = str(moved[each]).rpartition("import ")
-        lines.setdefault(head, []).append(tail)
-    texts = [f"{head}import {', '.join(tails)}" for head, tails in lines.items()]
-    start, end = source.start(statement), patch.line_end(statement)
-    if len(moved) == len(list(ast.iter_child_nodes(statement))):
-        rest = source.text[source.end(statement) : end]
-        patch.splice(start, end, f"\n{patch.indent(statement)}".join(texts) + rest)
-    else:
-        kept = Patch(source)
-        remove_aliases(kept, statement, set(moved))
-        texts.insert(0, kept.between(start, end))
-        patch.splice(start, end, f"\n{patch.indent(statement)}".join(texts))
-
-
 def by_analogy(old: str, new: str, name: str) -> str:
     """`old` is to `new` as `name` is to the result, by a change at one end. Empty if none fits."""
     for step in (1, -1):
@@ -138,17 +110,6 @@ def is_typo(name: str, suggestion: str) -> bool:
     return not numbered and SequenceMatcher(None, a, b).ratio() > 0.85
 
 
-def exists(name: str) -> bool | None:
-    """Whether mendd's own standard library has a name. None unless its module is loaded."""
-    owner, _, member = name.rpartition(".")
-    if owner.partition(".")[0] not in sys.stdlib_module_names or owner not in sys.modules:
-        return None
-    names = vars(sys.modules[owner])
-    if member in names or name in sys.modules:
-        return True
-    return None if "__getattr__" in names else False
-
-
 def references(source: Source, missing: str) -> list[ast.AST]:
     """The places that name something missing: for a whole module, the uses of its members."""
     found: list[ast.AST] = []
@@ -159,6 +120,6 @@ def references(source: Source, missing: str) -> list[ast.AST]:
                 whole_module = each.name is None and isinstance(parent, ast.Attribute)
                 found.append(parent if parent and whole_module else name)
     member, seen = missing.rpartition(".")[2], set(found)
-    named = (node for node in source.nodes if last_name(node) == member)
+    named = source.named[member]
     new = (node for node in named if node not in seen and source.parent(node) not in seen)
     return found + [node for node in new if missing in source.meanings(node)]

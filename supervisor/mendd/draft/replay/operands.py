@@ -3,18 +3,11 @@
 import ast
 from dataclasses import dataclass
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.flow import definitions, kind, origins
-from mendd.draft.replay.kinship import check_callee, check_owner, check_use, is_single_use
-from mendd.draft.replay.literals import Literal
-from mendd.draft.replay.members import same_defaults
-from mendd.draft.replay.patch import Unfit
-from mendd.draft.replay.pattern import Match, Pattern, find
-from mendd.draft.replay.reshape import Reshape
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import (
+from mendd.code.edits import Unfit
+from mendd.code.flow import definitions, kind
+from mendd.code.source import Source
+from mendd.code.syntax import (
     Comprehension,
-    brief,
     form,
     is_literal,
     is_text,
@@ -22,7 +15,14 @@ from mendd.draft.replay.syntax import (
     own_nodes,
     parts,
 )
-from mendd.draft.replay.values import doubt_default, doubt_formula
+from mendd.draft.replay.literals import Literal
+from mendd.draft.replay.members import same_defaults
+from mendd.draft.replay.origins import origins
+from mendd.draft.replay.pattern import Match, Pattern, find
+from mendd.draft.replay.placed import PlacedFault
+from mendd.draft.replay.reshape import Reshape
+from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, is_single_use
+from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Operand(Pattern):
             role = unmatched[0] if len(unmatched) == 1 and role != "receiver" else role
         return values.get(role)
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         inner, role = self.inner, self.role
         if form(node) != form(self.anchor):
             return []
@@ -65,15 +65,13 @@ class Operand(Pattern):
         value = self._operand(node, role)
         if value is None:
             return []
-        doubt = self._check_operation(fault, node, role)
+        doubt = self._check_operation(fault, node)
         if isinstance(inner, Reshape) and inner.change.carries(inner.old, inner.new):
             if fault.sides and is_literal(value):
                 raise Unfit("the value that the precedent converts is written out here")
             matches = self._wrap(inner, fault, self._culprit(node, value))
         else:
             matches = self._rewrite(inner, fault, value)
-        if isinstance(inner, Reshape):
-            doubt = doubt or doubt_formula(inner.new, fault, node)
         if matches and isinstance(node, ast.AnnAssign):
             matches += find(inner, fault.source, same_defaults(fault.source, node))
         return [match.doubting(doubt) for match in matches]
@@ -86,46 +84,34 @@ class Operand(Pattern):
         longer = len(operands(node)) > len(operands(self.anchor))
         return others[0] if longer and len(others) == 1 else value
 
-    def _check_operation(self, fault: Fault, node: ast.AST, role: str) -> str:
+    def _check_operation(self, fault: PlacedFault, node: ast.AST) -> str:
         if self.upstream:
             check_use(self.fault, self.anchor, fault, node)
         if isinstance(node, ast.Call) and isinstance(self.anchor, ast.Call):
             return check_callee(self.fault, self.anchor, fault, node)
-        if isinstance(node, ast.Attribute):
-            return check_owner(self.fault, fault)
-        if not fault.sides or sorted(fault.sides) != ["number", "str"]:
-            return ""
-        # Text and a number may be meant as text or as a sum: only the other side tells.
-        ours = kind(self.fault.source, parts(self.anchor)[_other_side(self.anchor, self.role)])
-        theirs = kind(fault.source, parts(node)[_other_side(node, role)])
-        values = definitions(fault.source, parts(node)[_other_side(node, role)])
-        digits = any(is_text(each) and brief(each).strip("'-.").isdigit() for each in values)
-        unclear = ours and (digits or not theirs) and form(node) == ("operator", "Add")
-        return "nothing shows whether text or a sum is meant" if unclear else ""
+        return check_owner(self.fault, fault) if isinstance(node, ast.Attribute) else ""
 
-    def _wrap(self, inner: Reshape, fault: Fault, value: ast.AST) -> list[Match]:
+    def _wrap(self, inner: Reshape, fault: PlacedFault, value: ast.AST) -> list[Match]:
         source, doubt = fault.source, ""
         if isinstance(inner.new, ast.BoolOp):
             fallback = inner.new.values[-1]
-            doubt = doubt_default((inner.change.after, inner.old), fallback, source, value)
-        elif "NoneType" in fault.message:
-            doubt = "converting None would hide that a value is missing"
+            doubt = check_default(inner.change.after, fallback, source, value)
         if fault.sides and kind(source, value) == "str" and _is_wording(value):
             raise Unfit("the text is wording, not a number")
-        spent = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)
-        assigned = definitions(source, value) if self.upstream or spent else []
+        single_use = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)
+        assigned = definitions(source, value) if self.upstream or single_use else []
         made: list[tuple[Source, ast.AST]] = [(source, each) for each in assigned]
-        if spent and not made:  # a parameter: the caller may make it
+        if single_use and not made:  # a parameter: the caller may make it
             found = origins(source, value, fault.caller)
             made = [(s, n) for s, n in found if not isinstance(n, ast.Name | ast.Attribute)]
         if len(made) == 1 and not is_literal(made[0][1]) and isinstance(value, ast.Name):
             source, value = made[0]
-        elif spent:
+        elif single_use:
             doubt = f"this uses up {source.text_of(value)}, which other code may still need"
         match = inner.at(source, value)
         return [match.doubting(doubt)] if match else []
 
-    def _rewrite(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
+    def _rewrite(self, inner: Pattern, fault: PlacedFault, value: ast.AST) -> list[Match]:
         found = [inner.at(*origin) for origin in origins(fault.source, value, fault.caller)]
         matches = [match for match in found if match] or self._in_wrappers(inner, fault, value)
         if len(matches) != 1:
@@ -134,7 +120,7 @@ class Operand(Pattern):
             return [matches[0].doubting("the value that is changed has other uses too")]
         return matches
 
-    def _in_wrappers(self, inner: Pattern, fault: Fault, value: ast.AST) -> list[Match]:
+    def _in_wrappers(self, inner: Pattern, fault: PlacedFault, value: ast.AST) -> list[Match]:
         """The very call that the precedent mended, though its result passes through another."""
         old = getattr(inner, "old", None)
         if not (isinstance(old, ast.Call) and self.fault.source.reference(old.func)):
@@ -144,7 +130,7 @@ class Operand(Pattern):
         found = (inner.at(source, each) for source, call in calls for each in call.args)
         return [match for match in found if match]
 
-    def _at_literal(self, inner: Literal, fault: Fault, node: ast.AST) -> list[Match]:
+    def _at_literal(self, inner: Literal, fault: PlacedFault, node: ast.AST) -> list[Match]:
         found = {
             match.node: match
             for value in operands(node).values()

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass, field
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.patch import Patch, Unfit
-from mendd.draft.replay.source import Source
+from mendd.code.edits import Editor, Unfit
+from mendd.code.imports import is_fallback
+from mendd.code.source import Source
+from mendd.draft.replay.placed import PlacedFault
 
 MATCH_LIMIT = 200  # places that one draft changes
 
@@ -18,7 +19,7 @@ class Match:
 
     source: Source
     node: ast.AST
-    write: Callable[[Patch], None]
+    write: Callable[[Editor], None]
     doubt: str = ""
 
     def doubting(self, *doubts: str) -> "Match":
@@ -28,7 +29,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Pattern(ABC):
-    fault: Fault  # the precedent's own
+    fault: PlacedFault  # the precedent's own
     caveat: str = field(default="", kw_only=True)  # a doubt that holds wherever it is applied
 
     @property
@@ -45,7 +46,7 @@ class Pattern(ABC):
     def at(self, source: Source, node: ast.AST) -> Match | None:
         """Judges by shape alone. Raises Unfit for the right shape in the wrong place."""
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         """The match for a node that failed, then others in its file that are bound to fail too."""
         match = self.at(fault.source, node)
         return [match] if match else []
@@ -58,7 +59,7 @@ def find(pattern: Pattern, source: Source, among: Iterable[ast.AST] | None = Non
         try:
             match = pattern.at(source, node)
             if match and not is_fallback(source, node):
-                match.write(Patch(source))
+                match.write(Editor(source))
                 found.append(match)
         except Unfit:
             continue
@@ -68,17 +69,3 @@ def find(pattern: Pattern, source: Source, among: Iterable[ast.AST] | None = Non
 def check_count(places: Sized) -> None:
     if len(places) > MATCH_LIMIT:
         raise Unfit(f"the fault is in more than {MATCH_LIMIT} places")
-
-
-def is_fallback(source: Source, node: ast.AST) -> bool:
-    """Whether a node is under a version test, a `hasattr`, or a `try` that expects it to fail."""
-    for outer in source.outward(node):
-        tests: list[ast.expr] = []
-        if isinstance(outer, ast.If | ast.IfExp):
-            tests, signs = [outer.test], ("hasattr", "version_info", "__version__", "PY2", "PY3")
-        elif isinstance(outer, ast.Try):
-            tests = [handler.type for handler in outer.handlers if handler.type]
-            signs = ("Import", "ModuleNotFound", "AttributeError", "NameError", "TypeError")
-        if any(sign in source.text_of(test) for test in tests for sign in signs):
-            return True
-    return False

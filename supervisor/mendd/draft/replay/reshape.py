@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 
+from mendd.code.compare import Comparison
+from mendd.code.edits import Editor, Unfit
+from mendd.code.flow import is_repeatable
+from mendd.code.source import Source
+from mendd.code.syntax import Exit, brief, label, last_name, parts
 from mendd.draft.replay.calls import CallChange
-from mendd.draft.replay.compare import Comparison
 from mendd.draft.replay.exits import obstacle
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.flow import is_repeatable
-from mendd.draft.replay.kinship import check_callee, check_owner, check_use, same_callee
 from mendd.draft.replay.members import rename_member, same_receivers
 from mendd.draft.replay.moves import by_analogy
-from mendd.draft.replay.patch import Patch, Unfit
 from mendd.draft.replay.pattern import Match, Pattern, find
-from mendd.draft.replay.source import Source
+from mendd.draft.replay.placed import PlacedFault
+from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, same_callee
 from mendd.draft.replay.surround import Surround, bind_targets, check_reached, follow_ups
-from mendd.draft.replay.syntax import Exit, brief, is_none, label, last_name, parts, within
 from mendd.draft.replay.template import Binder, Writer, keys_in
-from mendd.draft.replay.values import doubt_default, doubt_formula
+from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Reshape(Pattern):
 
     @property
     def _is_about_signature(self) -> bool:
-        return bool(self.fault.keyword or self.fault.said(r"(missing \d+ required)"))
+        return bool(self.fault.keyword) or self.fault.said.family == "missing-argument"
 
     @property
     def _is_member(self) -> bool:
@@ -93,27 +93,18 @@ class Reshape(Pattern):
         for key, part in binder.bound.items():
             if self._carried[key] > had[key] and not is_repeatable(source, part):
                 raise Unfit(f"the fix would run `{brief(part)}` twice")
-        looped = _is_looped_over(before, self.old)
-        if self._unwraps and looped and not _is_looped_over(source, node):
-            doubt = doubt or "the precedent only looped over the result, and this does more"
-        return Match(source, node, partial(self._write, binder, node), doubt).doubting(
-            self._doubt_lookup(source, node), self._check_exits(source, node)
-        )
-
-    def _check_exits(self, source: Source, node: ast.AST) -> str:
         for way_out in (each for each in self._added if isinstance(each, Exit)):
-            if reason := obstacle(source, node, way_out):
-                raise Unfit(reason)
-            if not is_none(getattr(way_out, "value", None)):
-                return f"`{brief(way_out)}` was chosen for the precedent's function"
-        return ""
+            if found := obstacle(source, node, way_out):
+                raise Unfit(found.reason)
+        doubt = self._doubt_lookup(source, node) or doubt
+        return Match(source, node, partial(self._write, binder, node), doubt)
 
     def _doubt_lookup(self, source: Source, node: ast.AST) -> str:
         """For `d[k]` that became a call with a default."""
         if not isinstance(self.old, ast.Subscript) or not isinstance(self.new, ast.Call):
             return ""
         value = self.new.args[1] if self.new.args[1:] else ast.Constant(None)
-        return doubt_default((self.change.after, self.old), value, source, node)
+        return check_default(self.change.after, value, source, node)
 
     @cached_property
     def _carried(self) -> Counter[Hashable]:
@@ -124,19 +115,14 @@ class Reshape(Pattern):
         return self.around.added if self.around else []
 
     @property
-    def _unwraps(self) -> bool:
-        """Whether the fix kept only a part, as when `for x in a.all()` became `for x in a`."""
-        return any(self.change.same(part, self.new) for part in within(self.old))
-
-    @property
     def _renames(self) -> bool:
         old, new = self.old, self.new
         if isinstance(old, ast.Attribute) and isinstance(new, ast.Attribute):
             return self.change.same(old.value, new.value)
         return False
 
-    def _write(self, binder: Binder, node: ast.AST, patch: Patch) -> None:
-        source, statement = patch.source, patch.source.statement(node)
+    def _write(self, binder: Binder, node: ast.AST, editor: Editor) -> None:
+        source, statement = editor.source, editor.source.statement(node)
         bound = dict(binder.bound)
         if self.around:
             check_reached(source, node)
@@ -144,18 +130,18 @@ class Reshape(Pattern):
             bind_targets(self.around, bound, statement)
         if not self.change.carries(self.old, self.new):
             bound.pop(self.change.before.key(self.old), None)
-        writer = Writer(patch, self.change.after, bound, node)
+        writer = Writer(editor, self.change.after, bound, node)
         writer.declare(self._added)
         if self._call and isinstance(node, ast.Call):
             self._call.write(writer, node)
         elif self._renames:
-            rename_member(node, last_name(self.new), patch)
+            rename_member(node, last_name(self.new), editor)
         elif getattr(self.old, "body", None) and isinstance(self.old, ast.stmt):
             self._write_header(writer, node)
         else:
             lines = writer.lines([self.new])
-            glue = f"\n{patch.indent(statement)}" if lines[1:] else ""
-            patch.replace(node, glue.join(lines), writer.shape(self.new))
+            glue = f"\n{editor.indent(statement)}" if lines[1:] else ""
+            editor.replace(node, glue.join(lines), writer.shape(self.new))
         if self.around:
             self.around.write(writer, statement, statement)
 
@@ -177,14 +163,14 @@ class Reshape(Pattern):
             if not self.change.same(olds[role], news[role]):
                 if not isinstance(part, ast.expr):
                     raise Unfit("the precedent rebuilt the whole block")
-                writer.patch.replace(part, writer.write(news[role]), writer.shape(news[role]))
+                writer.editor.replace(part, writer.write(news[role]), writer.shape(news[role]))
 
     def root_for(self, source: Source, node: ast.AST) -> ast.AST | None:
         """What stands to `node` as the old code stands to the anchor."""
         steps = [*self.change.before.outward(self.anchor or self.old)].index(self.old)
         return next(islice(source.outward(node), steps, None), None)
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         source, root = fault.source, self.root_for(fault.source, node)
         if root is None:
             return []
@@ -198,13 +184,12 @@ class Reshape(Pattern):
         if isinstance(self.old, ast.Subscript):
             check_use(self.fault, self.old, fault, root)
         if not self._is_member:
-            match = match.doubting(doubt_formula(self.new, fault, node))
             return [match, *(find(self, source) if self.certain else [])]
         doubt = check_owner(self.fault, fault, last_name(self.new) if self._renames else "")
         alike = [self.root_for(source, each) for each in same_receivers(fault, node)]
         return [match.doubting(doubt), *find(self, source, filter(None, alike))]
 
-    def _at_sibling(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def _at_sibling(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         """If `iteritems` became `items`, then the same class's `itervalues` became `values`."""
         name = by_analogy(last_name(self.old), last_name(self.new), last_name(node))
         if not (self._renames and name and fault.owner == self.fault.owner):
@@ -212,7 +197,7 @@ class Reshape(Pattern):
         places = [node, *same_receivers(fault, node)]
         return [Match(fault.source, each, partial(rename_member, each, name)) for each in places]
 
-    def _at_call(self, fault: Fault, call: ast.AST) -> list[Match]:
+    def _at_call(self, fault: PlacedFault, call: ast.AST) -> list[Match]:
         source, change = fault.source, self._call
         if not isinstance(call, ast.Call) or not change:
             return []
@@ -221,23 +206,14 @@ class Reshape(Pattern):
         match = self._match(source, call) or self._in_caller(fault, call)
         if match is None:
             return []
-        match = match.doubting(check_callee(self.fault, change.old, fault, call), self._guess())
+        match = match.doubting(check_callee(self.fault, change.old, fault, call))
         if match.node is not call or not (self._is_about_signature and source.reference(call.func)):
             return [match]
-        calls = (node for node in source.nodes if isinstance(node, ast.Call))
+        calls = source.all(ast.Call)
         twins = (c for c in calls if source.reference(c.func) == source.reference(call.func))
         return [match, *find(replace(self, any_callee=True), source, twins)]
 
-    def _guess(self) -> str:
-        """An argument that was missing cannot be worked out from another program's data."""
-        after, olds = self.change.after, parts(self.old)
-        added = (part for role, part in parts(self.new).items() if role not in olds)
-        made = next((part for part in added if after.variables(part)), None)
-        if made is None or not self.fault.said(r"(missing \d+ required)"):
-            return ""
-        return f"the argument `{brief(made)}` was chosen for the precedent's data"
-
-    def _in_caller(self, fault: Fault, call: ast.Call) -> Match | None:
+    def _in_caller(self, fault: PlacedFault, call: ast.Call) -> Match | None:
         """The keyword may only pass through here, in the function's own `**kwargs`."""
         function, caller = fault.source.function(call), fault.caller
         rest = function.args.kwarg if function else None
@@ -245,7 +221,3 @@ class Reshape(Pattern):
         if not (fault.keyword and rest and rest.arg in passed and caller and caller.suspects):
             return None
         return self._match(caller.source, caller.suspects[0]) if not caller.suspects[1:] else None
-
-
-def _is_looped_over(source: Source, node: ast.AST) -> bool:
-    return getattr(source.parent(node), "iter", None) is node

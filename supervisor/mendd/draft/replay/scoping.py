@@ -1,16 +1,16 @@
 """A name that was out of reach: it needed `global`, `nonlocal`, `self.` or a plain import."""
 
 import ast
-import sys
 from dataclasses import dataclass
 from functools import partial
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.moves import Move, exists
-from mendd.draft.replay.patch import Patch, Unfit
+from mendd.code.edits import Editor, Unfit
+from mendd.code.source import Import, Source
+from mendd.code.stdlib import exists, is_module
+from mendd.code.syntax import Function, is_docstring, last_name
+from mendd.draft.replay.moves import Move
 from mendd.draft.replay.pattern import Match, Pattern, find
-from mendd.draft.replay.source import Import, Source
-from mendd.draft.replay.syntax import Function, is_docstring, last_name
+from mendd.draft.replay.placed import PlacedFault
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Declare(Pattern):
             raise Unfit(f"{node.id} looks like a local variable that some path leaves unset")
         line = f"{'global' if outer is source.tree else 'nonlocal'} {node.id}"
         top = function.body[is_docstring(function.body[0])]
-        return Match(source, node, lambda patch: patch.insert_before(top, [line]))
+        return Match(source, node, lambda editor: editor.insert_before(top, [line]))
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ class Qualify(Pattern):
             return None
         return Match(source, node, partial(_prefix, node, method.args.args[0].arg))
 
-    def at_crash(self, fault: Fault, node: ast.AST) -> list[Match]:
+    def at_crash(self, fault: PlacedFault, node: ast.AST) -> list[Match]:
         match = self.at(fault.source, node)
-        same = (each for each in fault.source.nodes if last_name(each) == last_name(node))
+        same = fault.source.named[last_name(node)]
         return [match, *find(self, fault.source, same)] if match else []
 
 
-def _prefix(node: ast.Name, receiver: str, patch: Patch) -> None:
-    patch.replace(node, f"{receiver}.{node.id}")
+def _prefix(node: ast.Name, receiver: str, editor: Editor) -> None:
+    editor.replace(node, f"{receiver}.{node.id}")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class ImportModule(Pattern):
         if not isinstance(node, ast.Name) or not isinstance(use, ast.Attribute):
             return None
         name = node.id
-        if name not in sys.stdlib_module_names or exists(f"{name}.{use.attr}") is False:
+        if not is_module(name) or exists(f"{name}.{use.attr}") is False:
             return None
         if any(name in names for names in source.bound.values()):
             return None

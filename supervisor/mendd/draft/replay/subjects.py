@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.flow import definitions, is_repeatable
+from mendd.code.compare import Comparison
+from mendd.code.edits import Editor, Unfit
+from mendd.code.flow import definitions, is_repeatable
+from mendd.code.source import Source
+from mendd.code.syntax import brief, form, is_literal, is_text, last_name, within
 from mendd.draft.replay.operands import operands
-from mendd.draft.replay.patch import Patch, Unfit
-from mendd.draft.replay.source import Source
 from mendd.draft.replay.surround import check_reached
-from mendd.draft.replay.syntax import brief, form, is_literal, is_text, last_name, within
 from mendd.draft.replay.template import Binder, Writer, standalone
 
 _READERS = ("sum", "min", "max", "round", "get", "keys", "values", "items")
@@ -30,17 +30,17 @@ class Subjects:
     needed: list[tuple[str, ast.AST]]  # what the guard reads, each with the precedent's name for it
     limits: dict[ast.AST, ast.AST]  # tests in the guard, fitted to the new index or divisor
 
-    def writer(self, patch: Patch, at: ast.AST) -> Writer:
+    def writer(self, editor: Editor, at: ast.AST) -> Writer:
         """What cannot be both checked and used without running twice is first given a name."""
-        source = patch.source
+        source = editor.source
         for name, subject in self.needed:
             if not is_repeatable(source, subject):
                 _check_runs_first(source, subject)
-                variable = Writer(patch, self.after, {}, at).unused(name)
-                line = f"{variable} = {standalone(patch.text(subject), subject)}"
-                patch.insert_before(source.statement(at), [line])
-                patch.replace(subject, variable)
-        writer = Writer(patch, self.after, self.bound, at)
+                variable = Writer(editor, self.after, {}, at).unused(name)
+                line = f"{variable} = {standalone(editor.text(subject), subject)}"
+                editor.insert_before(source.statement(at), [line])
+                editor.replace(subject, variable)
+        writer = Writer(editor, self.after, self.bound, at)
         writer.stand_ins |= self.limits
         return writer
 

@@ -5,15 +5,23 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.flow import definitions
-from mendd.draft.replay.patch import Unfit
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Comprehension, Exit, Function, last_name, parts, within
+from mendd.code.compare import Comparison
+from mendd.code.edits import Unfit
+from mendd.code.flow import definitions
+from mendd.code.source import Source
+from mendd.code.syntax import (
+    Comprehension,
+    Exit,
+    Function,
+    assigned,
+    is_output,
+    line_span,
+    parts,
+    within,
+)
 from mendd.draft.replay.template import Writer
 
 _CORE = "__core__"
-_CHATTER = {"print", "debug", "info", "warn", "warning", "error", "exception", "critical", "log"}
 
 
 @dataclass(frozen=True)
@@ -40,11 +48,11 @@ class Surround:
         if statement not in self.change.inserted or after.holds(self.core, statement):
             return False
         # A log line speaks of the precedent's own service.
-        return not is_chatter(statement) or len(after.block(statement)) == 1
+        return not is_output(statement) or len(after.block(statement)) == 1
 
     def write(self, writer: Writer, first: ast.stmt, last: ast.stmt) -> None:
         """Puts the new statements around those from `first` to `last`."""
-        patch, source = writer.patch, writer.patch.source
+        editor, source = writer.editor, writer.editor.source
         for each in (each for top in self.statements for each in ast.walk(top)):
             outer = self.change.after.holds(each, self.core)
             if isinstance(each, ast.stmt) and not outer and not self._is_kept(each):
@@ -53,19 +61,18 @@ class Surround:
         lines = writer.lines(self.statements, indent_step(source))
         at = next(at for at, line in enumerate(lines) if line.endswith(_CORE))
         if deeper := lines[at].removesuffix(_CORE):
-            start, end = source.offset(first.lineno), patch.line_end(last)
+            start, end = source.offset(first.lineno), editor.line_end(last)
+            strings = source.all(ast.Constant | ast.JoinedStr)
             if any(
-                _spans_lines(source, node) for node in source.nodes if _in(source, node, start, end)
+                _spans_lines(source, n)
+                for n in strings
+                if n.lineno in range(first.lineno, line_span(last).stop)
             ):
                 raise Unfit("the statement holds a string of several lines, and cannot be indented")
-            old = patch.between(start, end).split("\n")
-            patch.splice(start, end, "\n".join(line and deeper + line for line in old))
-        patch.insert_before(first, lines[:at])
-        patch.insert_after(last, lines[at + 1 :])
-
-
-def _in(source: Source, node: ast.AST, start: int, end: int) -> bool:
-    return isinstance(node, ast.Constant | ast.JoinedStr) and start <= source.start(node) < end
+            old = editor.between(start, end).split("\n")
+            editor.splice(start, end, "\n".join(line and deeper + line for line in old))
+        editor.insert_before(first, lines[:at])
+        editor.insert_after(last, lines[at + 1 :])
 
 
 def _spans_lines(source: Source, node: ast.AST) -> bool:
@@ -90,18 +97,18 @@ def surround(change: Comparison, anchor: ast.AST, guarded: ast.AST | None) -> Su
     known = before.variables(before.function(anchor) or before.tree)
     wanted = set().union(*(after.variables(part) for part in parts(core).values())) - known
     subjects = _subjects(before, guarded) if guarded else set()
-    if not (subjects or wanted & after.variables(top) & _assigned(top)):
+    if not (subjects or wanted & after.variables(top) & assigned(top)):
         top = core
     chosen = [top]
     for each in _earlier(change, top):
-        if _assigned(each) & wanted or _concerns(after, each, subjects | wanted):
+        if assigned(each) & wanted or _concerns(after, each, subjects | wanted):
             chosen.insert(0, each)
             wanted |= after.variables(each) - known
     block = after.block(top)
     for each in block[block.index(top) + 1 :]:
         follows = after.variables(each) & wanted or (top is not core and isinstance(each, Exit))
         follows = follows or each in follow_ups(change, top)
-        if each not in change.inserted or not follows or is_chatter(each):
+        if each not in change.inserted or not follows or is_output(each):
             break
         chosen.append(each)
     return None if chosen == [core] else Surround(change, core, tuple(chosen))
@@ -149,18 +156,8 @@ def _concerns(source: Source, statement: ast.stmt, subjects: set[str]) -> bool:
         return bool(source.variables(statement.test) & subjects)
     if isinstance(statement, ast.Assign):
         return bool(source.variables(statement.targets[0]) & subjects)
-    is_call = isinstance(statement, ast.Expr) and not is_chatter(statement)
+    is_call = isinstance(statement, ast.Expr) and not is_output(statement)
     return is_call and bool(source.variables(statement) & subjects)
-
-
-def _assigned(statement: ast.AST) -> set[str]:
-    names = (each for each in ast.walk(statement) if isinstance(each, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
-
-
-def is_chatter(statement: ast.stmt) -> bool:
-    value = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(value, ast.Call) and last_name(value.func) in _CHATTER
 
 
 def check_reached(source: Source, node: ast.AST) -> None:

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from mendd.draft.replay.imports import import_behind, spell
-from mendd.draft.replay.patch import Patch, Unfit
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import (
+from mendd.code.edits import Editor, Unfit
+from mendd.code.imports import import_behind, spell
+from mendd.code.source import Source
+from mendd.code.syntax import (
     is_literal,
     is_text,
     label,
@@ -33,10 +33,8 @@ class Binder:
     carried: Counter[Hashable]  # the keys of everything in the new code
     any_receiver: bool = False  # the anchor is a member of an object, which may be any expression
     bound: dict[Hashable, ast.AST] = field(default_factory=dict)
-    places: dict[ast.AST, ast.AST] = field(default_factory=dict)
 
     def match(self, old: ast.AST, node: ast.AST) -> bool:
-        self.places[old] = node
         if not self._is_hole(old):
             if not self.match_form(old, node):
                 return False
@@ -99,16 +97,16 @@ class Writer:
     """Writes the precedent's new code with the target's own expressions, names and imports."""
 
     def __init__(
-        self, patch: Patch, after: Source, bound: dict[Hashable, ast.AST], at: ast.AST
+        self, editor: Editor, after: Source, bound: dict[Hashable, ast.AST], at: ast.AST
     ) -> None:
-        self.patch = patch
+        self.editor = editor
         self.after = after
         self.bound = bound
         self.at = at
         self.fresh: dict[str, str] = {}
         self.stand_ins: dict[ast.AST, ast.AST | None] = {}  # nodes to write otherwise, or omit
         # Read now: the edits that follow would show through.
-        self.texts = {node: standalone(patch.text(node), node) for node in bound.values()}
+        self.texts = {node: standalone(editor.text(node), node) for node in bound.values()}
         self._slots: list[str] = []
 
     def declare(self, nodes: Sequence[ast.AST]) -> None:
@@ -121,7 +119,7 @@ class Writer:
                 self.fresh[name] = self.unused(name)
 
     def unused(self, name: str) -> str:
-        source = self.patch.source
+        source = self.editor.source
         scope = source.function(self.at) or source.tree
         taken = {getattr(n, "id", None) or getattr(n, "arg", None) for n in ast.walk(scope)}
         while name in taken or source.bindings(name, self.at):
@@ -179,7 +177,7 @@ class Writer:
             text = self.texts[target]
             return f"({text})" if needs_brackets(target, parent, node) else text
         if name := self.after.reference(node):
-            return spell(self.patch, name, import_behind(self.after, node), self.at)
+            return spell(self.editor, name, import_behind(self.after, node), self.at)
         if isinstance(node, ast.Name):
             handler = self.after.bindings(node.id, node)
             if handler and isinstance(handler[0], ast.ExceptHandler):
@@ -194,9 +192,4 @@ def standalone(text: str, node: ast.AST) -> str:
     """An expression's text, bracketed if it relied on the brackets around it."""
     if isinstance(node, ast.Tuple) and not text.startswith("("):
         return f"({text})"
-    try:
-        if "\n" in text:
-            parse(f"_ = {text}")
-    except SyntaxError:
-        return f"({text})"
-    return text
+    return f"({text})" if "\n" in text and not parse(f"_ = {text}") else text

@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 from mendd.code import diffs
-from mendd.code.outline import parse
+from mendd.code.syntax import parse
 from mendd.heal import blame
 from mendd.heal.desk import Case
 from mendd.store.incident import Attempt, Step

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from mendd.code.patterns import matches, matches_at, words_of
+from mendd.code.source import Source
 from mendd.learn.rules.guards import has_member, is_guarded
-from mendd.learn.rules.pattern import Code, matches, matches_at, words_of
 from mendd.learn.rules.regexes import SYNTAX, Prose
 from mendd.learn.rules.rule import Rule, Written
 
@@ -36,7 +37,7 @@ class Hit(NamedTuple):
     parts: Any  # what each hole stands for, or a regular expression's match
 
 
-class Sheet:
+class CheckedFile:
     """One file's text, parsed only if a rule needs that. Trouble is noted, never raised."""
 
     def __init__(self, text: str, name: str = "example.py") -> None:
@@ -46,13 +47,11 @@ class Sheet:
         self.too_slow: list[Written] = []
 
     @cached_property
-    def code(self) -> Code | None:
+    def code(self) -> Source | None:
         try:
-            return Code(self.text) if self.suffix in PYTHON else None
+            return Source(self.text) if self.suffix in PYTHON else None
         except SyntaxError as error:
             self.unparsed = f"line {error.lineno or 1}: {error.msg}"
-        except (ValueError, RecursionError, MemoryError):
-            self.unparsed = "it is nested too deeply, or is not text"
         return None
 
     @cached_property
@@ -60,12 +59,8 @@ class Sheet:
         return Prose(self.text, self.suffix)
 
     @cached_property
-    def _lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @cached_property
     def _starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self._lines)]
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
 
     def hits(self, rule: Written) -> list[Hit]:
         """Wherever the check matches, whatever the rule's scope, and even if it is silenced."""
@@ -138,7 +133,7 @@ class Sheet:
 
 def findings_in(rules: Sequence[Rule], path: Path, text: str) -> list[Finding]:
     """Where a file breaks the rules on code that cover it."""
-    return Sheet(text, path.name).findings(rules, path, str(path))
+    return CheckedFile(text, path.name).findings(rules, path, str(path))
 
 
 def suffixes_of(rule: Written) -> Sequence[str]:
@@ -152,7 +147,7 @@ def suffix_by_first_line(text: str) -> str:
 
 
 def example_hits(rule: Written, text: str) -> list[Hit]:
-    return Sheet(text, "example" + suffixes_of(rule)[0]).hits(rule)
+    return CheckedFile(text, "example" + suffixes_of(rule)[0]).hits(rule)
 
 
 def disproof(rule: Written) -> str:

@@ -7,14 +7,14 @@ from pathlib import Path
 from mendd.base.text import one_line
 from mendd.config.model import Service
 from mendd.draft.types import Draft, Site
-from mendd.learn.rules.check import Sheet, suffixes_of
+from mendd.learn.rules.check import CheckedFile, suffixes_of
 from mendd.learn.rules.places import split, text_named
 from mendd.learn.rules.rule import Rule
 
 
 def objection(rules: Sequence[Rule], service: str, path: Path, draft: Draft) -> str:
     """Violations that were there before do not count, and a draft cannot silence its own."""
-    before, after = Sheet(draft.before, path.name), Sheet(draft.after, path.name)
+    before, after = CheckedFile(draft.before, path.name), CheckedFile(draft.after, path.name)
     for rule in (each for each in rules if each.covers(path, service)):
         if _protects(rule, path):
             name = split(rule.leave_alone)[1]

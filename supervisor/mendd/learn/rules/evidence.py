@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mendd.code.encoding import decode
-from mendd.code.outline import Source
+from mendd.code.source import Source
 from mendd.errors import MenddError
 from mendd.learn.corrections import MISTAKES, Correction, correction_of
 from mendd.learn.rules.shapes import added_by
@@ -18,6 +18,7 @@ from mendd.store.incident import Attempt, Step
 from mendd.store.journal import Journal
 from mendd.store.precedent import Precedent
 from mendd.store.precedents import Precedents
+from mendd.store.rules import RuleRecords
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -50,12 +51,13 @@ def gather(journal: Journal, secrets: Sequence[str]) -> list[Evidence]:
 
 
 def _noted(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> list[Evidence]:
-    store, key = journal.store, (attempt.incident, attempt.number, attempt.outcome == "kept")
-    query = "SELECT doc FROM rule_evidence WHERE incident = ? AND attempt = ? AND kept = ?"
-    if (doc := store.value(query, *key)) is None:
+    records, key = (
+        RuleRecords(journal.store),
+        (attempt.incident, attempt.number, attempt.outcome == "kept"),
+    )
+    if (doc := records.evidence(*key)) is None:
         doc = msgspec.json.encode(list(_evidence_in(journal, attempt, secrets)))
-        with store.transaction(durable=False):
-            store.run("INSERT OR REPLACE INTO rule_evidence VALUES (?, ?, ?, ?)", *key, doc)
+        records.note_evidence(*key, doc)
     return msgspec.json.decode(doc, type=list[Evidence])
 
 
@@ -72,7 +74,7 @@ def _evidence_in(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> 
                 incident=attempt.incident,
                 service=service,
                 path=os.path.join(attempt.root, step.file),
-                function=Source(before, python=python).function_at((line or 0) - 1),
+                function=Source.of_any(before, python=python).function_at((line or 0) - 1),
                 added=added_by(before, after) if python else "",
                 lesson=_lesson(journal, attempt, step, (before, after), secrets) if kept else None,
                 correction=None if kept else correction_of(journal, attempt),

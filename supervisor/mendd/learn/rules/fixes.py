@@ -8,15 +8,17 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from mendd.code.edits import Editor
+from mendd.code.patterns import hole_name, parse_pattern
+from mendd.code.source import Source
+from mendd.code.syntax import needs_brackets, parse_or_raise, under
 from mendd.config.problems import Invalid
+from mendd.crash.fault import Fault
 from mendd.crash.model import Crash, Frame
 from mendd.draft.replay import Match, Pattern, Unfit, derive, find, rewrite
-from mendd.draft.replay.fault import Fault
 from mendd.draft.replay.missing import mend_missing
-from mendd.draft.replay.patch import Patch
-from mendd.draft.replay.syntax import needs_brackets, parse, under
-from mendd.learn.rules.check import Hit, Sheet
-from mendd.learn.rules.pattern import Code, hole_name, parse_pattern
+from mendd.draft.replay.placed import PlacedFault
+from mendd.learn.rules.check import CheckedFile, Hit
 from mendd.learn.rules.rule import Example, Rule
 from mendd.store.precedent import Precedent
 
@@ -25,32 +27,32 @@ _FAILS = (Unfit, Invalid, SyntaxError, ValueError, RecursionError)
 
 def fixed(rules: Sequence[Rule], path: Path, text: str) -> str:
     """The text with each finding mended that can be. Every rule works on the last one's result."""
-    flagged = {rule.id: rule for rule, _ in Sheet(text, path.name).flagged(rules, path)}
+    flagged = {rule.id: rule for rule, _ in CheckedFile(text, path.name).flagged(rules, path)}
     for rule in flagged.values():
-        sheet = Sheet(text, path.name)
-        hits = [hit for _, hit in sheet.flagged([rule], path)]
+        checked = CheckedFile(text, path.name)
+        hits = [hit for _, hit in checked.flagged([rule], path)]
         with contextlib.suppress(*_FAILS):
             if rule.replace is not None:
-                text = _replaced(sheet, hits, rule.replace)
-            elif rule.pattern and sheet.code:
-                text = _replayed(sheet.code, hits, rule)
+                text = _replaced(checked, hits, rule.replace)
+            elif rule.pattern and checked.code:
+                text = _replayed(checked.code, hits, rule)
     return text
 
 
-def _replaced(sheet: Sheet, hits: list[Hit], template: str) -> str:
+def _replaced(checked: CheckedFile, hits: list[Hit], template: str) -> str:
     pieces, done = [], 0
     for hit in hits:
         if hit.start >= done and not isinstance(hit.node, ast.alias):
-            pieces += [sheet.text[done : hit.start], _filled(sheet, hit, template)]
+            pieces += [checked.text[done : hit.start], _filled(checked, hit, template)]
             done = hit.end
-    text = "".join(pieces) + sheet.text[done:]
-    if sheet.code:
-        parse(text)
+    text = "".join(pieces) + checked.text[done:]
+    if checked.code:
+        parse_or_raise(text)
     return text
 
 
-def _filled(sheet: Sheet, hit: Hit, template: str) -> str:
-    if not (hit.node and (code := sheet.code)):
+def _filled(checked: CheckedFile, hit: Hit, template: str) -> str:
+    if not (hit.node and (code := checked.code)):
         return re.sub(r"\\(\d)", lambda group: _group(hit, int(group[1])), template)
     tree = parse_pattern(f"[{template}]" if re.fullmatch(r"\s*\$\w+\s*", template) else template)
     loose = {
@@ -59,7 +61,7 @@ def _filled(sheet: Sheet, hit: Hit, template: str) -> str:
         for child in ast.iter_child_nodes(parent)
         if (name := hole_name(child)) and needs_brackets(hit.parts[name], parent, child)
     }
-    margin = re.sub(r"\S.*", "", code.lines[sheet.line_at(hit.start) - 1])
+    margin = re.sub(r"\S.*", "", code.lines[checked.line_at(hit.start) - 1])
 
     def fill(found: re.Match[str]) -> str:
         part = code.text_of(hit.parts[found[1]])
@@ -77,7 +79,7 @@ def _group(hit: Hit, number: int) -> str:
     return str(groups[number])
 
 
-def _replayed(code: Code, hits: list[Hit], rule: Rule) -> str:
+def _replayed(code: Source, hits: list[Hit], rule: Rule) -> str:
     patterns = [pattern for example in rule.examples for pattern in _lessons(example)]
     found: list[Match] = []
     broken = set()
@@ -87,17 +89,19 @@ def _replayed(code: Code, hits: list[Hit], rule: Rule) -> str:
         with contextlib.suppress(*_FAILS):
             matches = _matches_for(code, node, patterns, missing)
             for match in matches:
-                match.write(Patch(code))  # one that cannot be written must not spoil the rest
+                match.write(Editor(code))  # one that cannot be written must not spoil the rest
             found += matches
             broken |= {missing} if matches and missing else set()
-    silenced = Sheet(code.text).silences.keys() - {getattr(hit.node, "lineno", 0) for hit in hits}
+    silenced = CheckedFile(code.text).silences.keys() - {
+        getattr(hit.node, "lineno", 0) for hit in hits
+    }
     return rewrite(code, [m for m in found if getattr(m.node, "lineno", 0) not in silenced], broken)
 
 
-def _matches_for(code: Code, node: ast.AST, patterns: list[Pattern], missing: str) -> list[Match]:
+def _matches_for(code: Source, node: ast.AST, patterns: list[Pattern], missing: str) -> list[Match]:
     if missing or code.meanings(node):
-        message = f"No module named '{missing}'" if missing else ""
-        fault = Fault(type="NameError", message=message, source=code, suspects=(node,))
+        said = Fault(family="module" if missing else "name", name=missing)
+        fault = PlacedFault(type="NameError", said=said, source=code, suspects=(node,))
         return mend_missing(patterns, fault, node)
     # A fix may be to a little more than what failed, or to the target of an update.
     near: list[ast.AST] = [node.target] if isinstance(node, ast.AugAssign) else []

@@ -5,10 +5,10 @@ import builtins
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
-from mendd.draft.replay import Source
-from mendd.draft.replay.flow import definitions
-from mendd.draft.replay.pattern import is_fallback
-from mendd.draft.replay.syntax import Function, form, is_literal, is_text, last_name, own_nodes
+from mendd.code.flow import definitions
+from mendd.code.imports import is_fallback
+from mendd.code.source import Source
+from mendd.code.syntax import Function, form, is_literal, is_text, last_name, own_nodes
 
 _OF_OLD_VERSIONS = (
     "AttributeError",

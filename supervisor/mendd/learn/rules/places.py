@@ -1,20 +1,17 @@
 """Places in the source, written FILE or FILE::FUNCTION, and digests of what stands there."""
 
-import ast
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 from mendd.base.text import read_bytes
-from mendd.code.encoding import decode
-from mendd.code.outline import parse
-from mendd.draft.replay.syntax import Function
+from mendd.code.encoding import MAX_SOURCE, decode
+from mendd.code.source import Source
+from mendd.code.syntax import Definition, line_span
 from mendd.errors import BadInput
 from mendd.learn.rules.rule import Receipt
 from mendd.store.incident import digest
-
-MAX_FILE = 2 * 1024 * 1024
 
 
 def split(place: str) -> tuple[str, str]:
@@ -28,8 +25,8 @@ def place_of(root: Path, path: Path, name: str = "") -> str:
 
 def read_source(path: Path) -> str | None:
     try:
-        return decode(read_bytes(path, MAX_FILE)) if path.is_file() else None
-    except (BadInput, ValueError, LookupError, OSError):
+        return decode(read_bytes(path, MAX_SOURCE)) if path.is_file() else None
+    except (BadInput, ValueError, OSError):
         return None
 
 
@@ -37,22 +34,13 @@ def text_named(text: str, name: str) -> str | None:
     """Of the functions or classes of that name, or `Class.method`. With no name, all the text."""
     if not name:
         return text
-    tree, lines = parse(text), text.split("\n")
-    found = [
-        "\n".join(lines[min(n.lineno for n in (node, *node.decorator_list)) - 1 : node.end_lineno])
-        for full, node in (_definitions(tree, "") if tree else ())
-        if full.endswith(f".{name}")
-    ]
+    source = Source.of_any(text)
+    found: list[str] = []
+    for node in source.all(Definition):
+        around = [each.name for each in source.outward(node) if isinstance(each, Definition)]
+        if ".".join(["", *reversed(around)]).endswith(f".{name}"):
+            found += (source.lines[line - 1] for line in line_span(node))
     return "\n".join(found) or None
-
-
-def _definitions(node: ast.AST, outer: str) -> Iterator[tuple[str, Function | ast.ClassDef]]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, Function | ast.ClassDef):
-            yield f"{outer}.{child.name}", child
-            yield from _definitions(child, f"{outer}.{child.name}")
-        elif not isinstance(child, ast.expr):
-            yield from _definitions(child, outer)
 
 
 def digest_at(root: Path, place: str) -> str | None:

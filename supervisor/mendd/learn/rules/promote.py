@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
@@ -10,11 +9,12 @@ from typing import NamedTuple, get_args
 from msgspec.structs import replace
 
 from mendd.base.text import one_line
+from mendd.code.stdlib import moved_members
 from mendd.config.problems import Invalid
 from mendd.crash.kinds import kinds_of
 from mendd.draft.replay import Pattern, Unfit, derive
 from mendd.draft.replay.guards import Guard
-from mendd.draft.replay.moves import Move, exists
+from mendd.draft.replay.moves import Move
 from mendd.learn.rules.check import example_hits
 from mendd.learn.rules.evidence import Evidence
 from mendd.learn.rules.regexes import JAVASCRIPT
@@ -134,9 +134,7 @@ def _checks(fixes: list[_Fix]) -> Iterator[Written]:
 def _moved_too(fix: _Fix, names: list[str]) -> list[str]:
     """Two members have gone the same way, and the standard library shows which others did."""
     old, new = _move_of(fix) or ("", "")
-    members = getattr(sys.modules.get(new), "__all__", ()) if len(names) > 1 else ()
-    others = (f"{old}.{member}" for member in sorted(members))
-    return [name for name in others if name not in names and exists(name) is False]
+    return [name for name in moved_members(old, new) if name not in names] if names[1:] else []
 
 
 def _patterns(changes: list[Pattern], detail: Detail) -> tuple[str, ...]:

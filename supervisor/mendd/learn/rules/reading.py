@@ -13,13 +13,13 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from mendd.base.text import one_line, read_text
+from mendd.code.patterns import parse_pattern
 from mendd.config.document import MAX_FILE_SIZE, parse_toml
 from mendd.config.lines import Keys, key_lines
 from mendd.config.load import load_config
 from mendd.config.problems import Invalid, nearest
 from mendd.errors import BadInput
 from mendd.home import Home
-from mendd.learn.rules.pattern import parse_pattern
 from mendd.learn.rules.regexes import compile_regex
 from mendd.learn.rules.rule import VERSION, Example, Receipt, Rule, Written
 
@@ -39,7 +39,7 @@ _LISTS = (
 _WORDS = {"str": "text in quotes", "int": "a whole number", "array": "a list", "object": "a table"}
 
 
-class Shelf(NamedTuple):
+class RuleFiles(NamedTuple):
     rules: list[Rule]
     broken: dict[str, str]  # by id: the file, the line and the remedy
 
@@ -54,24 +54,24 @@ def load_rules(home: Home) -> list[Rule]:
     return read_rules(home).rules
 
 
-def read_rules(home: Home) -> Shelf:
-    shelf = Shelf([], {})
+def read_rules(home: Home) -> RuleFiles:
+    files = RuleFiles([], {})
     for number, path in enumerate(rule_files(home)):
         if number == MAX_RULES:
-            shelf.broken[path.stem] = f"{path}: past the limit of {MAX_RULES:,} rules. Retire some."
+            files.broken[path.stem] = f"{path}: past the limit of {MAX_RULES:,} rules. Retire some."
             break
         try:
-            shelf.rules.append(parse_rule(text_of(path), path))
+            files.rules.append(parse_rule(text_of(path), path))
         except BadInput as error:
-            shelf.broken[path.stem] = str(error)
-    if not any(rule.services for rule in shelf.rules):
-        return shelf
+            files.broken[path.stem] = str(error)
+    if not any(rule.services for rule in files.rules):
+        return files
     folders = service_folders(home)
     placed = (
         replace(rule, folders=tuple(folders[name] for name in rule.services if name in folders))
-        for rule in shelf.rules
+        for rule in files.rules
     )
-    return Shelf(list(placed), shelf.broken)
+    return RuleFiles(list(placed), files.broken)
 
 
 def rule_files(home: Home) -> list[Path]:

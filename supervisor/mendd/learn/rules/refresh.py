@@ -11,12 +11,13 @@ from mendd.home import Home
 from mendd.learn.rules.evidence import gather
 from mendd.learn.rules.places import place_of, receipt_for
 from mendd.learn.rules.promote import Learned, promote
-from mendd.learn.rules.reading import Shelf, read_rules, text_of
+from mendd.learn.rules.reading import RuleFiles, read_rules, text_of
 from mendd.learn.rules.writing import render, retired, save, sole_writer, without_receipt
 from mendd.store.bank import share
 from mendd.store.database import Store
 from mendd.store.incident import digest
 from mendd.store.journal import Journal
+from mendd.store.rules import RuleRecords
 
 _HEADER = "# Learned by mendd. Once you edit or delete this file, mendd leaves it to you.\n"
 
@@ -24,21 +25,20 @@ _HEADER = "# Learned by mendd. Once you edit or delete this file, mendd leaves i
 def refresh(home: Home, store: Store, secrets: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """Returns what has changed, and what is wrong with any rule file."""
     news: list[str] = []
+    records = RuleRecords(store)
     with sole_writer(home):
         evidence = gather(Journal(store), secrets)
         basis = digest(msgspec.json.encode(evidence))
-        if basis != store.value("SELECT digest FROM rules_basis"):
-            news += _apply(home, store, promote(evidence))
-            with store.transaction():
-                store.run("DELETE FROM rules_basis")
-                store.run("INSERT INTO rules_basis VALUES (?)", basis)
-        shelf = read_rules(home)
-        _mirror(store, shelf)
-    return news, list(shelf.broken.values())
+        if not records.is_basis(basis):
+            news += _apply(home, records, promote(evidence))
+            records.note_basis(basis)
+        files = read_rules(home)
+        _mirror(store, files)
+    return news, list(files.broken.values())
 
 
-def _apply(home: Home, store: Store, wanted: dict[str, Learned]) -> Iterator[str]:
-    written = dict(store.rows("SELECT id, digest FROM rules_written"))
+def _apply(home: Home, records: RuleRecords, wanted: dict[str, Learned]) -> Iterator[str]:
+    written = records.written()
     for id in sorted({*wanted, *written}):
         path = home.rules / f"{id}.toml"
         text = _text(home, wanted[id]) if id in wanted else ""
@@ -48,13 +48,13 @@ def _apply(home: Home, store: Store, wanted: dict[str, Learned]) -> Iterator[str
             continue
         if not text:
             path.unlink()
-            store.run("DELETE FROM rules_written WHERE id = ?", id)
+            records.forget_written(id)
             yield f"withdrew the rule {id}: the fixes behind it no longer stand"
             continue
         if now != new:
             save(path, text.encode())
             yield f"{'updated the' if now else 'new'} rule {id}: {wanted[id].rule.what}"
-        store.run("INSERT OR REPLACE INTO rules_written VALUES (?, ?)", id, new)
+        records.note_written(id, new)
 
 
 def _text(home: Home, learned: Learned) -> str:
@@ -75,13 +75,13 @@ def _digest_of_file(path: Path) -> str | None:
         return "unreadable"
 
 
-def _mirror(store: Store, shelf: Shelf) -> None:
+def _mirror(store: Store, files: RuleFiles) -> None:
     """A broken file's last good text stays."""
-    known = dict(store.rows("SELECT id, text FROM mirrored WHERE kind = 'rule'"))
+    known = RuleRecords(store).mirrored()
     texts = {
         rule.id: "\n".join(filter(None, (rule.what, rule.why, rule.fix, *rule.pattern, rule.regex)))
-        for rule in shelf.rules
+        for rule in files.rules
     }
-    for id in sorted({*known, *texts} - shelf.broken.keys()):
+    for id in sorted({*known, *texts} - files.broken.keys()):
         if known.get(id) != texts.get(id):
             share(store, "rule", id, texts.get(id))

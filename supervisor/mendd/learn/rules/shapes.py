@@ -6,23 +6,25 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple
 
+from mendd.code.compare import Comparison
+from mendd.code.patterns import HOLE, hole_name, made_by, matches, pattern_text
+from mendd.code.source import Source
+from mendd.code.stdlib import members
+from mendd.code.syntax import form, is_literal, is_text, label, last_name, parts, within
 from mendd.config.problems import Invalid
-from mendd.draft.replay import Source
-from mendd.draft.replay.compare import Comparison
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.syntax import form, is_literal, is_text, label, last_name, parts, within
-from mendd.learn.rules.pattern import HOLE, Code, hole_name, made_by, matches, pattern_text
+from mendd.draft.replay.placed import PlacedFault
 
 # How much of a place its shape keeps: the operation alone, also the calls that made its values,
 # or also the names of its variables.
 Detail = Literal["bare", "traced", "named"]
 
-_COMMON_MEMBERS = {name for kind in (str, bytes, list, dict, set, int) for name in dir(kind)}
+_PLAIN_TYPES = ("str", "bytes", "list", "dict", "set", "int")
+_COMMON_MEMBERS = {name for kind in _PLAIN_TYPES for name in members(f"builtins.{kind}")}
 _COMMON_CALLS = {"int", "float", "str", "bytes", "bool", "list", "dict", "set", "tuple", "open"}
 _BUILTIN_OWNERS = ("str", "bytes", "list", "dict", "set", "tuple")
 
 
-def shape_of(fault: Fault, node: ast.AST, detail: Detail) -> ast.AST:
+def shape_of(fault: PlacedFault, node: ast.AST, detail: Detail) -> ast.AST:
     """The failing code, with holes for whatever has no part in the fault."""
     shaper = _Shaper(fault.source, detail)
     if isinstance(node, ast.Call) and fault.keyword:
@@ -85,7 +87,7 @@ def shared(one: ast.AST, other: ast.AST) -> ast.AST:
     return _rebuilt(one, part)
 
 
-def is_specific(shape: ast.AST, fault: Fault) -> bool:
+def is_specific(shape: ast.AST, fault: PlacedFault) -> bool:
     """Whether it names anything. `$A / $B`, `$A[0]` and `$A.name` are in every program."""
     if isinstance(shape, ast.AugAssign) and fault.type == "KeyError":
         return True  # a tally: guards.py leaves out those that do not start empty
@@ -120,8 +122,8 @@ def text_of(shape: ast.AST) -> str:
 def added_by(before: str, after: str) -> str:
     """A pattern for the first thing that a change brings in. Empty if none would tell it apart."""
     try:
-        old, new = Code(before), Code(after)
-        change = Comparison(Source(before), Source(after))
+        old, new = Source(before), Source(after)
+        change = Comparison(old, Source(after))
         leaves = (now for pair in change.pairs.items() for _, now in change.leaves(*pair))
         for node in (*change.inserted[:5], *leaves):
             shape = _outline(change.after, node)

@@ -10,13 +10,12 @@ from mendd.code import diffs, encoding
 from mendd.errors import BadInput
 from mendd.home import Home
 from mendd.learn.rules.check import (
+    CheckedFile,
     Finding,
-    Sheet,
     findings_in,
     suffix_by_first_line,
     suffixes_of,
 )
-from mendd.learn.rules.places import MAX_FILE
 from mendd.learn.rules.rule import Rule
 
 _SKIPPED = {"node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__"}
@@ -40,16 +39,16 @@ def survey(home: Home, rules: Sequence[Rule], paths: Sequence[Path]) -> Survey:
         try:
             if (path.suffix.lower() or _suffix_within(path)) not in suffixes:
                 continue
-            sheet = Sheet(_decoded(read_bytes(path, MAX_FILE)), path.name)
+            checked = CheckedFile(_decoded(read_bytes(path, encoding.MAX_SOURCE)), path.name)
         except (BadInput, OSError) as error:
             result.skipped.append(str(error).partition(". ")[0])
             continue
         result.files += 1
-        result.findings += sheet.findings(active, path, name)
-        if sheet.unparsed:
-            result.skipped.append(f"{name}: no pattern was tried: {sheet.unparsed}")
-        result.problems += [_too_slow(rule, name) for rule in active if rule in sheet.too_slow]
-        active = [rule for rule in active if rule not in sheet.too_slow]
+        result.findings += checked.findings(active, path, name)
+        if checked.unparsed:
+            result.skipped.append(f"{name}: no pattern was tried: {checked.unparsed}")
+        result.problems += [_too_slow(rule, name) for rule in active if rule in checked.too_slow]
+        active = [rule for rule in active if rule not in checked.too_slow]
     return result
 
 
@@ -58,10 +57,10 @@ def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int
     from mendd.learn.rules.fixes import fixed
 
     path = path.resolve()
-    before = read_bytes(path, MAX_FILE)
+    before = read_bytes(path, encoding.MAX_SOURCE)
     try:
         after = encoding.encode(fixed(rules, path, encoding.decode(before)), before)
-    except (ValueError, LookupError):
+    except ValueError:
         after = before
     left = len(findings_in(rules, path, _decoded(after)))
     top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
@@ -111,5 +110,5 @@ def _suffix_within(path: Path) -> str:
 def _decoded(data: bytes) -> str:
     try:
         return encoding.decode(data)
-    except (ValueError, LookupError):
+    except ValueError:
         return data.decode(encoding_of(data), errors="replace")

@@ -8,9 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from mendd.code.source import Source
+from mendd.code.syntax import Comprehension, is_literal, is_text, last_name, name_of, under
+from mendd.crash.fault import Fault, fault_of
 from mendd.crash.model import Crash, Frame, Raised
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Comprehension, is_literal, is_text, last_name, under
 
 MESSAGE_LIMIT = 500
 FRAME_LIMIT = 8
@@ -30,76 +31,70 @@ _OPERATIONS: tuple[tuple[str, UnionType | type], ...] = (
 Locate = Callable[[Frame], tuple[Source, int] | None]
 
 
-class Fault(Struct, frozen=True, kw_only=True):
+class PlacedFault(Struct, frozen=True, kw_only=True):
     """One exception, as seen from one of the service's frames."""
 
     type: str
-    message: str
+    message: str = ""
+    said: Fault = Fault()  # what the message means
     source: Source
     suspects: tuple[ast.AST, ...]  # what may have failed; one, where the log underlines it
     depth: int = 0  # how many of the service's frames lie below this one
     callee: str = ""  # the function of the next frame down, whoever's it is
-    caller: "Fault | None" = None
-
-    def said(self, pattern: str) -> str:
-        return _said(pattern, self.message)
+    caller: "PlacedFault | None" = None
 
     @property
     def owner(self) -> str:
         """The class of the object that lacks a member, without its module."""
-        name = self.said(r"'([\w.]+)' object has no attr") or self.said(r"type object '([\w.]+)'")
-        return name.rpartition(".")[2]
+        if self.said.family == "none":
+            return "NoneType" if self.said.name else ""
+        is_object = self.said.owner_kind in ("class", "instance")
+        return self.said.owner.rpartition(".")[2] if is_object else ""
 
     @property
     def keyword(self) -> str:
-        return _keyword(self.message)
-
-    @property
-    def suggestion(self) -> str:
-        return self.said(r"Did you mean:? '\.?(\w+)'")
+        return self.said.name if self.said.family == "keyword" else ""
 
     @property
     def sides(self) -> tuple[str, ...]:
         """The types left and right of an operator that refused them. Empty for other faults."""
-        found = (
-            re.search(r"(?:: |instances of )'([\w.]+)' and '([\w.]+)'", self.message)
-            or re.search(r'can only concatenate (\w+) \(not "([\w.]+)"', self.message)
-            or re.search(r"(?=can't concat \w+ to (\w+))can't concat (\w+)", self.message)
-        )
-        names = found.groups() if found else ()
-        return tuple("number" if name in ("int", "float") else name for name in names)
+        return numbers_alike(self.said.sides)
 
-    def is_level_with(self, other: "Fault") -> bool:
+    def is_level_with(self, other: "PlacedFault") -> bool:
         """Whether both see the crash from as far up. One's library may be the other's own code."""
         same_callee = self.callee == other.callee and self.callee.isidentifier()
         return self.depth == other.depth or (same_callee and self.callee[:2] != "__")
 
     def missing(self, node: ast.AST) -> str:
         """The dotted name that does not exist, if that is what is wrong with `node`."""
+        said = self.said
         if imported := self.source.imports.get(node):
-            return self.said(r"No module named '([\w.]+)'") or imported.loads
-        if self.type == "NameError" or (
-            self.type == "AttributeError" and "' object has no" not in self.message
-        ):
+            return said.name if said.family == "module" else imported.loads
+        of_object = said.owner_kind == "instance" or said.family == "none"
+        if self.type == "NameError" or (self.type == "AttributeError" and not of_object):
             meanings = self.source.meanings(node)
-            module = self.said(r"module '([\w.]+)'")
-            return min(meanings, key=lambda name: not under(name, module), default="")
+            return min(meanings, key=lambda name: not under(name, said.owner), default="")
         return ""
 
 
-def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
+def numbers_alike(types: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple("number" if name in ("int", "float") else name for name in types)
+
+
+def faults(crash: Crash, locate: Locate) -> Iterator[PlacedFault]:
     """The crash from each frame that can be placed, deepest first, and then what led to it."""
     last = Raised(type=crash.type, message=crash.message, frames=crash.frames)
     for raised in (last, *crash.chain):
         own = [at for at, frame in enumerate(raised.frames) if frame.own][-FRAME_LIMIT:]
-        fault = None
+        said, fault = fault_of(raised), None
         for depth, at in zip(range(len(own) - 1, -1, -1), own, strict=True):
             if place := locate(raised.frames[at]):
-                fault = Fault(
+                fault = PlacedFault(
                     type=raised.type or "",
                     message=raised.message[:MESSAGE_LIMIT],
+                    said=said,
                     source=place[0],
-                    suspects=tuple(_suspects(raised, at, depth, *place)),
+                    suspects=tuple(_suspects(raised, said, at, depth, *place)),
                     depth=depth,
                     callee="".join(frame.function for frame in raised.frames[at + 1 : at + 2]),
                     caller=fault if fault and fault.depth == depth + 1 else None,
@@ -109,27 +104,21 @@ def faults(crash: Crash, locate: Locate) -> Iterator[Fault]:
             fault = fault.caller
 
 
-def _suspects(raised: Raised, at: int, depth: int, source: Source, line: int) -> list[ast.AST]:
+def _suspects(
+    raised: Raised, said: Fault, at: int, depth: int, source: Source, line: int
+) -> list[ast.AST]:
     message, nodes = raised.message[:MESSAGE_LIMIT], _on_line(source, line)
     deeper = raised.frames[at + 1 :]
     if not depth and (fields := _fields_named_in(message, source, nodes)):
         return fields
-    able = [] if depth else _able_to_raise(raised.type or "", message, source, nodes)
+    able = [] if depth else _able_to_raise(raised, said, source, nodes)
     if deeper:
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         named = [call for call in calls if last_name(call.func) == deeper[0].function]
         able = [*named] or able or [*calls]
-    return _named_in(message, _underlined(source, line, raised.frames[at], able))
-
-
-def _said(pattern: str, message: str) -> str:
-    found = re.search(pattern, message)
-    return found[1] if found else ""
-
-
-def _keyword(message: str) -> str:
-    unexpected = _said(r"unexpected keyword argument '(\w+)'", message)
-    return unexpected or _said(r"'(\w+)' is an invalid keyword", message)
+    able = _underlined(source, line, raised.frames[at], able)
+    # Of several, the calls that the message names, as in `max() arg is empty`.
+    return [n for n in able if isinstance(n, ast.Call) and name_of(n) in said.functions] or able
 
 
 def _looped(node: ast.AST) -> ast.AST:
@@ -155,27 +144,29 @@ def _on_line(source: Source, line: int) -> list[ast.AST]:
         member = node.func if isinstance(node, ast.Call) else node
         return isinstance(member, ast.Attribute) and member.end_lineno == line
 
-    return [node for node in source.nodes if is_there(node)]
+    return [node for node in source.around_line(line) if is_there(node)]
 
 
-def _able_to_raise(kind: str, message: str, source: Source, nodes: list[ast.AST]) -> list[ast.AST]:
+def _able_to_raise(
+    raised: Raised, said: Fault, source: Source, nodes: list[ast.AST]
+) -> list[ast.AST]:
     """The nodes that the language allows to fail in this way."""
+    kind, name = raised.type or "", said.name
     if kind in ("ImportError", "ModuleNotFoundError"):
-        name = _said(r"cannot import name '(\w+)'", message)
-        module = _said(r"No module named '([\w.]+)'", message)
         imports = ((node, source.imports[node]) for node in nodes if node in source.imports)
-        return [node for node, each in imports if each.name == name or under(each.loads, module)]
+        if said.family == "module":
+            return [node for node, each in imports if under(each.loads, name)]
+        return [node for node, each in imports if each.name == name]
     if kind in ("NameError", "UnboundLocalError"):
-        name = _said(r"'(\w+)'", message)
         return [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
     if kind == "AttributeError":
-        name = _said(r"has no attribute '(\w+)'", message)
-        names = [name] if name else re.findall(r"\w+", message.partition(" was ")[0])
+        # A library's own `__getattr__` may say anything, and often says just the name.
+        names = [name] if name else re.findall(r"\w+", raised.message[:MESSAGE_LIMIT])
         return [node for node in nodes if isinstance(node, ast.Attribute) and node.attr in names]
-    if keyword := _keyword(message):
+    if said.family == "keyword" and name:
         calls = (node for node in nodes if isinstance(node, ast.Call))
-        return [call for call in calls if any(k.arg in (keyword, None) for k in call.keywords)]
-    return [node for node in nodes if may_fail(kind, message, node)]
+        return [call for call in calls if any(k.arg in (name, None) for k in call.keywords)]
+    return [node for node in nodes if may_fail(kind, raised.message[:MESSAGE_LIMIT], node)]
 
 
 def may_fail(kind: str, message: str, node: ast.AST) -> bool:
@@ -217,13 +208,6 @@ def _fields_named_in(message: str, source: Source, nodes: list[ast.AST]) -> list
     """A class that cannot be built fails at its head, and the message says over which field."""
     classes = {c for node in nodes for c in (node, source.parent(node))}
     heads = (c for c in classes if isinstance(c, ast.ClassDef) and not set(c.body) & set(nodes))
-    name = _said(r"field '?(\w+)", message)
+    name = re.findall(r"field '?(\w+)", message)[:1]
     fields = (each for head in heads for each in head.body if isinstance(each, ast.AnnAssign))
-    return [field for field in fields if last_name(field.target) == name]
-
-
-def _named_in(message: str, nodes: list[ast.AST]) -> list[ast.AST]:
-    """Of several suspects, the calls that the message names, as in `max() arg is empty`."""
-    names = re.findall(r"(\w+)(?:\.__\w+__)?\(\)", message)
-    calls = (node for node in nodes if isinstance(node, ast.Call))
-    return [call for call in calls if last_name(call.func) in names] or nodes
+    return [field for field in fields if last_name(field.target) in name]

@@ -1,27 +1,48 @@
 """Facts about Python's syntax that need no file."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
+Importing = ast.Import | ast.ImportFrom
 Loop = ast.For | ast.AsyncFor | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Exit = ast.Return | ast.Continue | ast.Break
 
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _MARKS = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
 
 
-def parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # old code is full of invalid escapes
-        return ast.parse(text)
+_OUTPUT = re.compile(
+    r"(?:.*\.)?(?:p?print|debug|info|warn|warning|error|exception|critical|log|print_exc)"
+    r"|.*std(?:out|err)\.write"
+)
 
 
-def check(tree: ast.Module) -> None:
-    """Raises SyntaxError for what parses but is out of place, such as a stray `await`."""
-    with warnings.catch_warnings(action="ignore"):
-        compile(tree, "draft", "exec", dont_inherit=True)
+def parse(text: str) -> ast.Module | None:
+    try:
+        return parse_or_raise(text)
+    except SyntaxError:
+        return None
+
+
+def parse_or_raise(text: str) -> ast.Module:
+    """Raises SyntaxError, whatever is wrong with the text."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Old code is full of invalid escapes.
+            return ast.parse(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError, MemoryError) as error:
+        reason = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+        raise SyntaxError(reason) from error
+
+
+def line_span(node: ast.stmt) -> range:
+    """The numbers of a statement's lines, with its decorators."""
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
 
 
 def parts(node: ast.AST) -> dict[str, ast.AST]:
@@ -34,7 +55,7 @@ def parts(node: ast.AST) -> dict[str, ast.AST]:
         return {"left": node.target, "right": node.value}
     found = {}
     for field, value in ast.iter_fields(node):
-        if field in _BLOCKS and isinstance(value, list):
+        if field in BLOCKS and isinstance(value, list):
             continue
         if isinstance(value, list):
             found |= {f"{field} {at}": each for at, each in enumerate(value) if _is_part(each)}
@@ -76,11 +97,35 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
             yield from own_nodes(child)
 
 
-def last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST | None) -> str:
     """`c` for `a.b.c`, and for `c`."""
     if isinstance(node, ast.Attribute):
         return node.attr
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def name_of(node: ast.AST | None) -> str:
+    """Like `last_name`, but also `c` for `a.b.c()`."""
+    return last_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def root_of(node: ast.AST) -> ast.AST:
+    """`a` for `a.b.c`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node
+
+
+def assigned(node: ast.AST) -> set[str]:
+    """The plain names that are assigned anywhere in a node."""
+    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def is_output(node: ast.AST) -> bool:
+    """Whether a statement only prints or logs."""
+    call = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and bool(_OUTPUT.fullmatch(ast.unparse(call.func)))
 
 
 def is_text(node: ast.AST) -> bool:
@@ -102,12 +147,6 @@ def is_docstring(node: ast.AST) -> bool:
 def under(name: str, prefix: str) -> bool:
     """Whether a dotted name is `prefix` or lies inside it."""
     return bool(prefix) and (name == prefix or name.startswith(prefix + "."))
-
-
-def shared_start(a: str, b: str) -> int:
-    """How many characters two strings have in common at their start."""
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((at for at, (x, y) in pairs if x != y), min(len(a), len(b)))
 
 
 _ATOM = 10

@@ -1,15 +1,12 @@
-"""What a precedent changed: its statements paired up, and the change around one node."""
+"""Two versions of a Python file: their statements paired up, and the change around one node."""
 
 import ast
 from collections import Counter
-from difflib import SequenceMatcher
 
-from mendd.draft.replay.patch import Patch
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import is_docstring, is_literal, label, parts, within
-
-_EXACT_LIMIT = 1000  # past this many statements, very common ones do not guide the pairing
-_GAP_LIMIT = 2500  # pairs of statements to weigh against each other in one changed stretch
+from mendd.code.diffs import differences, pair_alike, unchanged
+from mendd.code.edits import Editor
+from mendd.code.source import Source
+from mendd.code.syntax import Importing, is_docstring, is_literal, label, parts, within
 
 
 class Comparison:
@@ -84,15 +81,15 @@ class Comparison:
 
     def _pair(self) -> dict[ast.stmt, ast.stmt]:
         olds, news = _statements(self.before), _statements(self.after)
-        keys = [self.before.key(each) for each in olds], [self.after.key(each) for each in news]
-        pairs: dict[ast.stmt, ast.stmt] = {}
-        matcher = SequenceMatcher(None, *keys, autojunk=len(news) > _EXACT_LIMIT)
-        for tag, a, b, c, d in matcher.get_opcodes():
-            if tag == "equal" or (b - a, d - c) == (1, 1):
-                pairs.update(zip(olds[a:b], news[c:d], strict=True))
-            elif (b - a) * (d - c) <= _GAP_LIMIT:
-                pairs.update(_pair_by_likeness(olds[a:b], news[c:d]))
-        return pairs
+        keys = [*map(self.before.key, olds)], [*map(self.after.key, news)]
+        changes = differences(*keys)
+        pairs = {olds[i]: news[j] for i, j in unchanged(changes, len(olds))}
+        for gone, come in changes:
+            was, now = [olds[i] for i in gone], [news[j] for j in come]
+            pairs |= (
+                {was[0]: now[0]} if len(was) == len(now) == 1 else pair_alike(was, now, likeness)
+            )
+        return {old: pairs[old] for old in olds if old in pairs}
 
     def _renamed_variables(self) -> dict[str, str]:
         """New names for old, where a person renamed variables along with the fix."""
@@ -120,40 +117,28 @@ def _without_new_names(before: Source, after: Source) -> Source | None:
     ]
     computed = ast.Call | ast.BinOp | ast.Subscript | ast.Attribute
     olds = {before.key(node) for node in before.nodes if fresh and isinstance(node, computed)}
-    patch = Patch(after)
+    editor = Editor(after)
     for name, statement in fresh[:20]:
         value, target = statement.value, statement.targets[0]
         if is_literal(value) or after.key(value) in olds:
-            names = (node for node in after.nodes if isinstance(node, ast.Name) and node.id == name)
+            names = (node for node in after.named[name] if isinstance(node, ast.Name))
             reads = [n for n in names if n is not target and target in after.bindings(name, n)]
             for read in reads:
-                patch.replace(read, f"({after.text_of(value)})")
+                editor.replace(read, f"({after.text_of(value)})")
             if reads:
-                patch.replace(statement, "pass")
-    return Source(text) if (text := patch.result()) != after.text else None
+                editor.replace(statement, "pass")
+    return Source(text) if (text := editor.result()) != after.text else None
 
 
 def _statements(source: Source) -> list[ast.stmt]:
-    return [
-        node
-        for node in source.nodes
-        if isinstance(node, ast.stmt)
-        and not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
-        and not is_docstring(node)
-    ]
+    found = source.all(ast.stmt)
+    return [n for n in found if not isinstance(n, Importing | ast.Pass) and not is_docstring(n)]
 
 
-def _pair_by_likeness(olds: list[ast.stmt], news: list[ast.stmt]) -> dict[ast.stmt, ast.stmt]:
-    words = {each: Counter(map(label, within(each))) for each in (*olds, *news)}
-
-    def likeness(pair: tuple[ast.stmt, ast.stmt]) -> float:
-        old, new = pair
-        shared = (words[old] & words[new]).total() / (words[old] | words[new]).total()
-        first = [[*map(ast.dump, parts(each).values())][:1] for each in pair]
-        return shared + 0.25 * (type(old) is type(new)) + 0.5 * (first[0] == first[1])
-
-    pairs: dict[ast.stmt, ast.stmt] = {}
-    for old, new in sorted(((o, n) for o in olds for n in news), key=likeness, reverse=True):
-        if old not in pairs and new not in pairs.values() and likeness((old, new)) > 0.3:
-            pairs[old] = new
-    return pairs
+def likeness(old: ast.AST, new: ast.AST) -> float:
+    """How alike the heads of two statements are. 0 if they have too little in common."""
+    ours, theirs = (Counter(map(label, within(each))) for each in (old, new))
+    first = [[ast.dump(part) for part in [*parts(each).values()][:1]] for each in (old, new)]
+    score = (ours & theirs).total() / (ours | theirs).total()
+    score += 0.25 * (type(old) is type(new)) + 0.5 * (first[0] == first[1])
+    return score if score > 0.3 else 0

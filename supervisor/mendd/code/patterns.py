@@ -1,19 +1,17 @@
 """Syntax-tree patterns: Python, with `$NAME` for any expression and `...` for any others."""
 
 import ast
-import builtins
 import re
-import sys
 import textwrap
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
+from mendd.code.source import Source
+from mendd.code.stdlib import BUILTINS, is_module
+from mendd.code.syntax import last_name, parse_or_raise, root_of, under
 from mendd.config.problems import Invalid
-from mendd.draft.replay import Source
-from mendd.draft.replay.syntax import last_name, parse, under
 
 MAX_PATTERN = 2000  # characters
 DEADLINE = 3.0  # seconds of processor time, for one pattern on one file
@@ -24,28 +22,13 @@ _IGNORED = ("ctx", "kind", "type_comment")
 Bound = dict[str, ast.AST]
 
 
-class Code(Source):
-    """A parsed file, indexed so that many patterns can be tried on it."""
-
-    @cached_property
-    def by_type(self) -> dict[type, list[ast.AST]]:
-        found = defaultdict(list)
-        for node in self.nodes:
-            found[type(node)].append(node)
-        return found
-
-    @cached_property
-    def aliases(self) -> set[str]:
-        return {each.alias for each in self.imports.values() if each.alias}
-
-
 @lru_cache(maxsize=4096)
 def parse_pattern(text: str) -> ast.AST:
     if len(text) > MAX_PATTERN:
         raise Invalid(f"longer than the limit of {MAX_PATTERN:,} characters. Shorten it.")
     try:
         code = _DOLLAR.sub(lambda found: found[1] or HOLE, textwrap.dedent(text).strip())
-        body = parse(code).body
+        body = parse_or_raise(code).body
         ast.dump(ast.Module(body, []))  # too deep for this is too deep to match
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise Invalid(
@@ -83,19 +66,19 @@ def words_of(text: str) -> frozenset[str]:
     return frozenset(w for w in words if w and w != "builtins" and not w.startswith(HOLE))
 
 
-def matches(text: str, code: Code) -> Iterator[tuple[ast.AST, Bound]]:
+def matches(text: str, code: Source) -> Iterator[tuple[ast.AST, Bound]]:
     """Raises TimeoutError. The deadline includes what the caller does between two matches."""
     pattern = parse_pattern(text)
     if name := dotted(pattern):
         yield from ((node, {}) for node in _uses(name, code))
         return
-    for node in _in_time(code.by_type[type(pattern)]):
+    for node in _in_time(code.all(type(pattern))):
         bound: Bound = {}
         if _same(pattern, node, code, bound) and _is_read(code, node):
             yield node, bound
 
 
-def matches_at(text: str, code: Code, node: ast.AST) -> bool:
+def matches_at(text: str, code: Source, node: ast.AST) -> bool:
     return _same(parse_pattern(text), node, code, {})
 
 
@@ -110,16 +93,17 @@ def made_by(source: Source, node: ast.AST) -> ast.Call | None:
     return setting.value if isinstance(setting.value, ast.Call) and not is_its_input else None
 
 
-def _uses(name: str, code: Code) -> Iterator[ast.AST]:
+def _uses(name: str, code: Source) -> Iterator[ast.AST]:
     """An import of the name fails first, and stands for all the uses that come through it."""
     imports = {alias: each for alias, each in code.imports.items() if under(each.loads, name)}
     yield from _in_time(imports)
     if name.startswith("builtins.") and any(each.name == "*" for each in code.imports.values()):
         return
-    for node in _in_time((*code.by_type[ast.Attribute], *code.by_type[ast.Name])):
+    spellings = dict.fromkeys([name.rpartition(".")[2], *sorted(code.imported_names)])
+    for node in _in_time(node for spelt in spellings for node in code.named[spelt]):
         if _means(name, node, code) and _is_read(code, node):
-            head = next(each for each in ast.walk(node) if isinstance(each, ast.Name))
-            if not any(binding in imports for binding in code.bindings(head.id, head)):
+            head = root_of(node)
+            if not any(binding in imports for binding in code.bindings(last_name(head), head)):
                 yield node
 
 
@@ -131,23 +115,23 @@ def _in_time(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
 
 
-def _is_read(code: Code, node: ast.AST) -> bool:
+def _is_read(code: Source, node: ast.AST) -> bool:
     stores = isinstance(getattr(node, "ctx", None), ast.Store)
     return not stores or isinstance(code.parent(node), ast.AugAssign)
 
 
-def _means(name: str, node: ast.AST, code: Code) -> bool:
+def _means(name: str, node: ast.AST, code: Source) -> bool:
     """However it was imported. A variable's name counts too, unless it hides a standard one."""
     spelt = last_name(node)
-    if not spelt or not (name.endswith(spelt) or spelt in code.aliases):
+    if not spelt or not (name.endswith(spelt) or spelt in code.imported_names):
         return False
     meanings, head = code.meanings(node), name.partition(".")[0]
     if name in meanings or f"builtins.{name}" in meanings:
         return True
-    return dotted(node) == name and not (head in sys.stdlib_module_names or hasattr(builtins, head))
+    return dotted(node) == name and not (is_module(head) or head in BUILTINS)
 
 
-def _same(pattern: Any, node: Any, code: Code, bound: Bound) -> bool:
+def _same(pattern: Any, node: Any, code: Source, bound: Bound) -> bool:
     if isinstance(pattern, list):
         return _same_items(pattern, node, code, bound)
     if not isinstance(pattern, ast.AST) or not isinstance(node, ast.AST):
@@ -168,7 +152,7 @@ def _same(pattern: Any, node: Any, code: Code, bound: Bound) -> bool:
     return all(_same(getattr(pattern, f), getattr(node, f), code, bound) for f in fields)
 
 
-def _same_call(pattern: ast.Call, call: ast.Call, code: Code, bound: Bound) -> bool:
+def _same_call(pattern: ast.Call, call: ast.Call, code: Source, bound: Bound) -> bool:
     """Keywords go in any order, and `...` allows more of those too."""
     if not _same(pattern.func, call.func, code, bound):
         return False
@@ -180,7 +164,7 @@ def _same_call(pattern: ast.Call, call: ast.Call, code: Code, bound: Bound) -> b
     )
 
 
-def _same_items(patterns: Sequence[Any], nodes: Sequence[Any], code: Code, bound: Bound) -> bool:
+def _same_items(patterns: Sequence[Any], nodes: Sequence[Any], code: Source, bound: Bound) -> bool:
     """Each run between two `...` takes the first place that fits, so nothing is tried twice."""
     runs: list[list[Any]] = [[]]
     for pattern in patterns:

@@ -1,13 +1,11 @@
 """Where a value comes from, and what the code shows about its type."""
 
 import ast
-from collections.abc import Iterator
 
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.source import Source
-from mendd.draft.replay.syntax import Function, is_literal, last_name, own_nodes
+from mendd.code.source import Source
+from mendd.code.stdlib import exists
+from mendd.code.syntax import Function, is_literal, last_name
 
-_STEPS = 5
 _DISPLAYS: dict[type, str] = {
     **dict.fromkeys((ast.List, ast.ListComp), "list"),
     **dict.fromkeys((ast.Dict, ast.DictComp), "dict"),
@@ -26,9 +24,9 @@ def definitions(source: Source, node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.Name):
         targets = source.bindings(node.id, node)
     elif isinstance(node, ast.Attribute):
-        owner = next((o for o in source.outward(node) if isinstance(o, ast.ClassDef)), None)
-        same = (n for n in ast.walk(owner or source.scope(node)) if last_name(n) == node.attr)
-        targets = [each for each in same if source.key(each) == source.key(node)]
+        region = source.enclosing_class(node) or source.scope(node)
+        same = (each for each in source.named[node.attr] if source.key(each) == source.key(node))
+        targets = [each for each in same if source.holds(region, each)]
     found = []
     for target in targets:
         parent = source.parent(target)
@@ -39,57 +37,13 @@ def definitions(source: Source, node: ast.AST) -> list[ast.expr]:
     return found
 
 
-def origins(
-    source: Source, node: ast.AST, caller: Fault | None, steps: int = _STEPS
-) -> Iterator[tuple[Source, ast.AST]]:
-    """The node, then what flows into it: assignments, callers' arguments, functions' results."""
-    yield source, node
-    if not steps:
-        return
-    for value in definitions(source, node)[:4]:
-        yield from origins(source, value, caller, steps - 1)
-    if isinstance(node, ast.Name):
-        for binding in source.bindings(node.id, node):
-            if isinstance(binding, ast.arg) and caller and len(caller.suspects) == 1:
-                yield from _passed(source, binding, caller, steps - 1)
-    elif isinstance(node, ast.Call) and (function := called(source, node)):
-        results = [n.value for n in own_nodes(function) if isinstance(n, ast.Return) and n.value]
-        for result in results[:4]:
-            yield from origins(source, result, None, min(steps - 1, 1))
-
-
-def _passed(
-    source: Source, parameter: ast.arg, caller: Fault, steps: int
-) -> Iterator[tuple[Source, ast.AST]]:
-    call, function = caller.suspects[0], source.scope(parameter)
-    if not isinstance(call, ast.Call) or not isinstance(function, Function):
-        return
-    if function.name not in (last_name(call.func), "__init__"):
-        return
-    if any(isinstance(a, ast.Starred) for a in call.args) or any(not k.arg for k in call.keywords):
-        return
-    signature = function.args
-    positional = [*signature.posonlyargs, *signature.args]
-    static = any(last_name(each) == "staticmethod" for each in function.decorator_list)
-    bound = isinstance(source.parent(function), ast.ClassDef) and not static
-    given = {p.arg: value for p, value in zip(positional[bound:], call.args, strict=False)}
-    given |= {each.arg: each.value for each in call.keywords if each.arg}
-    defaults: dict[ast.arg, ast.expr | None] = {}
-    defaults.update(zip(reversed(positional), reversed(signature.defaults), strict=False))
-    defaults.update(zip(signature.kwonlyargs, signature.kw_defaults, strict=True))
-    if parameter.arg in given:
-        yield from origins(caller.source, given[parameter.arg], caller.caller, steps)
-    elif default := defaults.get(parameter):
-        yield from origins(source, default, None, steps)
-
-
 def called(source: Source, call: ast.Call) -> Function | None:
     """The function in this file that a call runs, where that is plain."""
     found: list[ast.AST] = []
     if isinstance(call.func, ast.Name):
         found = source.bindings(call.func.id, call)
     elif isinstance(call.func, ast.Attribute) and last_name(call.func.value) == "self":
-        owner = next((o for o in source.outward(call) if isinstance(o, ast.ClassDef)), None)
+        owner = source.enclosing_class(call)
         found = source.bound[owner].get(call.func.attr, []) if owner else []
     return found[0] if len(found) == 1 and isinstance(found[0], Function) else None
 
@@ -123,7 +77,9 @@ def is_repeatable(source: Source, node: ast.AST) -> bool:
             return False
         if isinstance(each, ast.Call):
             builtin = source.reference(each.func).removeprefix("builtins.")
-            reads = isinstance(each.func, ast.Attribute) and hasattr(str, each.func.attr)
+            reads = isinstance(each.func, ast.Attribute) and exists(
+                f"builtins.str.{each.func.attr}"
+            )
             if builtin not in ("len", "int", "float", "str", "abs") and not reads:
                 return False
     return True

@@ -1,18 +1,30 @@
 """A parsed file: where each node is, what encloses it, and what its names mean."""
 
 import ast
-import builtins
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any
+from types import UnionType
+from typing import Any, Self, TypeVar, overload
 
 from msgspec import Struct
 
-from mendd.draft.replay.syntax import Comprehension, Function, label, parse, parts
+from mendd.code.outline import Section, logical_lines, sections_of
+from mendd.code.stdlib import BUILTINS
+from mendd.code.syntax import (
+    Comprehension,
+    Function,
+    label,
+    last_name,
+    line_span,
+    parse_or_raise,
+    parts,
+)
 
+_Node = TypeVar("_Node", bound=ast.AST)
 _Scope = Function | ast.Lambda | ast.ClassDef | Comprehension
-_BUILTINS = frozenset(vars(builtins))
 
 
 class Import(Struct, frozen=True):
@@ -41,13 +53,15 @@ class Import(Struct, frozen=True):
 
 
 class Source:
-    """Raises SyntaxError if the text does not parse."""
+    """A Python file. Raises SyntaxError if the text does not parse."""
 
-    def __init__(self, text: str, file: str = "") -> None:
+    def __init__(self, text: str, file: str = "", *, parsed: bool = True) -> None:
         self.text = text
         self.file = file
-        self.tree = parse(text)
-        self.lines = text.split("\n")  # not splitlines: a form feed ends no line of Python
+        self.parsed = parsed  # If not, it has lines, and its tree is empty.
+        self.tree = parse_or_raise(text if parsed else "")
+        # Not splitlines: a form feed ends no line of Python.
+        self.lines = text.removesuffix("\n").split("\n") if text else []
         self.nodes: list[ast.AST] = []  # outermost first
         self.imports: dict[ast.AST, Import] = {}
         self.bound: dict[ast.AST, dict[str, list[ast.AST]]] = defaultdict(dict)
@@ -57,26 +71,47 @@ class Source:
         self._scopes: dict[ast.AST, ast.AST] = {}
         self._declared: dict[tuple[ast.AST, str], ast.AST] = {}
         self._keys: dict[ast.AST, Hashable] = {}
-        self._index(self.tree, self.tree)
+        self._kinds: dict[object, list[Any]] = {}
+        try:
+            self._index(self.tree, self.tree)
+        except RecursionError:
+            raise SyntaxError("it is nested too deeply") from None
         self.imported_names = {each.local for each in self.imports.values()}
+
+    @classmethod
+    def of_any(cls, text: str, *, python: bool = True) -> Self:
+        """For a text that may be in another language, or may not parse."""
+        try:
+            return cls(text, parsed=python)
+        except SyntaxError:
+            return cls(text, parsed=False)
 
     def _index(self, node: ast.AST, scope: ast.AST) -> None:
         self.nodes.append(node)
         self._scopes[node] = scope
-        self._note_binding(node, scope)
-        opens = isinstance(node, _Scope)
+        if isinstance(node, ast.Constant) or self._note_binding(node, scope):
+            return
+        inner = node if isinstance(node, _Scope) else scope
         for field in node._fields:
-            value = getattr(node, field, None)
-            outside = not opens or field in ("decorator_list", "bases", "returns")
+            value, home = getattr(node, field, None), inner
+            if field in ("decorator_list", "bases", "returns"):
+                home = scope
+            elif field in ("defaults", "kw_defaults"):
+                home = self._scopes[scope]
             for child in value if type(value) is list else (value,):
                 if isinstance(child, ast.AST) and (child._fields or child._attributes):
                     self._parents[child] = node
-                    self._index(child, scope if outside else node)
+                    self._index(child, home)
 
-    def _note_binding(self, node: ast.AST, scope: ast.AST) -> None:
+    def _note_binding(self, node: ast.AST, scope: ast.AST) -> bool:
+        """Returns whether the node is a plain name, and so has no children."""
         name: str | None = None
         if isinstance(node, ast.Name):
-            name = None if isinstance(node.ctx, ast.Load) else node.id
+            if isinstance(node.ctx, ast.Load):
+                return True
+            name = node.id
+            while isinstance(scope, Comprehension) and type(self._parents[node]) is ast.NamedExpr:
+                scope = self._scopes[scope]
         elif isinstance(node, ast.arg):
             name = node.arg
         elif isinstance(node, ast.alias):
@@ -86,10 +121,79 @@ class Source:
             for each in node.names:
                 outer = self.home(each, scope) if isinstance(node, ast.Nonlocal) else None
                 self._declared[scope, each] = outer or self.tree
-        elif "name" in node._fields:
-            name = getattr(node, "name", None)
+        else:
+            name = getattr(node, "name", None) or getattr(node, "rest", None)
         if isinstance(name, str):
             self.bound[self._declared.get((scope, name), scope)].setdefault(name, []).append(node)
+        return False
+
+    @cached_property
+    def flaw(self) -> str:
+        """Why it does not compile although it parses, as with a stray `await`. Else empty."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(self.text, "source", "exec", dont_inherit=True)
+        except SyntaxError as error:
+            return f"{error.msg} (line {error.lineno})"
+        return ""
+
+    @overload
+    def all(self, kind: type[_Node]) -> list[_Node]: ...
+    @overload
+    def all(self, kind: UnionType) -> list[Any]: ...
+    def all(self, kind: Any) -> list[Any]:
+        """The nodes of a kind, outermost first."""
+        if kind not in self._kinds:
+            self._kinds[kind] = [node for node in self.nodes if isinstance(node, kind)]
+        return self._kinds[kind]
+
+    @cached_property
+    def named(self) -> defaultdict[str, list[ast.AST]]:
+        """The variables and members, by their last name."""
+        found = defaultdict(list)
+        for node in self.all(ast.Name | ast.Attribute):
+            found[last_name(node)].append(node)
+        return found
+
+    @cached_property
+    def undefined(self) -> set[str]:
+        """The names that are read where nothing binds them."""
+        names = (name for name in self.all(ast.Name) if name.id not in BUILTINS)
+        unbound = (name for name in names if not self.home(name.id, name))
+        # A comprehension at the top of a class may read the class's own names.
+        return {n.id for n in unbound if n.id not in self.bound[self.scope(self.statement(n))]}
+
+    def around_line(self, line: int, node: ast.AST | None = None) -> Iterator[ast.AST]:
+        """The nodes of every statement that covers a line, outermost first."""
+        for child in ast.iter_child_nodes(node or self.tree):
+            if child in self._parents and (
+                not isinstance(child, ast.stmt) or line in line_span(child)
+            ):
+                yield child
+                yield from self.around_line(line, child)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return [*sections_of(self.tree.body, self.lines)]
+
+    @cached_property
+    def section_at(self) -> dict[int, Section]:
+        """By line, counted from 0."""
+        return {line: section for section in self.sections for line in section.lines}
+
+    @cached_property
+    def logical_line_at(self) -> dict[int, range]:
+        """By line, counted from 0: all the lines of its statement, or of its block's head."""
+        return {n: lines for lines in logical_lines(self.all(ast.stmt), self.lines) for n in lines}
+
+    def function_at(self, line: int) -> str:
+        """The name of the outermost function or method at a line, counted from 0."""
+        section = self.section_at.get(line)
+        return section.name if section and isinstance(section.node, Function) else ""
+
+    def cut(self, lines: range) -> str:
+        """The text of some lines, counted from 0."""
+        return "".join(f"{line}\n" for line in self.lines[lines.start : lines.stop])
 
     def offset(self, line: int, column: int = 0) -> int:
         """The place in `text` of a line, counted from 1, and a column in UTF-8 bytes."""
@@ -138,6 +242,9 @@ class Source:
         scope = self.scope(self.statement(node))
         return scope if isinstance(scope, Function) else None
 
+    def enclosing_class(self, node: ast.AST) -> ast.ClassDef | None:
+        return next((each for each in self.outward(node) if isinstance(each, ast.ClassDef)), None)
+
     def visible_scopes(self, node: ast.AST) -> Iterator[ast.AST]:
         scope = self._scopes[node]
         yield scope
@@ -178,7 +285,7 @@ class Source:
     def reference(self, node: ast.AST) -> str:
         """The dotted name of something imported or built in. Empty for anything else."""
         name = next(iter(self.meanings(node)), "")
-        if name.startswith("builtins.") and name.split(".")[1] not in _BUILTINS:
+        if name.startswith("builtins.") and name.split(".")[1] not in BUILTINS:
             return ""
         return name
 
@@ -204,6 +311,12 @@ class Source:
     def rename(self, names: dict[str, str]) -> None:
         self.renamed = names
         self._keys.clear()
+
+
+@lru_cache(maxsize=2)
+def source_of(text: str, file: str = "") -> Source:
+    """Parses a file only once for all the drafts and checks of one crash. Do not `rename` it."""
+    return Source(text.removeprefix("\ufeff"), file)
 
 
 def _import_of(alias: ast.alias, statement: ast.AST) -> Import:

@@ -3,16 +3,16 @@
 import ast
 from collections.abc import Collection
 
-from mendd.draft.replay.compare import Comparison
+from mendd.code.compare import Comparison
+from mendd.code.syntax import brief, is_literal, is_output, is_text, parts, within
 from mendd.draft.replay.exits import written
-from mendd.draft.replay.fault import Fault
-from mendd.draft.replay.surround import is_chatter, packages
-from mendd.draft.replay.syntax import brief, is_literal, is_text, parts, within
+from mendd.draft.replay.placed import PlacedFault
+from mendd.draft.replay.surround import packages
 
 _Computing = ast.BinOp | ast.Compare | ast.Subscript
 
 
-def leftover(change: Comparison, fault: Fault, carried: Collection[ast.AST]) -> str:
+def left_behind(change: Comparison, fault: PlacedFault, carried: Collection[ast.AST]) -> str:
     """A doubt, if there is such a change besides the new statements in `carried`."""
     before, after = change.before, change.after
     statement = before.statement(fault.suspects[0])
@@ -30,7 +30,7 @@ def leftover(change: Comparison, fault: Fault, carried: Collection[ast.AST]) -> 
         if beside and is_literal(was) and not before.holds(whole, was) and _matters(change, was):
             return f"the precedent also changed how the result is used, in `{brief(fixed)}`"
     for old in [*before.block(statement), *change.pairs]:
-        if old is statement or before.scope(old) is not before.scope(statement) or is_chatter(old):
+        if old is statement or before.scope(old) is not before.scope(statement) or is_output(old):
             continue
         changed = _changed_parts(change, fault, old)
         if old.lineno > statement.lineno and any(results & before.variables(p) for p in changed):
@@ -41,7 +41,7 @@ def leftover(change: Comparison, fault: Fault, carried: Collection[ast.AST]) -> 
         if old.lineno < statement.lineno and changed and feeds:
             return f"the precedent also changed what is passed in, in `{brief(old)}`"
     for new in change.inserted:
-        if new in carried or after.scope(new) is not after.scope(fixed) or is_chatter(new):
+        if new in carried or after.scope(new) is not after.scope(fixed) or is_output(new):
             continue
         if _touches(change, new, results if new.lineno > fixed.lineno else inputs) or (
             isinstance(new, ast.Expr) and packages(after, new) & packages(after, mended)
@@ -55,7 +55,7 @@ def _matters(change: Comparison, was: ast.AST) -> bool:
     return not is_text(was) or isinstance(change.before.parent(was), ast.Subscript | ast.Compare)
 
 
-def _changed_parts(change: Comparison, fault: Fault, old: ast.stmt) -> list[ast.AST]:
+def _changed_parts(change: Comparison, fault: PlacedFault, old: ast.stmt) -> list[ast.AST]:
     """What changed in a statement, other than its wording or the same fault once more."""
     if old not in change.pairs:
         return [old] if isinstance(old, ast.Assign | ast.AugAssign | ast.Expr) else []

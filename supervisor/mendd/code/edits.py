@@ -5,18 +5,20 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from mendd.draft.replay.source import Import, Source
-from mendd.draft.replay.syntax import needs_brackets, parse
+from mendd.code.source import Import, Source
+from mendd.code.syntax import line_span, needs_brackets, parse_or_raise
 
 _Edit = tuple[int, int, str]
 _COMMENT = re.compile(r"#[^\n]*")
 
 
 class Unfit(Exception):
-    """The lesson does not apply here. The message is for a person."""
+    """A change cannot be made here. The message is for a person."""
 
 
-class Patch:
+class Editor:
+    """Gathers the edits to one `Source`, and gives the text that they lead to."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.added: set[tuple[Import, ast.AST]] = set()  # with the scope that each is added to
@@ -76,7 +78,7 @@ class Patch:
         """Before 3.12, Python misplaces some of the expressions inside f-strings."""
         if any(isinstance(outer, ast.FormattedValue) for outer in self.source.outward(node)):
             try:
-                found = ast.unparse(parse(f"_ = ({self.source.text_of(node)})"))
+                found = ast.unparse(parse_or_raise(f"_ = ({self.source.text_of(node)})"))
             except (SyntaxError, IndexError):
                 found = ""
             if isinstance(node, ast.expr) and found != f"_ = {ast.unparse(node)}":
@@ -89,8 +91,7 @@ class Patch:
         return margin
 
     def insert_before(self, statement: Any, lines: Sequence[str]) -> None:
-        first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-        at, indent = self.source.offset(first), self.indent(statement)
+        at, indent = self.source.offset(line_span(statement)[0]), self.indent(statement)
         self.splice(at, at, "".join(f"{indent}{line}\n" for line in lines))
 
     def insert_after(self, statement: Any, lines: Sequence[str]) -> None:
