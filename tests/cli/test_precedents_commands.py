@@ -194,3 +194,25 @@ def test_explain_reads_a_pipe_without_a_configuration_and_prints_no_escapes(tmp_
     command = [sys.executable, "-m", "mendd", "explain", "-", "--exit-status", "1"]
     done = subprocess.run(command, input=log, cwd=tmp_path, capture_output=True, check=True)
     assert b"[/etc/x]" in done.stdout and b"\x1b" not in done.stdout
+
+
+def test_a_fix_is_marked_as_it_is_taught_or_afterwards(move_to):
+    assert "It is unmarked" in mendd(*ADD)
+    (id,) = listed()
+    assert "now equivalent" in mendd(*ADD, "--equivalent")
+    assert "equivalent" in mendd("precedents", "list")
+    exported = mendd("precedents", "export")
+    assert "now a choice" in mendd("precedents", "mark", id[:6], "CHOICE")
+    Path("vouched.toml").write_text(exported)
+    mendd("precedents", "import", "vouched.toml")
+    assert "a choice" in mendd("precedents", "show", id)
+    mendd("precedents", "export", "../choice.toml")
+    move_to("other")
+    assert json.loads(mendd(*ADD, "--equivalent", "--json"))["meaning"] == "equivalent"
+    assert "1 of them newly marked" in mendd("precedents", "import", "../choice.toml")
+    assert CliRunner().invoke(cli, [*ADD, "--equivalent", "--choice"]).exit_code == 2
+
+
+def test_the_starter_pack_passes_the_audit():
+    mendd("precedents", "seed")
+    assert "in order" in mendd("memory", "audit")

@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from mendd.crash.kinds import kinds_of
+from mendd.draft.nature import nature_of
+from mendd.draft.types import Draft
 from mendd.heal.read_gate import judge
 from mendd.lessons.archive import STARTER, read_archive
 from support.lessons import run_program
@@ -36,3 +38,14 @@ def test_before_crashes_as_recorded_and_after_does_not(name, tmp_path):
     assert (crash.type, crash.line) == (entry.crash.type, entry.crash.line)
     assert judge(crash, [entry]).open
     assert run_program(tmp_path, entry.after) is None
+
+
+@pytest.mark.parametrize("name", PACK)
+def test_an_entry_is_marked_and_its_own_fix_is_judged_as_it_is_marked(name):
+    entry = PACK[name]
+    sides = {"file": entry.crash.file, "before": entry.before, "after": entry.after}
+    nature = nature_of(
+        Draft(drafter="model", precedents=(entry.id,), **sides), entry.crash, [entry]
+    )
+    assert entry.meaning == ("choice" if nature.choice else "equivalent"), nature.why
+    assert nature.choice == ("It is a choice: " in entry.evidence)

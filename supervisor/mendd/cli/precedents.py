@@ -13,6 +13,7 @@ from mendd.cli.common import json_option, print_json, say
 from mendd.cli.precedents_common import (
     check_service,
     diff_of,
+    meaning_of,
     open_memory,
     reach_of,
     scope_choice,
@@ -22,7 +23,7 @@ from mendd.crash.kinds import kinds_of
 from mendd.errors import BadInput, MenddError
 from mendd.protocol.client import user_name
 from mendd.store.exchange import is_id
-from mendd.store.precedent import Precedent
+from mendd.store.precedent import Meaning, Precedent
 
 
 @click.group("precedents", commands=precedents_learn.COMMANDS)
@@ -64,10 +65,12 @@ def _print_list(found: Sequence[Precedent], as_json: bool, if_none: str) -> None
     else:
         from mendd.cli.render import print_table
 
-        print_table(
-            ("ID", "ORIGIN", "SCOPE", "WON", "LOST", "TITLE"),
-            ((p.id, p.origin, p.scope, str(p.wins), str(p.losses), p.title) for p in found),
-        )
+        print_table(("ID", "ORIGIN", "SCOPE", "WON", "LOST", "MARK", "TITLE"), map(_row, found))
+
+
+def _row(p: Precedent) -> tuple[str, ...]:
+    mark = "conditional" if p.meaning and p.condition else p.meaning or "-"
+    return p.id, p.origin, p.scope, str(p.wins), str(p.losses), mark, p.title
 
 
 @precedents_command.command("show")
@@ -91,6 +94,7 @@ def show_command(id: str, as_json: bool) -> None:
         "Title": precedent.title,
         "Crash": precedent.crash.headline,
         "Opens for": "; ".join(kind.words for kind in kinds_of(precedent.crash) if not stone),
+        "Mark": meaning_of(precedent),
         "Scope": reach_of(precedent),
         "Origin": f"{precedent.origin}, by {precedent.author}{host}{_when(precedent.created_at)}",
         "Evidence": precedent.evidence,
@@ -125,6 +129,20 @@ def retract_command(id: str, why: str) -> None:
     say(f"Retracted {id}." if is_new else f"{id} was already retracted.")
     if duplicates:
         say(f"The same fix was also proven as {', '.join(duplicates)}. Retract those if wrong.")
+
+
+@precedents_command.command("mark")
+@click.argument("id")
+@click.argument("meaning", type=click.Choice(["equivalent", "choice"], case_sensitive=False))
+def mark_command(id: str, meaning: Meaning) -> None:
+    """Vouch that one is equivalent, or say that it is a choice."""
+    with open_memory(changes=True) as memory:
+        old = memory.precedents.find(id)
+        if memory.precedents.tombstone(old.id):
+            raise MenddError(f"{old.id} is retracted, so no mark has any effect on it.")
+        is_new = memory.precedents.mark(old.id, meaning)
+        new = memory.precedents.find(old.id)
+    say(f"{new.id} is {'now' if is_new else 'already'} {meaning_of(new)}.")
 
 
 @precedents_command.command("scope")

@@ -74,6 +74,16 @@ def reach_of(precedent: Precedent) -> str:
     }[precedent.scope]
 
 
+def meaning_of(precedent: Precedent) -> str:
+    if precedent.meaning == "choice":
+        return "a choice: it decides something, whatever its shape"
+    if not precedent.meaning:
+        return "unmarked: a repair only where it just renames something that is gone"
+    if precedent.condition:
+        return f"equivalent, on the condition `{precedent.condition}`"
+    return "equivalent: the new code means what the old did"
+
+
 def diff_of(precedent: Precedent, context: int) -> str:
     sides = (text.removesuffix("\n").split("\n") for text in (precedent.before, precedent.after))
     before, after = sides

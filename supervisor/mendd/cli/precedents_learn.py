@@ -17,6 +17,7 @@ from mendd.cli.precedents_common import (
     check_service,
     counted,
     diff_of,
+    meaning_of,
     open_memory,
     reach_of,
     scope_choice,
@@ -33,7 +34,7 @@ from mendd.lessons.history import Commit
 from mendd.lessons.lesson import Unrelated, crash_in, make_precedent
 from mendd.protocol.client import user_name
 from mendd.store.exchange import Archive, dump_all
-from mendd.store.precedent import Precedent
+from mendd.store.precedent import Meaning, Precedent
 
 _path = click.Path(path_type=Path, readable=False)
 _scope_option = click.option(
@@ -52,6 +53,8 @@ _service_option = click.option(
 @_service_option
 @click.option("--title", default="", metavar="TEXT", help="Default: the exception.")
 @click.option("--whole", is_flag=True, help="Keep even changes that seem unrelated to the crash.")
+@click.option("--equivalent", is_flag=True, help="Vouch that the new code means what the old did.")
+@click.option("--choice", is_flag=True, help="Say that it decides something, whatever its shape.")
 @json_option
 def add_command(
     log: Path,
@@ -61,9 +64,14 @@ def add_command(
     service: str,
     title: str,
     whole: bool,
+    equivalent: bool,
+    choice: bool,
     as_json: bool,
 ) -> None:
     """Teach one fix, on your word."""
+    if equivalent and choice:
+        raise click.UsageError("A fix is either --equivalent or a --choice. Give only one.")
+    meaning: Meaning = "equivalent" if equivalent else "choice" if choice else ""
     crash, old, new = _read_lesson(log, before, after)
     with open_memory(changes=True, needs_config=True) as memory:
         learn = functools.partial(
@@ -86,16 +94,20 @@ def add_command(
                 f"This fix is {taught.id}, which {stone.by} retracted for good: {stone.why}"
             )
         is_new = memory.precedents.add(taught)
+        is_marked = bool(meaning) and memory.precedents.mark(taught.id, meaning)
         kept = memory.precedents.find(taught.id)
     if taught.crash.line is None:
         say(f"warning: the line that failed is not in {before}. Is it the right file?", err=True)
     if as_json:
-        print_json({"id": kept.id, "added": is_new})
+        print_json({"id": kept.id, "added": is_new, "meaning": kept.meaning})
     elif is_new:
         from mendd.cli.render import print_diff
 
         say(f"Learned {kept.id} for {reach_of(kept)}: {kept.title}")
         print_diff(diff_of(kept, context=2), indent="  ")
+        say(f"It is {meaning_of(kept)}.")
+    elif is_marked:
+        say(f"Already known as {kept.id}. It is now {meaning_of(kept)}.")
     else:
         say(f"Already known as {kept.id}, for {reach_of(kept)}. See `mendd precedents scope -h`.")
 
@@ -246,8 +258,10 @@ def _take(memory: Opened, precedents: Iterable[Precedent]) -> str:
     """Add them, and say what came of it."""
     given = list(precedents)
     retracted = sum(bool(memory.precedents.tombstone(precedent.id)) for precedent in given)
+    marked = sum(map(memory.precedents.hear_mark, given))
     added = sum(map(memory.precedents.add, given))
-    rest = {"already known": len(given) - added - retracted, "retracted": retracted}
+    known = len(given) - added - retracted
+    rest = {"already known": known, "of them newly marked": marked, "retracted": retracted}
     skipped = ", ".join(f"{number:,} {why}" for why, number in rest.items() if number)
     return f"Added {counted(added, 'precedent')}" + (f" ({skipped})." if skipped else ".")
 

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from mendd.code import encoding
+from mendd.code.outline import is_import
 from mendd.errors import MenddError
 from mendd.heal.relapse import still_applied
 from mendd.home import Home
@@ -105,15 +106,17 @@ def _rules_at_odds(rules: Sequence[Rule]) -> Iterator[Flaw]:
 
 
 def _precedents_at_odds(precedents: Sequence[Precedent], rules: Sequence[Rule]) -> Iterator[Flaw]:
-    changes: dict[tuple[frozenset[str], frozenset[str]], Precedent] = {}
+    """Opposite changes are at odds only under the same imports, which say what the names mean."""
+    changes: dict[tuple[frozenset[str], ...], Precedent] = {}
     for each in precedents:
         before, after = (set(map(str.strip, t.split("\n"))) for t in (each.before, each.after))
         gone, come = frozenset(before - after), frozenset(after - before)
-        newer = changes.get((come, gone)) if gone or come else None
+        imports = frozenset(filter(is_import, before & after))
+        newer = changes.get((come, gone, imports)) if gone or come else None
         if newer and _overlap(_reach(each), _reach(newer)):
             problem = f"the newer precedent {newer.id} makes the opposite change"
             yield Flaw("contradiction", each.id, problem, _retract(each.id, problem))
-        changes.setdefault((gone, come), each)
+        changes.setdefault((gone, come, imports), each)
         name = each.crash.file or "example.py"
         fix = CheckedFile(each.before, name), CheckedFile(each.after, name)
         for rule in (rule for rule in rules if rule.kind == "code" and not rule.paths):

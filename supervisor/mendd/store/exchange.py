@@ -190,6 +190,8 @@ def _checked(precedent: Precedent, table: dict[str, Any]) -> Precedent:
         raise ValueError("`crash.line` is not a line of `before`")
     if precedent.scope == "service" and not precedent.service:
         raise ValueError("its scope is `service`, but it names none")
+    if precedent.condition and precedent.meaning == "choice":
+        raise ValueError("it has a `condition`, which a choice cannot have")
     replace = msgspec.structs.replace
     chain = tuple(replace(raised, type=raised.type or None) for raised in crash.chain)
     precedent = replace(precedent, crash=replace(crash, type=crash.type or None, chain=chain))

@@ -1,7 +1,8 @@
 """Finding the few precedents worth ranking, in a time that does not grow with their number.
 
-A shelf holds the precedents of one kind that apply in one place. Every query here reads a
-handful of rows from one end of an index, or from either side of one point in it.
+A shelf holds the precedents of one kind that apply in one place. Those with a mark also lie
+on a shelf for that mark, so that no crowd of others hides them. Every query here reads a handful
+of rows from one end of an index, or from either side of one point in it.
 """
 
 import hashlib
@@ -13,10 +14,12 @@ from mendd.store.database import Store
 from mendd.store.precedent import Precedent
 from mendd.store.ranking import CAP, failing_line, fix_of, shape_of
 
+_MARKS = {"": "", "equivalent": " (equivalent)", "choice": " (choice)"}
+
 
 def keys_version() -> str:
     """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
-    return "3"
+    return "4"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:
@@ -26,8 +29,9 @@ def shelve(store: Store, n: int, precedent: Precedent) -> None:
         "service": (precedent.project, precedent.service),
     }[precedent.scope]
     fix, score = _hash(fix_of(precedent)), precedent.wins - precedent.losses
-    site = _site(precedent.crash)
-    for shelf in {_hash(kind.key, *place) for kind in kinds.kinds_of(precedent.crash)}:
+    site, marks = _site(precedent.crash), {"", _MARKS[precedent.meaning]}
+    keys = {kind.key + mark for kind in kinds.kinds_of(precedent.crash) for mark in marks}
+    for shelf in {_hash(key, *place) for key in keys}:
         store.run(
             "INSERT INTO precedent_keys VALUES (?, ?, ?, ?, ?, 0)", n, shelf, fix, score, site
         )
@@ -45,9 +49,9 @@ def candidates(store: Store, crash: Crash, project: str, service: str) -> set[in
     """On each shelf: the best copy of the best fixes, and the lines most like the crash's."""
     found: set[int] = set()
     site = _site(crash)
-    for kind in kinds.kinds_of(crash):
+    for key in (kind.key + mark for kind in kinds.kinds_of(crash) for mark in _MARKS.values()):
         for place in ((), (project,), (project, service)):
-            shelf = _hash(kind.key, *place)
+            shelf = _hash(key, *place)
             leaders = store.rows(
                 "SELECT n, score FROM precedent_keys INDEXED BY precedent_keys_leading"
                 f" WHERE shelf = ? AND leads ORDER BY score DESC LIMIT {CAP}",

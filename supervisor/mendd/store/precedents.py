@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from mendd.base.text import one_line, plain
 from mendd.config.model import Scope
+from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
 from mendd.errors import MenddError
 from mendd.store import index
 from mendd.store.database import Store
-from mendd.store.precedent import Precedent, Tombstone, Tuning
+from mendd.store.marks import with_mark_of, with_starter_mark
+from mendd.store.precedent import Meaning, Precedent, Tombstone, Tuning
 from mendd.store.ranking import rank
 
 _KEPT = "id NOT IN (SELECT id FROM tombstones)"
@@ -29,13 +31,36 @@ class Precedents:
         self._rebuild_stale_keys()
 
     def add(self, precedent: Precedent, *, share: bool = True) -> bool:
-        """False if it is known already, or was retracted."""
+        """False if it was retracted, or is known already. Then only its mark may be taken."""
         with self._store.transaction():
-            if self.tombstone(precedent.id) or self.get(precedent.id):
+            if self.tombstone(precedent.id):
                 return False
-            self._save(precedent)
+            if self.get(precedent.id):
+                self.hear_mark(precedent, share=share)
+                return False
+            self._save(with_starter_mark(precedent))
             self._post(precedent.id, share)
             return True
+
+    def hear_mark(self, copy: Precedent, *, share: bool = True) -> bool:
+        """Weigh the mark of another copy against ours. True if ours changed."""
+        with self._store.transaction():
+            ours = self.get(copy.id)
+            overruled = self._store.value("SELECT 1 FROM overruled WHERE id = ?", copy.id)
+            if not ours or overruled or self.tombstone(copy.id):
+                return False
+            return self._remark(ours, with_mark_of(ours, copy), share)
+
+    def mark(self, id: str, meaning: Meaning) -> bool:
+        """On a person's word, which may overrule a choice or lift a condition. True if new."""
+        with self._store.transaction():
+            if not (ours := self.get(id)):
+                return False
+            if meaning == "choice":
+                self._store.run("DELETE FROM overruled WHERE id = ?", id)
+            elif ours.meaning == "choice":
+                self._store.run("INSERT OR IGNORE INTO overruled VALUES (?)", id)
+            return self._remark(ours, replace(ours, meaning=meaning, condition=""), share=True)
 
     def get(self, id: str) -> Precedent | None:
         """Even a retracted one, so that an old incident can still show what it used."""
@@ -81,10 +106,14 @@ class Precedents:
                 self._credit(each, won, not won)
 
     def merge(self, id: str, into: str) -> bool:
-        """Let `into` stand for a duplicate, and carry its record. No other host hears of it."""
+        """Let `into` stand for a duplicate with the same mark, and carry its record.
+
+        No other host hears of it.
+        """
         with self._store.transaction():
             pair = self._select(f"id IN (?, ?) AND {_LIVE}", id, into)
-            if len(pair) != 2 or self.duplicates(id):
+            marks = {(each.meaning, each.condition) for each in pair}
+            if len(pair) != 2 or len(marks) != 1 or self.duplicates(id):
                 return False
             duplicate = next(each for each in pair if each.id == id)
             self._store.run("INSERT INTO merged VALUES (?, ?)", id, into)
@@ -164,6 +193,18 @@ class Precedents:
         rows = self._store.rows(f"SELECT id, why, who, at FROM tombstones {clause}", *values)
         return [Tombstone(id=id, why=why, by=who, at=at) for id, why, who, at in rows]
 
+    def _remark(self, old: Precedent, new: Precedent, share: bool) -> bool:
+        if new == old:
+            return False
+        self._save(new)
+        self._unmerge(new.id)
+        self._post(new.id, share)
+        if new.meaning == "choice":  # They are the same fix, and may yet stand on their own again.
+            for id in self.duplicates(new.id):
+                self._store.run("DELETE FROM overruled WHERE id = ?", id)
+                self._save(replace(self.find(id), meaning="choice", condition=""))
+        return True
+
     def _credit(self, id: str, wins: int, losses: int) -> None:
         if old := self.get(id):
             self._save(replace(old, wins=old.wins + wins, losses=old.losses + losses))
@@ -199,11 +240,26 @@ class Precedents:
 
     def _rebuild_stale_keys(self) -> None:
         # Two ranges, because `!=` would not use the index.
+        if self._select("keys_version < '4' LIMIT 1"):
+            self._mark_released()
         stale = "keys_version < ?1 OR keys_version > ?1 LIMIT 1000"
         while self._select(stale, index.keys_version()):
             with self._store.transaction(durable=False):
                 for precedent in self._select(stale, index.keys_version()):
                     self._save(precedent)
+
+    def _mark_released(self) -> None:
+        """Mark the starter entries that were stored unmarked, and what their choices taught."""
+        with self._store.transaction():
+            for each in self.with_duplicates():
+                self._remark(each, with_starter_mark(each), share=False)
+            kept = "SELECT doc FROM attempts WHERE outcome = 'kept' ORDER BY incident, number"
+            for attempt in (msgspec.json.decode(doc) for (doc,) in self._store.rows(kept)):
+                used = (self.get(id) for step in attempt["steps"] for id in step["precedents"])
+                kinds = {kinds_of(p.crash)[:1] for p in used if p and p.meaning == "choice"}
+                for lesson in filter(None, map(self.get, attempt.get("learned", ()))):
+                    if not lesson.meaning and kinds_of(lesson.crash)[:1] in kinds:
+                        self._remark(lesson, replace(lesson, meaning="choice"), share=True)
 
 
 def _words(p: Precedent) -> str:

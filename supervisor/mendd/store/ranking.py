@@ -27,21 +27,24 @@ def rank(crash: Crash, candidates: Iterable[Precedent]) -> list[Precedent]:
         if shared := {kind.key for kind in kinds_of(precedent.crash)}.intersection(keys):
             closeness = -min(map(keys.index, shared))
             alike = _likeness(line, failing_line(precedent.crash))
-            merits[id] = (closeness, precedent.wins - precedent.losses, alike)
+            vouched = precedent.meaning == "equivalent"
+            merits[id] = (closeness, vouched, precedent.wins - precedent.losses, alike)
     ranked = sorted(sorted(merits), key=merits.__getitem__, reverse=True)
     if len(ranked) > CAP:
         # The most alike has a seat whatever its record: a new precedent has no wins yet.
-        most_alike = max(ranked, key=lambda id: (merits[id][0], merits[id][2]))
-        seated = _seat([unique[id] for id in dict.fromkeys([ranked[0], most_alike, *ranked])])
+        most_alike = max(ranked, key=lambda id: (merits[id][0], merits[id][3]))
+        # So has the best of each mark: one vouches for a draft, and the other holds it back.
+        best = {unique[id].meaning: id for id in reversed(ranked)}
+        seated = _seat({most_alike, *best.values()}, [unique[id] for id in ranked])
         ranked = [id for id in ranked if id in seated]
     return [unique[id] for id in ranked]
 
 
-def _seat(queue: list[Precedent]) -> set[str]:
-    copies: Counter[str] = Counter()
-    first: list[str] = []
+def _seat(reserved: set[str], queue: list[Precedent]) -> set[str]:
+    copies = Counter(fix_of(precedent) for precedent in queue if precedent.id in reserved)
+    first = [*reserved]
     spare: list[str] = []
-    for precedent in queue:
+    for precedent in (each for each in queue if each.id not in reserved):
         fix = fix_of(precedent)
         copies[fix] += 1
         (first if copies[fix] <= COPIES else spare).append(precedent.id)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import pytest
 from msgspec.structs import replace
@@ -131,9 +132,12 @@ async def test_a_retraction_that_lands_during_a_send_wins(host, server):
 async def test_a_change_made_during_a_send_is_sent_too(host, server):
     a, taught = host(), lesson()
     a.precedents.add(taught)
+    retracted = threading.Event()  # The server waits, or the send could end between two polls.
+    server.intercept = lambda *_: None if retracted.wait(60) else (500, {})
     sending = asyncio.create_task(a.bank.drain())
     await until(lambda: server.requests)
     a.precedents.retract(taught.id, "wrong", "ada")
+    retracted.set()
     await sending
     assert list(server.documents) == [f"retraction:{taught.id}"]
 

@@ -46,12 +46,25 @@ def applies(precedent: Precedent, crash: Crash, project: str, service: str) -> b
     return bool(shared) and audience in labels.audiences(project, service)
 
 
-def take_precedent(store: Store, precedent: Precedent) -> bool:
+def take_precedent(store: Store, precedent: Precedent, *, trusted: bool = False) -> bool:
     """Store it, unless it is retracted or is our own come back. True if memory changed."""
     if outbox.originals(store, precedent.id):
         return False
+    if precedent.meaning == "equivalent" and not trusted:
+        precedent = replace(precedent, meaning="")  # A condition stays, and holds its drafts back.
     # A claim of many wins must not outrank what has been proven on this host.
-    return Precedents(store).add(replace(precedent, wins=min(precedent.wins, 1)), share=False)
+    precedent = replace(precedent, wins=min(precedent.wins, 1))
+    precedents = Precedents(store)
+    return precedents.hear_mark(precedent, share=False) or precedents.add(precedent, share=False)
+
+
+def take_choices(store: Store, ids: Iterable[str]) -> bool:
+    """Mark our copies as choices, which is safe whoever says so. True if memory changed."""
+    precedents, changed = Precedents(store), False
+    ours = (precedents.get(each) for id in ids for each in (id, *outbox.originals(store, id)))
+    for each in filter(None, ours):
+        changed |= precedents.hear_mark(replace(each, meaning="choice", condition=""), share=False)
+    return changed
 
 
 def follow_scope(store: Store, precedent: Precedent) -> bool:

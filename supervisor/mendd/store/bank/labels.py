@@ -15,6 +15,7 @@ from mendd.store.precedent import Precedent
 FORMAT = 1
 SOLVED = "solved"
 RETRACTION = "retraction"
+CHOICE = "choice"
 MIRRORED = ("rule", "opinion")
 MAX_TEXT = 1_000_000  # characters in one record
 
@@ -72,3 +73,9 @@ def labelled_solved(p: Precedent) -> Document:
     )
     lesson = tag("lesson", digest(p.project, p.host, float(p.created_at)))
     return replace(document, tags=(*document.tags, lesson))
+
+
+def with_meaning(document: Document, precedent: Precedent) -> Document:
+    """Only a hint that a record is worth fetching again. What counts is in its text."""
+    tags = [tag("meaning", precedent.meaning)] if precedent.meaning else []
+    return replace(document, tags=(*document.tags, *tags))

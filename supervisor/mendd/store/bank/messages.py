@@ -30,6 +30,7 @@ class Query(Struct, frozen=True, kw_only=True):
     audiences: list[str]  # tags; a record must carry one of them
     faults: list[str] = []  # tags that pick out solved cases of one kind of fault
     held: list[Document] = []  # the local candidates, which may be retracted or have moved
+    trusting: bool = False  # whether to fetch those that have since been marked as equivalent
 
 
 class Recall(Struct, frozen=True, tag=True):
@@ -64,5 +65,6 @@ class Reply(Struct, frozen=True, kw_only=True):
     readable: bool = False  # despite the problem, the server did answer a small request
     documents: list[Document] = []
     retractions: list[Document] = []
+    choices: list[str] = []  # ids of precedents that some host has marked as a choice
     refused: list[str] = []  # ids of the documents that the server would not store
     answer: str = ""

@@ -15,6 +15,7 @@ from mendd.store import exchange
 from mendd.store.bank import labels
 from mendd.store.bank.messages import Document, Send
 from mendd.store.database import Store
+from mendd.store.marks import with_starter_mark
 from mendd.store.precedent import Precedent, Tombstone
 from mendd.store.precedents import Precedents
 
@@ -105,9 +106,11 @@ def _precedent(store: Store, id: str, secrets: Sequence[str]) -> Iterator[Docume
         if public.id != id:
             with store.transaction():
                 store.run("INSERT OR IGNORE INTO aliases VALUES (?, ?)", id, public.id)
-        document = labels.labelled_solved(public)
+        document = labels.with_meaning(labels.labelled_solved(public), public)
         faults = labels.fault_tags(public.crash, [labels.label(document, "for")])
         yield replace(document, tags=(*document.tags, *faults), text=exchange.dump(public))
+        if public.meaning == "choice" and with_starter_mark(replace(public, meaning="")) != public:
+            yield _notice(labels.CHOICE, public.id, "is a choice", {})
 
 
 def _redacted(local: Precedent, secrets: Sequence[str]) -> Precedent | None:
@@ -121,12 +124,16 @@ def _redacted(local: Precedent, secrets: Sequence[str]) -> Precedent | None:
 
 
 def _retraction(id: str, stone: Tombstone, secrets: Sequence[str]) -> Document:
-    """A record of its own, so that no late copy of the precedent can overwrite it."""
-    document = labels.labelled(labels.RETRACTION, id, scope="fleet", origin="mendd")
     details = {"why": redact(stone.why, secrets), "by": redact(stone.by, secrets)}
+    return _notice(labels.RETRACTION, id, "is retracted", details)
+
+
+def _notice(kind: str, id: str, news: str, details: dict[str, str]) -> Document:
+    """A record of its own, so that no late copy of the precedent can overwrite it."""
+    document = labels.labelled(kind, id, scope="fleet", origin="mendd")
     # Without an audience no search returns it, so it cannot crowd out a solved case.
     tags = tuple(tag for tag in document.tags if not tag.startswith("for:"))
-    return replace(document, tags=tags, metadata=details, text=f"Precedent {id} is retracted.")
+    return replace(document, tags=tags, metadata=details, text=f"Precedent {id} {news}.")
 
 
 def _mirrored(store: Store, kind: str, id: str, project: str, secrets: Sequence[str]) -> Document:

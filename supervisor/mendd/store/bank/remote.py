@@ -14,7 +14,7 @@ from hindsight_client_api.exceptions import ApiException
 from msgspec.structs import replace
 
 from mendd.base.worker import serve
-from mendd.store.bank.labels import MAX_TEXT, RETRACTION, SOLVED, document_id, label, tag
+from mendd.store.bank.labels import CHOICE, MAX_TEXT, RETRACTION, SOLVED, document_id, label, tag
 from mendd.store.bank.messages import (
     LONG_TASK,
     Document,
@@ -105,9 +105,10 @@ class Remote:
             self._about(held), *(self._candidates(query) for query in queries)
         )
         known = {document.id for document in held}
+        unmarked = {d.id for q in queries if q.trusting for d in q.held if not label(d, "meaning")}
+        known -= {d.id for d in about if label(d, "meaning") == "equivalent"} & unmarked
         moved = [d for d in about if label(d, "kind") == SOLVED and d.id not in known]
-        reply = await self._fetch(d.id for d in chain(moved[:_MAX_BY_FAULT], *found))
-        return replace(reply, retractions=reply.retractions + _retractions(about))
+        return await self._fetch((d.id for d in chain(moved[:_MAX_BY_FAULT], *found)), about)
 
     async def _candidates(self, query: Query) -> list[Document]:
         """The tags find a kind of fault however large the bank is. The search finds the records
@@ -151,10 +152,12 @@ class Remote:
         ids = list(dict.fromkeys(fact.document_id for fact in facts if fact.document_id))
         return replace(await self._fetch(ids[:_MAX_BY_FAULT]), answer=said.text[:MAX_TEXT])
 
-    async def _fetch(self, ids: Iterable[str]) -> Reply:
+    async def _fetch(self, ids: Iterable[str], about: Sequence[Document] = ()) -> Reply:
         fetched = await asyncio.gather(*(self._get(id) for id in dict.fromkeys(ids)))
         documents = [document for document in fetched if document]
-        return Reply(documents=documents, retractions=_retractions(await self._about(documents)))
+        about = [*about, *await self._about(documents)]
+        choices = [label(d, "id") for d in about if d.id == document_id(CHOICE, label(d, "id"))]
+        return Reply(documents=documents, retractions=_retractions(about), choices=choices)
 
     async def _get(self, id: str) -> Document | None:
         with _missing_is_empty():
@@ -163,7 +166,7 @@ class Remote:
         return None
 
     async def _about(self, documents: list[Document]) -> list[Document]:
-        """Every copy of these records, and their retractions."""
+        """Every copy of these records, and the notices about them."""
         ids = dict.fromkeys(label(document, "id") for document in documents)
         tags = [tag("id", id) for id in ids if is_id(id)]
         groups = (tags[at : at + _TAGS_IN_URL] for at in range(0, len(tags), _TAGS_IN_URL))

@@ -133,11 +133,14 @@ class Bank:
         project, changed = self._settings.project, False
         for document in reply.documents:
             if found := intake.read_precedent(document):
+                if found.id in reply.choices:
+                    found = replace(found, meaning="choice", condition="")
                 changed |= intake.follow_scope(self._store, found)
                 if any(intake.applies(found, w.crash, project, w.service) for w in wanted):
-                    changed |= intake.take_precedent(self._store, found)
+                    trusted = self._settings.trust_equivalent
+                    changed |= intake.take_precedent(self._store, found, trusted=trusted)
             await asyncio.sleep(0)  # large records take a while to check
-        if changed:
+        if intake.take_choices(self._store, reply.choices) or changed:
             self._on_change()
 
     def _query(self, crash: Crash, service: str, secrets: tuple[str, ...]) -> Query:
@@ -145,7 +148,7 @@ class Bank:
         audiences = labels.audiences(project, service)
         public = redact_crash(crash, known)
         held = [
-            labels.labelled_solved(replace(local, id=id))
+            labels.with_meaning(labels.labelled_solved(replace(local, id=id)), local)
             for local in Precedents(self._store).recall(crash, project=project, service=service)
             for id in (local.id, *outbox.aliases(self._store, local.id))
         ]
@@ -154,6 +157,7 @@ class Bank:
             audiences=[labels.tag("for", audience) for audience in audiences],
             faults=labels.fault_tags(public, audiences),
             held=held,
+            trusting=self._settings.trust_equivalent,
         )
 
     async def _call(self, task: Task) -> Reply:
