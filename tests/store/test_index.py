@@ -6,7 +6,7 @@ from mendd.store.database import Store
 from mendd.store.precedents import Precedents
 
 # For each version of the keys: the starter pack that it was recorded with, and its index.
-RECORDED = {"3": ("15e1847889b6", "06a1f711cc16")}
+RECORDED = {"4": ("15e1847889b6", "68bd0b7725e9")}
 
 
 def fingerprint(values):
