@@ -66,11 +66,6 @@ def test_a_trace_is_found_in_any_json_field(name):
         assert_read_right(read_crash(record, root=ROOT, exit_status=status), name)
 
 
-def test_a_log_saved_as_utf16_is_read():
-    output, _ = captured("py-chained-from")
-    assert_read_right(read_crash(output.decode().encode("utf-16"), root=ROOT), "py-chained-from")
-
-
 @pytest.mark.parametrize(
     ("name", "status", "runtime", "place", "said"),
     [
@@ -94,6 +89,10 @@ def test_a_log_saved_as_utf16_is_read():
         ("perl-die", 255, "perl", "main.pl:2", "Illegal division by zero"),
         ("perl-confess", 255, "perl", "Q.pm:2", "queue is empty"),
         ("perl-syntax", 255, "perl", "main.pl:2", "syntax error"),
+        ("ruby-caused", 1, "ruby", "main.rb:2", "Bad: no plan"),
+        ("ruby-syntax", 1, "ruby", "main.rb:3", "SyntaxError"),
+        ("php-caused", 255, "php", "main.php:3", "Bad: no plan"),
+        ("php-syntax", 255, "php", "main.php:1", "ParseError"),
         ("bash-syntax", 2, "shell", "run.sh:3", "syntax error"),
         ("dash-syntax", 2, "shell", "run.sh:3", "Syntax error"),
         ("c-double-free", -6, "native", "None:None", "double free"),
@@ -129,6 +128,10 @@ def test_a_fault_of_code_is_placed(name, status, runtime, place, said):
         ("rust-no-file", 101, "environment", "file or folder is missing"),
         ("rust-main-error", 1, "environment", "variable is not set"),
         ("perl-module", 2, "environment", "not installed: Acme/Gone.pm"),
+        ("ruby-module", 1, "environment", "not installed: nope"),
+        ("php-memory", 255, "environment", "out of memory"),
+        ("py-rq-read-only", 1, "environment", "takes no writes"),
+        ("py-celery-read-only", 1, "environment", "restart or a failover"),
         ("bash-command", 127, "environment", ": pg_dumpx"),
         ("dash-command", 127, "environment", ": pg_dumpx"),
         ("dash-variable", 2, "environment", "not set: BUCKET"),
@@ -140,6 +143,21 @@ def test_other_faults_are_explained_in_plain_words(name, status, cause, words):
     assert crash.cause == cause
     assert words in crash.explanation
     assert kinds_of(crash) == ()
+
+
+def test_an_inner_exception_of_dotnet_has_its_own_stack():
+    log = b"""Unhandled exception. Depot.StockException: no stock
+ ---> System.FormatException: bad count
+   at System.Number.Parse(String s)
+   at Depot.Stock.Count() in /srv/app/Stock.cs:line 9
+   --- End of inner exception stack trace ---
+   at Depot.Stock.Load() in /srv/app/Stock.cs:line 20
+--- End of stack trace from previous location ---
+   at Program.<Main>$(String[] args) in /srv/app/Program.cs:line 3
+"""
+    crash = read_crash(log, root=ROOT, exit_status=-6)
+    assert (crash.headline, crash.file, crash.line) == ("StockException: no stock", "Stock.cs", 20)
+    assert [(each.type, each.frames[0].line) for each in crash.chain] == [("FormatException", 9)]
 
 
 def mutated(logs, dice):

@@ -177,3 +177,24 @@ def test_an_ignored_chain_does_not_take_the_crash_with_it(tmp_path):
 )  # fmt: skip
 def test_a_fingerprint_ignores_places_and_values_only(crash_of, first, second, same):
     assert (crash_of(first).fingerprint == crash_of(second).fingerprint) == same
+
+
+FAIL = "def fail(text):\n    raise RuntimeError(text)\n"
+JOB = FAIL + "word = {!r}\nfail('job ' + word + ' failed')"
+WRAP = "try:\n    {}\nexcept Exception as error:\n    raise RuntimeError(str(error))"
+TWO = "text = {!r}\nraise ValueError(text)"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (JOB.format("alpha"), "\n" + JOB.format("beta"), True),
+        (TWO.format("alpha"), TWO.format("beta"), True),
+        (TWO.format("no rows"), TWO.format("the header is missing"), False),
+        (FAIL + "fail('no rows')", FAIL + "fail('no header')", False),
+        (WRAP.format("mean = 1 / 0"), WRAP.format("rate = 1 / 0"), False),
+        ("raise ValueError('no rows')", "raise ValueError('no header')", False),
+    ],
+)
+def test_a_message_raised_from_a_variable_may_vary(crash_of, first, second, same):
+    assert (crash_of(first).fingerprint == crash_of(second).fingerprint) == same

@@ -1,6 +1,6 @@
 """Text from outside: reading it as people save it, and showing it without obeying it."""
 
-import codecs
+import json
 import os
 import re
 from pathlib import Path
@@ -14,12 +14,6 @@ _ESCAPE = re.compile(
 )
 # Controls, the marks that reorder a line, and the surrogates that stand for undecodable bytes.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def strip_escapes(text: str) -> str:
@@ -58,8 +52,8 @@ def read_bytes(path: Path, limit: int, *, wait: bool = True) -> bytes:
 
 
 def encoding_of(data: bytes) -> str:
-    """The encoding that a byte-order mark declares, or else UTF-8."""
-    return next((name for mark, name in _BOMS if data.startswith(mark)), "utf-8-sig")
+    """UTF-16 or UTF-32 where the first bytes show that, and otherwise UTF-8."""
+    return json.detect_encoding(data)
 
 
 def read_text(path: Path, limit: int) -> str:

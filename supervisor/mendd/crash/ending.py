@@ -3,6 +3,7 @@
 import re
 import signal
 
+from mendd.crash.model import Raised
 from mendd.crash.report import Report
 
 # How many lines of ordinary work may follow a report that is still taken for the crash. Even a
@@ -12,8 +13,11 @@ WORK_ALLOWED = {"logged": 5, "likely": 40, "fatal": 500}
 _WINDING_DOWN = re.compile(
     r"(?i)exit|shut|stop|clos(?:e|ing)|terminat|clean|flush|drain|abort|boot|bye|fatal|crash"
     r"|disconnect|releas|cancel|destroyed|never awaited|warning:|traceback|^npm |^note: |^[}\])]"
-    r"|error|exception|fail"
+    r"|error|exception|fail|child process|was sent SIG"
 )
+# A server's own complaint that its workers cannot start, and the functions that start them.
+_BOOT_FAILED = re.compile(r"Worker failed to boot|App failed to load|stopping the parent process")
+_BOOTING = {"load_wsgi", "subprocess_started", "lifespan"}
 _SELF_INFLICTED = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGINT")
 _MEANINGS = {
     "SIGKILL": "which someone sent, or the kernel for lack of memory; the output does not say",
@@ -48,6 +52,10 @@ def fatal_report(reports: list[Report], lines: list[str], exit_status: int | Non
     """The report that the process died of. Blaming none is better than blaming a handled one."""
     if name := signal_of(exit_status):
         reports = [report for report in reports if report.aborts and name in _SELF_INFLICTED]
+    if any(_BOOT_FAILED.search(line) for line in lines[-WORK_ALLOWED["fatal"] :]):
+        reports = [report for report in reports if report.type != "HaltServer"]
+        if booting := [report for report in reports if _is_booting(report) or report.undecided]:
+            return booting[-1]
     if not reports:
         return None
     last = reports[-1]
@@ -56,11 +64,23 @@ def fatal_report(reports: list[Report], lines: list[str], exit_status: int | Non
     # A later error that reached the top of the main script shows that it was not going down.
     main_went_on = any(frame.function == "<module>" for frame in last.frames[:1])
     if not main_went_on and not _worked_on(lines, uncaught.end, WORK_ALLOWED["logged"]):
-        return uncaught
+        return _whole(reports) if uncaught is last else uncaught
     # Python exits with status 1 on an exception that nothing caught.
     caught = exit_status == 0 or (last.runtime == "python" and exit_status not in (None, 1, 120))
     allowed = WORK_ALLOWED["logged" if caught and not name else last.finality]
-    return None if _worked_on(lines, last.end, allowed) else last
+    return None if _worked_on(lines, last.end, allowed) else _whole(reports)
+
+
+def _is_booting(report: Report) -> bool:
+    return any(frame.function in _BOOTING for frame in report.frames)
+
+
+def _whole(reports: list[Report]) -> Report:
+    """The last report, unless it is the start of another's chain, from a worker that was killed."""
+    last = reports[-1]
+    cause = Raised(type=last.type, message=last.message, frames=last.frames)
+    whole = (each for each in reversed(reports) if cause in each.chain and _is_booting(each))
+    return next(whole, last)
 
 
 def _worked_on(lines: list[str], start: int, allowed: int) -> bool:

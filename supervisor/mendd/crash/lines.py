@@ -2,8 +2,8 @@
 
 import re
 
-from mendd.base.text import encoding_of, plain
-from mendd.crash import boxes, prefixes, records
+from mendd.base.text import plain
+from mendd.crash import boxes, prefixes, records, tangles
 
 TAIL_BYTES = 256 * 1024
 TAIL_LINES = 10_000
@@ -22,20 +22,11 @@ def is_log_line(line: str) -> bool:
 
 def lines_of(output: bytes) -> list[str]:
     """The end of the output without colours, JSON wrapping, logging prefixes or drawn boxes."""
-    text = _decode(output)
+    text = output[-TAIL_BYTES:].decode("utf-8-sig", errors="replace")
     text = _clean(records.unwrap(_clean(text))) if records.may_hold_any(text) else _clean(text)
     lines = [line[:LONGEST_LINE] for line in text.split("\n")[-TAIL_LINES:]]
     lines = boxes.redraw(prefixes.strip(lines))
-    return [line[:LONGEST_LINE].rstrip() for line in lines]
-
-
-def _decode(output: bytes) -> str:
-    encoding = encoding_of(output)
-    # Binary output can start with a byte-order mark by chance; real UTF-16 is half zeros.
-    if encoding != "utf-8-sig" and output.count(0, 0, 200) * 3 >= len(output[:200]):
-        start = max(len(output) - TAIL_BYTES, 4) // 4 * 4
-        return (output[:4] + output[start:]).decode(encoding, errors="replace")
-    return output[-TAIL_BYTES:].decode("utf-8-sig", errors="replace")
+    return tangles.untangle([line[:LONGEST_LINE].rstrip() for line in lines])
 
 
 def _clean(text: str) -> str:

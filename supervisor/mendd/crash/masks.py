@@ -28,6 +28,9 @@ _ABOUT_NAMES = re.compile(
     r"|Cannot invoke|Can't call method|unhashable type|argument must be|argument of type"
 )
 _RAISE = re.compile(r"""(?:raise|throw new) [\w.]++\(f?(["'`])(.*?)\1( \+)?""")
+_RAISE_OF_VARIABLE = re.compile(
+    r"""(?:raise|throw new) [\w.]++\((?!_\()[A-Za-z_$][\w$]*+(?!["'])"""
+)
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*+\}|%[srd]")
 _NAME = re.compile(r"""(['"`]?)(?:[A-Za-z_$][\w.$]*|[<>=]{1,2})\1""")
 
@@ -78,12 +81,32 @@ def fingerprint(crash: Crash) -> str:
         if len(cycle) > 1 and len(crash.frames) > 20:
             return _digest([crash.runtime, crash.type, *sorted(cycle)])
         message = ""
-    parts = [crash.runtime, crash.type or "", message]
+    parts = [crash.runtime, crash.type or "", *(_circumstances(crash, message) or [message])]
     if frame := crash.culprit:
         parts += [frame.file, frame.function, source_template(frame.source)]
     if crash.runtime == "unknown":
         parts = [crash.runtime, str(crash.exit_status), template(crash.explanation)]
     return _digest(parts)
+
+
+def _circumstances(crash: Crash, message: str) -> list[str]:
+    """What stands in for a message that the service raised from a variable. Empty for any other.
+
+    Any word of such a message may be a value. Its length, the text that the caller passed and the
+    errors that it wraps still tell apart the faults that share one `raise`.
+    """
+    frame = crash.frames[-1] if crash.frames else None
+    if not (frame and frame.own and _RAISE_OF_VARIABLE.match(frame.source)):
+        return []
+    if crash.cause != "code" or _ABOUT_NAMES.search(message) or not re.search(r"[^\W_]", message):
+        return []
+    passed = (re.findall(_QUOTED, caller.source[:_LONGEST]) for caller in crash.frames[-2:-1])
+    wrapped = (
+        f"{raised.type} {source_template(own.source)}"
+        for raised in crash.chain
+        for own in [each for each in raised.frames if each.own][-1:]
+    )
+    return [str(len(message.split())), *(text for texts in passed for text in texts), *wrapped]
 
 
 def _digest(parts: list[str]) -> str:

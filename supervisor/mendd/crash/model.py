@@ -25,7 +25,7 @@ class Raised(Struct, frozen=True, kw_only=True):
 
 
 class Crash(Struct, frozen=True, kw_only=True):
-    runtime: str  # python, node, java, go, rust, perl, shell, native or unknown
+    runtime: str  # python, node, java, go, rust, perl, ruby, php, dotnet, shell, native or unknown
     type: str | None = None  # without its module
     message: str = ""
     frames: tuple[Frame, ...] = ()  # outermost first, whatever the runtime's own order

@@ -8,7 +8,8 @@ import re
 
 _AT_MARGIN = re.compile(
     r'  \+ Exception Group Traceback|(?:  |> )?File "[^"]{1,500}+", line \d'
-    r"|    at \S|\tat \S|goroutine \d{1,9} \[|thread '[^']{0,99}+'[ (\d)]{1,12}panicked"
+    r"|    at \S|   at \S++\(|\tat \S|goroutine \d{1,9} \["
+    r"|thread '[^']{0,99}+'[ (\d)]{1,12}panicked"
     r"|╭─++ Traceback"
 )
 _LONGEST_PREFIX = 300

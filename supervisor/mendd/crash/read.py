@@ -12,13 +12,12 @@ from mendd.crash.lines import lines_of
 from mendd.crash.masks import fingerprint
 from mendd.crash.model import Crash, Frame, Raised
 from mendd.crash.report import Report
-from mendd.crash.runtimes import go, java, native, node, perl, python, python_fatal, rust, shell
+from mendd.crash.runtimes import READERS
 from mendd.crash.symptoms import fault_said
 
 LONGEST_MESSAGE = 2000
 MOST_FRAMES = 100
 
-_READERS = (shell, perl, native, rust, go, java, node, python_fatal, python)
 _LAST_WORDS = 5
 _ROUTINE = re.compile(r"(?i)\b(?:trace|debug|info|notice|warn|warning|retrying)\b")
 _KILLED_FOR_MEMORY = re.compile(
@@ -63,7 +62,7 @@ def guess_root(output: bytes) -> Path:
 
 def _reports(lines: list[str]) -> list[Report]:
     text = "\n".join(lines)
-    readers = (reader for reader in _READERS if any(hint in text for hint in reader.HINTS))
+    readers = (reader for reader in READERS if any(hint in text for hint in reader.HINTS))
     reports: list[Report] = [report for reader in readers for report in reader.read(lines)]
     return sorted(reports, key=lambda report: report.end)
 

@@ -16,7 +16,7 @@ _PATH = (
     r"|(?<![\w/.:~-])([\w.~-]*+/[^\s:'\",)]++)"
 )
 _MODULE = (
-    r"(?:named|find module|find package|import module|locate|main class"
+    r"(?:named|find module|find package|import module|The module|such file --|locate|main class"
     r"|(?:ClassNotFoundException|DefFoundError):) ['\"]?"
     r"([\w@./-]++)|(?<![\w.+-])([\w+-]++\.so[.\d]*+)"
 )
@@ -53,8 +53,41 @@ _FAULTS = [
             _ADDRESS,
         ),
         (
-            r"database (?:table )?is locked|SQLITE_BUSY|Lock wait timeout|deadlock detected",
+            r"database (?:table )?is locked|SQLITE_BUSY|Lock wait timeout|deadlock detected"
+            r"|Deadlock found when|due to lock timeout",
             "the database is locked by another connection",
+            "",
+        ),
+        (
+            r"read.only (?:replica|slave|transaction)|(?-i:READONLY )|--(?:super-)?read-only option"
+            r"|Running in read-only mode|(?:session|database) is read.only|open for read-only"
+            r"|(?:execute|read-write mode) .{0,40}during recovery|recovery is in progress"
+            r"|^Not(?:Primary|Master)Error|NotWritablePrimary|: not (?:primary|master)\b",
+            "the database takes no writes for now, as when it has become a replica",
+            "",
+        ),
+        (
+            r"(?-i:MISCONF |NOREPLICAS )|Errors writing to the AOF|when used memory > 'maxmemory'"
+            r"|Not enough good (?:replicas|slaves)|The table '[^']*+' is full",
+            "the database refuses writes, since it cannot store them safely",
+            "",
+        ),
+        (
+            # Redis, with Sentinel and Cluster
+            r"is loading the dataset|busy running a script|Link with MASTER is down"
+            r"|(?-i:UNBLOCKED |MASTERDOWN |CLUSTERDOWN |TRYAGAIN )|The cluster is down"
+            r"|No master found for"
+            r"|^(?:BusyLoading|(?:Master|Cluster)Down|ClusterAllFailed|SlotNotCovered)Error"
+            r"|^(?:Master|Slave)NotFoundError|sentinels are unreachable|during rehashing of slot"
+            r"|Cluster cannot be connected|Too many Cluster redirections|TTL exhausted"
+            # PostgreSQL, MySQL, SQL Server and Oracle
+            r"|database system is (?:in recovery|not (?:yet )?accepting)|conflict with recovery"
+            r"|(?:Server|or) shutdown in progress|WSREP has not yet prepared"
+            r"|Database '.*' is not currently available|in the middle of a restore"
+            # MongoDB
+            r"|node is recovering|ReplStateChange|PrimarySteppedDown|interrupted at shutdown"
+            r"|No primary available|^MongoServerSelectionError|in quiesce mode|ShutdownInProgress",
+            "the database is not available, as during a restart or a failover",
             "",
         ),
         (
@@ -77,6 +110,7 @@ _FAULTS = [
         (r"Too many open files|\bE[MN]FILE\b", "the limit on open files was reached", ""),
         (
             r"^\w*MemoryError|out of memory(?!\?)|Cannot allocate memory|\bENOMEM|^bad_alloc"
+            r"|Allowed memory size of \d++ bytes exhausted"
             r"|memory allocation of \d++ bytes failed",
             "it ran out of memory",
             "",
@@ -95,7 +129,9 @@ _FAULTS = [
         (
             r"^ModuleNotFoundError|No module named|Cannot find (?:module|package)"
             r"|Can't locate \S++ in @INC|Could not import module|^ClassNotFoundException"
-            r"|^NoClassDefFoundError: (?!Could not init)|find or load main class",
+            r"|^NoClassDefFoundError: (?!Could not init)|find or load main class"
+            r"|^The module \S++ was not found|cannot load such file"
+            r"|Could not load file or assembly",
             "a module is not installed",
             _MODULE,
         ),
@@ -123,7 +159,7 @@ _FAULTS = [
         (
             r"No such file|\bENOENT|^FileNotFound|^NoSuchFileException|unable to open database file"
             r"|(?:Not|Is) a directory|\bENOTDIR|\bEISDIR|^cannot open |^cd: can't cd"
-            r"|Directory nonexistent",
+            r"|Directory nonexistent|Failed opening required|^DirectoryNotFound",
             "a file or folder is missing",
             _PATH,
         ),
@@ -135,13 +171,18 @@ _FAULTS = [
             r"|(?:could not|can't|cannot|unable to|failed to) connect|server has gone away"
             r"|closed (?:the )?connection|lost connection|Server disconnected|NoBrokersAvailable"
             r"|too many (?:clients|connections)|database system is (?:starting up|shutting down)"
-            r"|terminating connection|database \"[^\"]++\" does not exist",
+            r"|terminating connection|database \"[^\"]++\" does not exist"
+            r"|connection (?:is|was|already|has been) (?:closed|lost|killed)|SSL SYSCALL error"
+            r"|Connection terminated|Socket closed unexpectedly|Communications link failure"
+            r"|remaining connection slots|max number of clients|max_user_connections"
+            r"|^(?:AutoReconnect|MongoNetwork|MaxRetriesPerRequest|\w*PoolCleared)"
+            r"|max_client_conn|CONNECTION_FORCED|Stream isn't writeable",
             "a connection failed",
             _ADDRESS,
         ),
         (
             r"^\w*Timeout(?:Error|Exception|Expired)?\b|timed out|ETIMEDOUT|i/o timeout"
-            r"|deadline exceeded",
+            r"|deadline exceeded|due to statement timeout",
             "something that it waited for did not answer in time",
             _ADDRESS,
         ),

@@ -17,6 +17,7 @@ _ERROR = re.compile(
 _ANY_NAME = re.compile(r"([A-Za-z_$][\w$]*+)(?: \[\w++\])?(?:: (.*))?$")
 _POSITION = re.compile(r":(\d{1,9}):\d{1,9}$")
 _PLACE = re.compile(r"(\S.*):(\d{1,9})$")
+_DIAGNOSTIC = re.compile(r"(\S.*?\.[cm]?tsx?)[(:](\d{1,9})[,:]\d++(?:\):| -) error (TS\d++: .*)")
 _FOOTER = ("Node.js v", "(Use `node --trace-uncaught")
 _ABOVE_STACK = MESSAGE_LINES * 3
 
@@ -50,10 +51,15 @@ def _stack(lines: list[str], first: int, floor: int) -> Report | None:
     place = _place(lines, start, floor)
     if place:
         frames = _with_source(frames, place, is_syntax=found[1] == "SyntaxError")
+    message = "\n".join([found[2] or "", *lines[start + 1 : first]]).strip()
+    if found[1] == "TSError" and (problem := _DIAGNOSTIC.search(message)):
+        # The stack is the compiler's own. Its first complaint says what is wrong, and where.
+        frames = (*frames, Frame(file=problem[1], line=int(problem[2])))
+        message = message[problem.start(3) :]
     return Report(
         runtime="node",
         type=found[1],
-        message="\n".join([found[2] or "", *lines[start + 1 : first]]).strip(),
+        message=message,
         frames=frames,
         chain=chain,
         end=end,

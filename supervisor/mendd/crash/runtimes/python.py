@@ -17,6 +17,7 @@ _ERROR = re.compile(r"(?:(?:\w++|<locals>)\.)*+([^\W\d]\w*+)(?::(?: (.*))?)?$")
 _ERROR_NAME = re.compile(r"error|Error|Exception|Exit|Interrupt|Warning|Iteration|Group")
 _CARETS = re.compile(r"\s*+[~^]++$")
 _GROUP_TOP = re.compile(r" *\+-\+-+ 1 -+$")
+_NEXT_PROCESS = re.compile(r"Process \w++-\d++:$")
 _NESTED_GROUP = f"Exception Group {HEADER}"
 _SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 _IGNORED = ("Exception ignored", "Error in atexit", "Error in sys.excepthook", "--- Logging error")
@@ -156,6 +157,7 @@ def _ends_message(line: str, first: str) -> bool:
         or line.endswith(HEADER)
         or line.startswith((*_IGNORED, "Exception in thread", '  File "'))
         or is_log_line(line)
+        or _NEXT_PROCESS.match(line) is not None
     )
 
 

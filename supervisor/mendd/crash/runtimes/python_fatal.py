@@ -6,12 +6,19 @@ from mendd.crash.model import Frame
 from mendd.crash.report import Report
 
 _FATAL = "Fatal Python error: "
-HINTS = (_FATAL, "python", "ASGI app", "Failed to find attribute", "Connection in use")
+HINTS = (
+    _FATAL,
+    "python",
+    "ASGI app",
+    "Failed to find attribute",
+    "Connection in use",
+    "celery app",
+)
 
 _FRAME = re.compile(r'  File "(.+?)", line (\d{1,9}) in (.+)')
 _LAUNCHER = re.compile(
     r"python[\d.]{0,5}: (can't open file .*|No module named .*|Error while finding module .*)"
-    r"|(Error loading ASGI app\. .*|^Failed to find attribute .*)"
+    r"|(Error loading ASGI app\. .*|^Failed to find attribute .*|The module \S++ was not found\.)"
     r"|\] (Connection in use: .*)"
 )
 

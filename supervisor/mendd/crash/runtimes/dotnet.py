@@ -1,0 +1,52 @@
+""".NET's unhandled exceptions. Inner ones are nested: named outermost first, then their stacks."""
+
+import re
+
+from mendd.crash.model import Frame, Raised
+from mendd.crash.report import LONGEST_CHAIN, MESSAGE_LINES, Report
+
+HINTS = ("Unhandled exception. ", "Unhandled Exception: ")
+
+_THROWN = r"(?:[\w`]++[.+])*+(\w++)(?: \([^)]*+\))?(?:: (.*))?$"
+_UNHANDLED = re.compile(rf"Unhandled [eE]xception[.:] {_THROWN}")
+_INNER = re.compile(rf" ---> {_THROWN}")
+_FRAME = re.compile(r" ++at ([^(]++)\(.*?(?: in (.+):line (\d{1,9}))?$")
+
+
+def read(lines: list[str]) -> list[Report]:
+    starts = ((index, _UNHANDLED.search(line)) for index, line in enumerate(lines))
+    return [_report(found, lines, index + 1) for index, found in starts if found]
+
+
+def _report(found: re.Match[str], lines: list[str], start: int) -> Report:
+    thrown, end = [found], start
+    stacks: list[list[Frame]] = [[]]  # that of the innermost exception first
+    for index in range(start, len(lines)):
+        line = lines[index]
+        if inner := _INNER.match(line):
+            thrown.append(inner)
+        elif call := _FRAME.match(line):
+            number = int(call[3]) if call[3] else None
+            stacks[-1].append(Frame(file=call[2] or "", line=number, function=call[1]))
+        elif "--- End of inner exception" in line:
+            stacks.append([])
+        elif not line.lstrip().startswith("--- End of"):
+            if stacks[0] or index > end + MESSAGE_LINES or _UNHANDLED.search(line):
+                break
+            continue
+        end = index + 1
+    stacks += [[]] * (len(thrown) - len(stacks))
+    error, *chain = (
+        Raised(type=each[1], message=each[2] or "", frames=tuple(reversed(stack)))
+        for each, stack in zip(thrown, reversed(stacks), strict=False)
+    )
+    return Report(
+        runtime="dotnet",
+        type=error.type,
+        message=error.message,
+        frames=error.frames,
+        chain=tuple(chain[-LONGEST_CHAIN:]),
+        end=end,
+        finality="fatal",
+        aborts=True,
+    )
