@@ -63,6 +63,14 @@ def test_a_sound_home_passes_and_is_not_changed(request, which):
     assert files(home) == before
 
 
+def test_a_sqlite_that_is_too_old_is_named(home, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.22.0")
+    ((check, message),) = failures(home)
+    assert check == "store"
+    assert "SQLite 3.22.0" in message and "3.26 or later" in message
+
+
 def test_a_store_that_is_in_use_is_read_with_its_latest_changes(used):
     with contextlib.closing(Store(used.database)) as store:
         assert run(used).exit_code == 0

@@ -5,11 +5,11 @@ import pytest
 
 from mendd.config.model import Config, Memory
 from mendd.errors import MenddError
-from mendd.learn.consolidation import expiry
 from mendd.learn.consolidation.run import consolidate
 from mendd.learn.report.figures import report
 from mendd.learn.rules.evidence import gather
 from mendd.lessons.archive import STARTER, read_archive
+from mendd.store import expiry
 from mendd.store.database import Store
 from mendd.store.journal import DAY, Journal
 from mendd.store.precedents import Precedents

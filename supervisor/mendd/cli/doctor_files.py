@@ -5,7 +5,6 @@ import grp
 import os
 import pwd
 import shlex
-import sqlite3
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,10 +12,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mendd.base.text import one_line
 from mendd.config.model import Config
 from mendd.home import Home
-from mendd.store.database import VERSION
+from mendd.store import inspection
 
 
 class Finding(Struct, frozen=True):
@@ -26,35 +24,10 @@ class Finding(Struct, frozen=True):
 
 
 def check_store(home: Home) -> Finding:
-    path = home.database
-    try:
-        if not path.exists():
-            return Finding("store", "ok", "There is none yet; mendd makes it when it is needed.")
-        version, verdict = _inspect(path)
-    except (OSError, sqlite3.OperationalError) as error:
-        message = f"{path} cannot be read: {error}. Check the disk, and run this as its owner."
-        return Finding("store", "failed", message)
-    except sqlite3.DatabaseError as error:
-        version, verdict = 0, str(error)
-    if version > VERSION:
-        message = f"{path} has format {version}; this mendd reads up to {VERSION}. Upgrade mendd."
-        return Finding("store", "failed", message)
-    if verdict != "ok":
-        message = (
-            f"{path} is damaged: {one_line(verdict)}. Run `mendd down`, then put back a copy, "
-            "or move it away to start with an empty memory."
-        )
-        return Finding("store", "failed", message)
-    return Finding("store", "ok", f"{path} is sound, in format {version}.")
-
-
-def _inspect(path: Path) -> tuple[int, str]:
-    # With no log beside it nobody has it open, and even a reader would create one.
-    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
-    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
-    return version, verdict
+    if problem := inspection.sqlite_problem():
+        return Finding("store", "failed", problem)
+    fit, message = inspection.examine(home.database)
+    return Finding("store", "ok" if fit else "failed", message)
 
 
 def check_permissions(home: Home, config: Config) -> list[Finding]:

@@ -17,6 +17,7 @@ from mendd.crash.read import guess_root, read_crash
 from mendd.errors import MenddError
 from mendd.heal.read_gate import Verdict, judge
 from mendd.home import Home
+from mendd.store import learning
 from mendd.store.database import Store
 from mendd.store.precedent import Precedent
 from mendd.store.precedents import Precedents
@@ -88,9 +89,9 @@ def _recall(home: Home | None, memory: Memory, crash: Crash, service: str) -> li
 
 def _copy_local(home: Home, memory: Memory, crash: Crash, service: str, into: Precedents) -> None:
     with contextlib.closing(Store(home.database)) as store:
-        store.run("BEGIN")  # never committed, so even upkeep after an upgrade is left undone
+        store.never_commit()  # so even upkeep after an upgrade is left undone
         local = Precedents(store)
-        if store.value("SELECT project FROM precedents_home"):
+        if learning.project_name(store):
             local.follow_rename(memory.project)
         for precedent in local.recall(crash, project=memory.project, service=service):
             into.add(precedent, share=False)

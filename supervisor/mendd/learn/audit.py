@@ -17,6 +17,7 @@ from mendd.learn.rules.check import CheckedFile, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source
 from mendd.learn.rules.reading import read_rules, service_folders
 from mendd.learn.rules.rule import Rule
+from mendd.store import learning
 from mendd.store.database import Store
 from mendd.store.incident import Attempt
 from mendd.store.journal import Journal
@@ -50,7 +51,7 @@ def audit(home: Home, store: Store, now: datetime) -> list[Flaw]:
         flaws += _of_rule(home, rule, folders, now)
     flaws += _rules_at_odds(shelf.rules)
     flaws += _precedents_at_odds(precedents, shelf.rules)
-    flaws += _orphans(precedents, folders, store.value("SELECT project FROM precedents_home"))
+    flaws += _orphans(precedents, folders, learning.project_name(store))
     return [*flaws, *_overwritten(Journal(store), folders)]
 
 
@@ -59,7 +60,7 @@ def let_go(store: Store, incident: int) -> None:
     journal = Journal(store)
     if not (kept := journal.attempts(journal.incident(incident).id, "kept")):
         raise MenddError(f"Incident {incident} has no kept fix. See `mendd incidents {incident}`.")
-    store.run("INSERT OR REPLACE INTO fixes_let_go VALUES (?, ?)", incident, kept[-1].number)
+    learning.let_fix_go(store, incident, kept[-1].number)
 
 
 def _of_rule(home: Home, rule: Rule, folders: dict[str, str], now: datetime) -> Iterator[Flaw]:
@@ -151,7 +152,7 @@ def _orphans(
 
 
 def _overwritten(journal: Journal, folders: dict[str, str]) -> Iterator[Flaw]:
-    settled = set(journal.store.rows("SELECT incident, attempt FROM fixes_let_go"))
+    settled = learning.fixes_let_go(journal.store)
     kept = journal.with_outcome("kept")
     for attempt in kept:
         folder, id = folders.get(journal.incident(attempt.incident).service), attempt.incident

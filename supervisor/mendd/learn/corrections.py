@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mendd.store import learning
 from mendd.store.incident import Attempt, Outcome
 from mendd.store.journal import Journal
 
@@ -50,8 +51,7 @@ def correction_of(journal: Journal, attempt: Attempt) -> Correction:
 
 
 def _approvals(journal: Journal) -> Iterator[Correction]:
-    query = 'SELECT id FROM incidents WHERE instr(doc, \'"action":"approve"\')'
-    for incident in (journal.incident(id) for (id,) in journal.store.rows(query)):
+    for incident in map(journal.incident, learning.approved_incidents(journal.store)):
         for decision in (each for each in incident.decisions if each.action == "approve"):
             yield Correction(
                 at=decision.at,
@@ -66,8 +66,7 @@ def _approvals(journal: Journal) -> Iterator[Correction]:
 
 
 def _model_problems(journal: Journal) -> Iterator[Correction]:
-    query = "SELECT at, service, incident, model, problem FROM model_calls WHERE problem != ''"
-    for at, service, incident, model, problem in journal.store.rows(query):
+    for at, service, incident, model, problem in learning.failed_model_calls(journal.store):
         yield Correction(
             at=at,
             service=service,

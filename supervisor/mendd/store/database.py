@@ -55,6 +55,15 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
+    def copy_to(self, path: Path) -> None:
+        """As it is at one instant, whoever is writing."""
+        with self._errors(), contextlib.closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
+
+    def never_commit(self) -> None:
+        """From now on, changes are seen by this connection alone, and are lost when it closes."""
+        self.run("BEGIN")
+
     def rows(self, sql: str, *values: object) -> list[Any]:
         with self._errors():
             return self._db.execute(sql, values).fetchall()

@@ -8,11 +8,11 @@ from mendd.config.model import Scope
 from mendd.crash.kinds import kinds_of
 from mendd.draft.replay import replay
 from mendd.draft.types import Draft, Site
-from mendd.learn.consolidation.expiry import PAUSE
 from mendd.learn.variants import same_code
 from mendd.protocol.upkeep import Merge, Proposal
 from mendd.store.bank.labels import audience
 from mendd.store.database import Store
+from mendd.store.expiry import PAUSE
 from mendd.store.journal import Journal
 from mendd.store.precedent import Precedent
 from mendd.store.precedents import Precedents

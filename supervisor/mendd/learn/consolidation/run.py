@@ -13,11 +13,11 @@ from mendd.config.model import Config
 from mendd.config.secrets import secrets_of
 from mendd.errors import MenddError
 from mendd.learn.consolidation.duplicates import merge_duplicates, wider_scopes
-from mendd.learn.consolidation.expiry import expire
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
 from mendd.learn.rules.evidence import gather
 from mendd.protocol.upkeep import Changes, Contest, Expired, Merge
 from mendd.store.database import Store
+from mendd.store.expiry import expire
 from mendd.store.journal import Journal
 
 
@@ -26,7 +26,7 @@ def consolidate(database: Path, config: Config, *, dry_run: bool = False) -> Cha
         store = stack.enter_context(contextlib.closing(Store(database)))
         if dry_run:  # The same work on a copy, so that it cannot differ from the real thing.
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=database.parent)), "db")
-            store.run("VACUUM INTO ?", str(copy))
+            store.copy_to(copy)
             store = stack.enter_context(contextlib.closing(Store(copy)))
         # Replay and the rules take their lessons from attempts before the files behind them go.
         keep_refusals(store, secrets_of(config))

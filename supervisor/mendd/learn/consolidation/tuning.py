@@ -4,14 +4,13 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from mendd.code import encoding
 from mendd.crash.kinds import kinds_of
 from mendd.errors import MenddError
 from mendd.learn.variants import Example, hold_contest
 from mendd.lessons.lesson import make_precedent
 from mendd.protocol.upkeep import Contest
+from mendd.store import learning
 from mendd.store.database import Store
 from mendd.store.incident import BARRED, Attempt
 from mendd.store.journal import Journal
@@ -21,14 +20,14 @@ from mendd.store.precedents import Precedents
 
 def keep_refusals(store: Store, secrets: Sequence[str]) -> None:
     """An excerpt of each change that failed. They are never precedents, and open no gate."""
-    journal, done = Journal(store), set(store.rows("SELECT incident, attempt FROM refusals"))
+    journal, done = Journal(store), learning.refusals_saved(store)
     for attempt in journal.with_outcome(*BARRED):
         # One that uncovered another crash did mend its own.
         if (key := (attempt.incident, attempt.number)) not in done and not attempt.uncovered:
-            doc = None
+            excerpt = None
             with contextlib.suppress(MenddError, ValueError):
-                doc = msgspec.json.encode(_excerpt(journal, attempt, secrets))
-            store.run("INSERT OR IGNORE INTO refusals VALUES (?, ?, ?)", *key, doc)
+                excerpt = _excerpt(journal, attempt, secrets)
+            learning.save_refusal(store, *key, excerpt)
 
 
 def _excerpt(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> Precedent:
@@ -51,8 +50,7 @@ def _excerpt(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> Prec
 def tune_replay(store: Store, project: str) -> list[Contest]:
     """A contest for each precedent that has missed or misfired, if a variant would differ there."""
     precedents = Precedents(store)
-    docs = store.rows("SELECT doc FROM refusals WHERE doc IS NOT NULL ORDER BY incident, attempt")
-    refused = [Example(msgspec.json.decode(doc, type=Precedent), False) for (doc,) in docs]
+    refused = [Example(change, False) for change in learning.refusals(store)]
     troubles: defaultdict[Precedent, list[Example]] = defaultdict(list)
     for example in (*refused, *_misses(store, precedents)):
         crash, service = example.change.crash, example.change.service

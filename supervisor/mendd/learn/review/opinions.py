@@ -1,7 +1,6 @@
 """A model's review: asking for it, and keeping it. No gate ever reads an opinion."""
 
 import asyncio
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from mendd.draft.model import Call, Unavailable, ask_in_turn
 from mendd.errors import MenddError
 from mendd.learn.review.answer import Assessment
 from mendd.learn.review.recall import Record
+from mendd.store import learning
 from mendd.store.bank import share
 from mendd.store.database import Store
 from mendd.store.journal import DAY
@@ -72,19 +72,18 @@ def ask_models(
 
 def save(store: Store, path: Path, opinion: Opinion) -> None:
     remarks = (remark.text for remark in opinion.assessment.findings)
-    row = (opinion.id, os.fsencode(path), msgspec.json.encode(opinion))
     with store.transaction():
-        store.run("INSERT OR REPLACE INTO opinions VALUES (?, ?, ?)", *row)
+        learning.save_opinion(store, opinion.id, path, msgspec.json.encode(opinion))
         share(store, "opinion", opinion.id, "\n".join((opinion.headline, *remarks)))
 
 
 def earlier_opinions(store: Store, path: Path, content: str) -> list[Record]:
-    rows = store.rows("SELECT doc FROM opinions WHERE file = ?", os.fsencode(path))
+    docs = learning.opinions_of(store, path)
     return [
         Record(
             id=each.id,
             kind="opinion",
             title=each.headline + "; the file has changed since" * (each.content != content),
         )
-        for each in (msgspec.json.decode(doc, type=Opinion) for (doc,) in rows)
+        for each in (msgspec.json.decode(doc, type=Opinion) for doc in docs)
     ]

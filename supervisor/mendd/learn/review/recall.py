@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from msgspec import Struct
 from mendd.base.text import one_line
 from mendd.draft.replay import Match, Pattern, Source, Unfit, derive, find
 from mendd.draft.replay.guards import Guard
+from mendd.store import learning
 from mendd.store.bank.labels import audience, audiences
 from mendd.store.database import Store
 from mendd.store.journal import Journal
@@ -87,11 +87,7 @@ def _is_telling(precedent: Precedent, pattern: Pattern, match: Match) -> bool:
 
 def past_incidents(store: Store, path: Path) -> list[Record]:
     """The latest that crashed in this file. Their lines may have moved since."""
-    rows = store.rows(
-        "SELECT id, json_extract(doc, '$.root'), json_extract(doc, '$.crash.file') AS file"
-        " FROM incidents WHERE file IS NOT NULL ORDER BY id"
-    )
-    ids = [id for id, root, file in rows if os.path.normpath(Path(root, file)) == str(path)]
+    ids = learning.incidents_in(store, path)
     return [
         Record(
             id=str(each.id),

@@ -1,0 +1,57 @@
+"""What `mendd doctor` asks of SQLite and of the database's file. It changes nothing."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+from mendd.base.text import one_line
+from mendd.store.database import VERSION
+
+OLDEST_SQLITE = (3, 26)
+
+
+def sqlite_problem() -> str:
+    """Why the SQLite that this Python uses will not do, if it will not."""
+    oldest = ".".join(map(str, OLDEST_SQLITE))
+    found = f"This Python uses SQLite {sqlite3.sqlite_version}"
+    remedy = f"Install mendd in a Python with SQLite {oldest} or later and its JSON functions."
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        return f"{found}, which is too old to record incidents. {remedy}"
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        try:
+            database.execute("SELECT json_extract('{}', '$')")
+        except sqlite3.OperationalError:
+            return f"{found}, built without JSON functions. {remedy}"
+    return ""
+
+
+def examine(path: Path) -> tuple[bool, str]:
+    """Whether the database is fit for use, and a sentence that says so or says what to do."""
+    try:
+        if not path.exists():
+            return True, "There is none yet; mendd makes it when it is needed."
+        version, verdict = _format_and_integrity(path)
+    except (OSError, sqlite3.OperationalError) as error:
+        return False, f"{path} cannot be read: {error}. Check the disk, and run this as its owner."
+    except sqlite3.DatabaseError as error:
+        version, verdict = 0, str(error)
+    if version > VERSION:
+        return (
+            False,
+            f"{path} has format {version}; this mendd reads up to {VERSION}. Upgrade mendd.",
+        )
+    if verdict != "ok":
+        return False, (
+            f"{path} is damaged: {one_line(verdict)}. Run `mendd down`, then put back a copy, "
+            "or move it away to start with an empty memory."
+        )
+    return True, f"{path} is sound, in format {version}."
+
+
+def _format_and_integrity(path: Path) -> tuple[int, str]:
+    # With no log beside it nobody has it open, and even a reader would create one.
+    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    return version, verdict
