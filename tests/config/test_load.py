@@ -7,6 +7,7 @@ import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mendd.config.advice import warnings_for
 from mendd.config.keys import SERVICE
 from mendd.config.lines import key_lines
 from mendd.config.load import load_config, parse_config
@@ -315,3 +316,57 @@ def test_a_plain_file_needs_no_optional_library(load, tmp_path):
         "print(*{'dotenv', 'cronsim', 'difflib', 'yaml'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"\n"
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("8000", "127.0.0.1:8000"),
+        ('":8000"', "127.0.0.1:8000"),
+        ('" *:80 "', "0.0.0.0:80"),
+        ('"TCP://[::1]:8000"', "[::1]:8000"),
+        ('"unix:///run/a"', "/run/a"),
+        ('"a.sock"', "{}/a.sock"),
+        ('"unix:a"', "{}/a"),
+    ],
+)
+def test_listen_is_read_as_servers_spell_it(load, tmp_path, written, meant):
+    assert load(f"{API}listen = {written}").services["api"].listen == (meant.format(tmp_path),)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('listen = "localhost"', "takes a port"),
+        ('listen = "::1:80"', "takes a port"),
+        ("listen = 70000", "takes a port"),
+        ('listen = "6553${MENDD_REPLICA}"\nreplicas = 7', "past port 65535"),
+        (f'listen = "/{"x" * 107}"', "107 bytes"),
+        (f"listen = {list(range(1, 66))}", "limit of 64"),
+        ('listen = 80\n[services.b]\ncommand = "b"\nlisten = ":80"', '"api" also listens'),
+        ('groups = ["a:b"]', "no slash or colon"),
+        ("live = { notify = true }", "Use it for `ready`"),
+        ("ready = { notify = false }", "takes true"),
+    ],
+)
+def test_sockets_and_groups_that_cannot_work_are_refused(refusal, text, said):
+    assert said in refusal(API + text)
+
+
+@pytest.mark.parametrize(
+    ("text", "blind"),
+    [
+        ("listen = 80\nready = { tcp = 80 }", True),
+        ("listen = 80\nready = { tcp = 81 }", False),
+        ('listen = 80\nready = { http = "http://localhost/" }', False),
+        ('listen = 80\nready = { http = "http://localhost/" }\nreplicas = 2', True),
+        (
+            'listen = "8${MENDD_REPLICA}"\nlive.http = "http://h:8${MENDD_REPLICA}"\nreplicas = 2',
+            False,
+        ),
+    ],
+)
+def test_a_check_that_a_held_socket_would_pass_is_warned_of(load, text, blind):
+    warnings = warnings_for(load(API + text).services["api"], {})
+
+    assert ("proves nothing" in "".join(warnings)) == blind

@@ -23,7 +23,9 @@ def shown(name, default):
         return "required"
     if default in (None, (), ""):
         return ""
-    if name.endswith("_size"):
+    if name.endswith("_mode"):
+        default = f"{default:o}"
+    elif name.endswith("_size"):
         default = f"{default // 1024**2}MB"
     elif name.startswith("keep_"):
         default = f"{default // 86400}d"
@@ -48,7 +50,7 @@ def test_the_manual_has_each_key_with_its_limits_and_default(heading):
 def test_every_field_of_the_model_has_a_key():
     for table in TABLES.values():
         assert set(table.struct.__struct_fields__) - {"name"} == set(table.keys) - {"env_file"}
-    assert set(Config.__struct_fields__) <= set(TOP_NAMES)
+    assert set(Config.__struct_fields__) - {"sources"} <= set(TOP_NAMES)
 
 
 def test_the_manuals_examples_load_and_fit_the_schema(tmp_path):

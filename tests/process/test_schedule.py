@@ -44,3 +44,17 @@ async def runs(monkeypatch, expression, hours, jump=0):
 )
 async def test_slots_when_the_clock_is_set(monkeypatch, expression, jump, expected):
     assert await runs(monkeypatch, expression, 6, jump) == expected
+
+
+@pytest.mark.parametrize("expression", ["30 2 * * *", "*/20 2 * * *", "*/20 * * * *"])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [("Europe/Berlin", "2030-10-27T01:00Z"), ("Europe/Berlin", "2030-03-31T01:00Z")],
+)
+def test_the_next_slot_is_never_past_around_a_change_of_summer_time(
+    monkeypatch, expression, zone, change
+):
+    monkeypatch.setenv("TZ", zone)
+    at = datetime.fromisoformat(change).timestamp()
+    for now in range(int(at) - 2 * HOUR, int(at) + 2 * HOUR, 300):
+        assert now < schedule.next_slot(expression, now) <= now + 25 * HOUR

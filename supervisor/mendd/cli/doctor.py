@@ -71,8 +71,10 @@ def _check_daemon(home: Home) -> Finding:
         with connect(home.socket) as connection, connection.makefile("rb") as answers:
             connection.settimeout(DAEMON_TIMEOUT)
             connection.sendall(encode("status", {}))
-            pid = ops.Status().read(decode(answers.readline())).daemon.pid
-        return Finding("daemon", "ok", f"It answers, as pid {pid}.")
+            status = ops.Status().read(decode(answers.readline()))
+        if status.needs_reload:
+            return Finding("daemon", "note", f"It answers, but {status.needs_reload}.")
+        return Finding("daemon", "ok", f"It answers, as pid {status.daemon.pid}.")
     except NoDaemon:
         if keeper_pid(home.lock) is None:
             return Finding("daemon", "note", "None is running. Start one with `mendd up`.")

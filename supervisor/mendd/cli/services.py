@@ -24,8 +24,9 @@ _no_wait = click.option("--no-wait", is_flag=True, help="Do not wait to see whet
 def start_command(names: tuple[str, ...], no_wait: bool) -> None:
     """Start services, and those they depend on.
 
-    NAME is a service, a replica such as web:0, or `all`. The exit status is 1 if one of them does
-    not become ready or, with no readiness check, dies within a second.
+    NAME is a service, a replica such as web:0, a group, a glob such as 'web-*', or `all`. The exit
+    status is 1 if one of them does not become ready or, with no readiness check, dies within a
+    second.
     """
     _report(ask(ops.Start(list(names), wait=not no_wait)))
 
@@ -40,9 +41,14 @@ def stop_command(names: tuple[str, ...]) -> None:
 @click.command()
 @_names
 @_no_wait
-def restart_command(names: tuple[str, ...], no_wait: bool) -> None:
-    """Stop services and start them again."""
-    _report(ask(ops.Restart(list(names), wait=not no_wait)))
+@click.option("--rolling", is_flag=True, help="One replica at a time, each ready before the next.")
+def restart_command(names: tuple[str, ...], no_wait: bool, rolling: bool) -> None:
+    """Stop services and start them again.
+
+    A rolling restart stops at the first replica that fails, and leaves the rest serving. It sends
+    a service its `reload_signal` instead, where that loads the new code.
+    """
+    _report(ask(ops.Restart(list(names), wait=not no_wait, rolling=rolling)))
 
 
 @click.command()
@@ -59,8 +65,10 @@ def _report(outcomes: list[Outcome]) -> None:
         pid = f" (pid {outcome.pid})" if outcome.pid else ""
         what = outcome.problem or outcome.state + pid
         say(f"{outcome.name}: {what}", err=bool(outcome.problem))
-        if outcome.problem.startswith("failed to start"):
+        if outcome.problem.startswith("failed to "):
             _show_last_words(outcome.name)
+    if outcomes and outcomes[0].needs_reload:
+        say(f"Warning: {outcomes[0].needs_reload}.", err=True)
     if any(outcome.problem for outcome in outcomes):
         sys.exit(1)
 

@@ -65,6 +65,7 @@ def _remark(row: Replica) -> str:
 def _notes(status: Status) -> list[str]:
     notes = [f"{row.name}: {said}" for row in status.services if (said := _remark(row))]
     notes += [f"Warning: {problem}" for problem in status.daemon.problems]
+    notes += [f"Warning: {status.needs_reload}."] if status.needs_reload else []
     bank = status.bank
     if bank.state != "off":
         waiting = f", {bank.pending} records wait to be sent" if bank.pending else ""

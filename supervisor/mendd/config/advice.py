@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Iterator, Mapping
 
 from mendd.config.model import REPLICA, Service
+from mendd.config.shell import SHELL_WORDS, is_direct
 
 # A command that starts with a plain word. Anything else is for sh to make sense of.
 _PLAIN_PROGRAM = re.compile(r"\s*+(?:exec\s++)?+([\w./][\w./+-]*+)(?:\s|$)(?!\s*\()")
-_SHELL_WORDS = """. : alias case cd command echo eval exec exit export false for if kill printf read
-readonly set test trap true ulimit umask unset until wait while"""
 
 
 def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
@@ -25,13 +24,25 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
         yield from _user_warnings(service.user)
     if service.log_file and os.path.isdir(service.log_file):
         yield f"its log_file, {service.log_file}, is a folder."
+    if service.needs_own_pid and not is_direct(service.command):
+        yield (
+            "its command leaves sh as the main process, so `listen`, `reload_signal` and "
+            "`stop_target` cannot reach its program. End the command with `exec PROGRAM`."
+        )
+    for key, check in (("ready", service.ready), ("live", service.live)):
+        if check and service.is_blind(check):
+            yield (
+                f"its `{key}` check proves nothing: mendd holds that socket, so the check passes "
+                "whether or not this process serves. Use `notify`, `log` or `command`, "
+                "or `http` on a socket that no other replica shares."
+            )
 
 
 def _program(service: Service) -> str | None:
     if not isinstance(service.command, str):
         return service.command[0].replace(REPLICA, "0")
     found = _PLAIN_PROGRAM.match(service.command)
-    return found[1] if found and found[1] not in _SHELL_WORDS.split() else None
+    return found[1] if found and found[1] not in SHELL_WORDS else None
 
 
 def _can_run(program: str, service: Service, environ: Mapping[str, str]) -> bool:

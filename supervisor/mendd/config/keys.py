@@ -3,6 +3,7 @@
 Defaults and the choices of a Literal are those of the Structs in model.py.
 """
 
+import re
 from typing import Any, NamedTuple, get_args
 
 from msgspec import NODEFAULT, Struct
@@ -15,9 +16,18 @@ from mendd.config.values import Kind
 VERSION = 1
 MAX_SERVICES = 5000
 MAX_REPLICAS = 1024
+MAX_LISTEN = 64  # sockets of one service
 MAX_PROCESSES = 20_000
 MAX_VARIABLES = 1_000_000  # this and the next count all services together
 MAX_ENV_SIZE = 64 * 1024 * 1024
+# Never a path, an option or a replica's address (`name:0`), and short enough for a file name.
+NAME_PATTERN = r"^[^\s/\\:.-]([^/\\:]*[^\s/\\:])?$"
+MAX_NAME = 128
+
+
+def is_service_name(name: str) -> bool:
+    fits = len(name.encode(errors="replace")) <= MAX_NAME
+    return fits and name.isprintable() and re.fullmatch(NAME_PATTERN, name) is not None
 
 
 class Key(NamedTuple):
@@ -53,6 +63,11 @@ def _restart_policy(text: str) -> str:
     return "on-failure" if text.strip().lower() == "unexpected" else text
 
 
+_GROUP = Kind(
+    "a name with no slash or colon",
+    lambda value: value if isinstance(value, str) and is_service_name(value) else None,
+    v.NAME.schema,
+)
 _RESTART = _choices(Service, "restart")._replace(from_variable=_restart_policy)
 ENV = Kind(
     "a table of variables",
@@ -60,13 +75,14 @@ ENV = Kind(
     {"type": "object", "additionalProperties": v.WORD.schema},
     secret=True,
 )
-CHECK_KINDS = ("http", "tcp", "command", "log")
+CHECK_KINDS = ("http", "tcp", "command", "log", "notify")
 CHECK = _table(
     Check,
     http=Key(v.URL, "Passes when it answers with a status below 400.", per_replica=True),
     tcp=Key(v.ADDRESS, "Passes when it accepts a connection.", per_replica=True),
     command=Key(v.COMMAND, "Passes when it exits with 0.", per_replica=True),
     log=Key(v.TEXT, "Passes when the service prints this text.", per_replica=True),
+    notify=Key(v.TRUE, "For `ready`: passes when it sends `READY=1`, as to systemd."),
     interval=Key(v.TIMEOUT, "Time between tries. Unset: 0.2s for `ready`, 10s for `live`."),
     timeout=Key(v.TIMEOUT, "A try that takes longer has failed."),
     failures=Key(v.integer(1, 10_000), "For `live`: this many in a row restart the service."),
@@ -80,6 +96,14 @@ SERVICE = _table(
     user=Key(v.USER, "Run as this user. mendd must run as root."),
     umask=Key(v.UMASK, "The mask for files that it creates. Unset: mendd's own."),
     replicas=Key(v.integer(1, MAX_REPLICAS), "How many copies run."),
+    groups=Key(v.list_of(_GROUP), "Names by which commands can address it along with others."),
+    listen=Key(
+        v.list_of(v.LISTEN),
+        "Sockets that mendd holds across restarts, and passes as systemd does.",
+        per_replica=True,
+    ),
+    listen_mode=Key(v.MODE, "The permissions of its Unix sockets."),
+    stdin=Key(_choices(Service, "stdin"), "Its input: at an end at once, or silent for ever."),
     autostart=Key(v.BOOLEAN, "Whether `mendd up` starts it."),
     schedule=Key(v.CRON, "Run at these local times."),
     depends_on=Key(v.list_of(v.NAME), "Start once these are ready, or have succeeded if jobs."),
@@ -101,6 +125,10 @@ SERVICE = _table(
     watch_ignore=Key(v.PATHS, "Globs that `watch` passes over."),
     reload_signal=Key(v.SIGNAL, "Makes it load new code. Sent in place of a rolling restart."),
     stop_signal=Key(v.SIGNAL, "Asks it to stop."),
+    stop_target=Key(_choices(Service, "stop_target"), "Who gets `stop_signal` first."),
+    stop_command=Key(
+        v.COMMAND, "Run in place of `stop_signal`, which follows if it fails.", per_replica=True
+    ),
     stop_timeout=Key(v.DURATION, "How long it has to stop, before SIGKILL."),
     heal=Key(_choices(Service, "heal"), "Which fixes are tried unasked: none, repairs, or all."),
     window=Key(v.DURATION, "How long it must stay up and healthy for a fix to be kept."),
@@ -170,7 +198,3 @@ TOP = {
     "exit_when_done": Key(v.BOOLEAN, "End mendd once no service is going to run again."),
 }
 TOP_NAMES = (*TOP, "defaults", "services", *SECTIONS)
-
-# Never a path, an option or a replica's address (`name:0`), and short enough for a file name.
-NAME_PATTERN = r"^[^\s/\\:.-]([^/\\:]*[^\s/\\:])?$"
-MAX_NAME = 128

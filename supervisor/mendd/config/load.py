@@ -24,6 +24,15 @@ def load_config(path: Path, environ: Mapping[str, str] | None = None) -> Config:
     return parse_config(read_text(path, MAX_FILE_SIZE), path, environ)
 
 
+def signature(path: str) -> tuple[int, ...]:
+    """Differs once a file is written or replaced: its inode, size and time. Empty if missing."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return ()
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
 def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None) -> Config:
     """The configuration that this text would be, if it were saved at `path`."""
     environ = os.environ if environ is None else environ
@@ -46,7 +55,10 @@ def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None
 
     memory = sections.get("memory", Memory())
     sections["memory"] = replace(memory, project=memory.project or home.root.name or "root")
-    return Config(services=services, exit_when_done=exit_when_done, **sections)
+    included = [path.parent for path in problems.texts if path != home.config]  # for new files
+    read = map(str, (*problems.texts, *included, *reader.env_files))
+    sources = {path: signature(path) for path in read}
+    return Config(services=services, exit_when_done=exit_when_done, sources=sources, **sections)
 
 
 def _read_top(text: str, path: Path, problems: Problems) -> dict[str, Written]:

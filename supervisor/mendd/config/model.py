@@ -1,6 +1,7 @@
 """A loaded configuration. Durations are seconds, sizes are bytes and paths are absolute."""
 
 from typing import Literal, get_args
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -14,12 +15,13 @@ REPLICA = "${MENDD_REPLICA}"
 
 
 class Check(Struct, frozen=True, kw_only=True):
-    """A health check. Exactly one of `http`, `tcp`, `command` and `log` is set."""
+    """A health check. Exactly one of `http`, `tcp`, `command`, `log` and `notify` is set."""
 
     http: str | None = None  # a URL that must answer with a status below 400
     tcp: str | None = None  # HOST:PORT
     command: Command | None = None
     log: str | None = None  # text that the service must print
+    notify: bool = False  # the service sends READY=1, as it would to systemd
     interval: float | None = None  # unset: 0.2 s for readiness, 10 s for liveness
     timeout: float = 5
     failures: int = 3  # liveness: this many in a row restart the service
@@ -27,7 +29,7 @@ class Check(Struct, frozen=True, kw_only=True):
     @property
     def is_polled(self) -> bool:
         """Whether mendd can ask at any time, rather than wait for the service to speak."""
-        return not self.log
+        return not (self.log or self.notify)
 
 
 class Service(Struct, frozen=True, kw_only=True):
@@ -38,6 +40,10 @@ class Service(Struct, frozen=True, kw_only=True):
     user: str | None = None
     umask: int | None = None
     replicas: int = 1
+    groups: tuple[str, ...] = ()
+    listen: tuple[str, ...] = ()  # HOST:PORT, or the path of a Unix socket
+    listen_mode: int = 0o660
+    stdin: Literal["null", "open"] = "null"
 
     autostart: bool = True
     schedule: str | None = None
@@ -57,6 +63,8 @@ class Service(Struct, frozen=True, kw_only=True):
     watch_ignore: tuple[str, ...] = ()
     reload_signal: str | None = None
     stop_signal: str = "SIGTERM"
+    stop_target: Literal["group", "main"] = "group"
+    stop_command: Command | None = None
     stop_timeout: float = 10
 
     heal: Literal["ask", "auto", "eager", "off"] = "ask"
@@ -83,6 +91,21 @@ class Service(Struct, frozen=True, kw_only=True):
         if self.job is not None:
             return self.job
         return self.runs_once and not (self.ready or self.live)
+
+    @property
+    def needs_own_pid(self) -> bool:
+        """Whether a setting is meant for its program alone, and would be lost on a shell."""
+        return bool(self.listen or self.reload_signal or self.stop_target == "main")
+
+    def addresses(self, replica: int) -> list[str]:
+        return [address.replace(REPLICA, str(replica)) for address in self.listen]
+
+    def is_blind(self, check: Check) -> bool:
+        """Whether the check passes even if this replica is not serving, as mendd holds its port."""
+        url = urlsplit((check.http or f"tcp://{check.tcp or ''}").replace(REPLICA, "0"))
+        port = str(url.port or {"http": 80, "https": 443}.get(url.scheme))
+        held = [a for a in self.listen if a.replace(REPLICA, "0").rpartition(":")[2] == port]
+        return any(check.tcp or (self.replicas > 1 and REPLICA not in a) for a in held)
 
 
 class Heal(Struct, frozen=True, kw_only=True):
@@ -136,3 +159,4 @@ class Config(Struct, frozen=True, kw_only=True):
     notify: Notify = Notify()
     metrics: Metrics | None = None
     exit_when_done: bool = False
+    sources: dict[str, tuple[int, ...]] = {}  # the files that it was read from, with signatures

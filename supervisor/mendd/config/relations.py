@@ -24,6 +24,7 @@ def check_relations(
             problems.add(places[name].at("replicas"), message)
             return
     _check_logs(services, places, home, problems)
+    _check_addresses(services, places, problems)
 
 
 def _check_dependencies(
@@ -59,6 +60,20 @@ def _check_logs(
             if (owner := owners.setdefault(os.path.realpath(path), name)) != name:
                 message = f'is also the log of "{owner}". Give each service a file of its own.'
                 problems.add(places[name].at("log_file"), message)
+
+
+def _check_addresses(
+    services: Mapping[str, Service], places: Mapping[str, Place], problems: Problems
+) -> None:
+    """Replicas share a socket, but two services would each get some of the other's requests."""
+    owners: dict[str, str] = {}
+    for name, service in services.items():
+        for address in sorted({a for n in range(service.replicas) for a in service.addresses(n)}):
+            if (owner := owners.setdefault(address, name)) != name:
+                message = f'"{owner}" also listens on {address}. Give each service its own.'
+                problems.add(places[name].at("listen"), message)
+            elif "/" not in address and int(address.rpartition(":")[2]) > 65535:
+                problems.add(places[name].at("listen"), f"{address} is past port 65535. Lower it.")
 
 
 def is_stream(path: str) -> bool:

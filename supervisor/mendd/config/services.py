@@ -1,14 +1,21 @@
 """One `[services.NAME]` table, over `[defaults]`, into a Service."""
 
 import os
-import re
 from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mendd.config.keys import MAX_ENV_SIZE, MAX_NAME, MAX_VARIABLES, NAME_PATTERN, SERVICE, Key
-from mendd.config.model import Service
+from mendd.config.keys import (
+    MAX_ENV_SIZE,
+    MAX_LISTEN,
+    MAX_NAME,
+    MAX_VARIABLES,
+    SERVICE,
+    Key,
+    is_service_name,
+)
+from mendd.config.model import REPLICA, Service
 from mendd.config.problems import Place, Problems
 from mendd.config.tables import (
     Written,
@@ -22,12 +29,8 @@ from mendd.config.values import WORD
 from mendd.config.variables import check_name, read_env_file
 
 _VARIABLE = Key(WORD, "", per_replica=True)
+_LONGEST_SOCKET = 107  # bytes in the path of a Unix socket
 _DEFAULT = Service(name="", command="", cwd="")
-
-
-def is_service_name(name: str) -> bool:
-    fits = len(name.encode(errors="replace")) <= MAX_NAME
-    return fits and name.isprintable() and re.fullmatch(NAME_PATTERN, name) is not None
 
 
 def absolute(path: str, place: Place) -> str:
@@ -40,10 +43,12 @@ class ServiceReader:
         self._defaults = entries(defaults, SERVICE.keys, problems)
         self._environ = dict(environ)
         self._problems = problems
-        self._env_files: dict[
-            tuple[str, str | None], dict[str, str]
-        ] = {}  # many services may share one
+        self._env_files: dict[tuple[str, str | None], dict[str, str]] = {}  # by path and user
         self._variable_count = self._env_size = 0
+
+    @property
+    def env_files(self) -> list[str]:
+        return [path for path, _ in self._env_files]
 
     def read(self, name: str, table: Written) -> Service:
         """With problems noted, the result still serves to find more of them."""
@@ -66,10 +71,22 @@ class ServiceReader:
         values["cwd"] = os.path.abspath(cwd or table.place.file.parent)
         if "log_file" in values:
             values["log_file"] = absolute(values["log_file"], given["log_file"].place)
+        if "listen" in values:
+            values["listen"] = self._addresses(values["listen"], given["listen"].place)
         if "depends_on" in values and "depends_on" not in own:
             values["depends_on"] = tuple(other for other in values["depends_on"] if other != name)
         self._reconcile(values, given)
         return Service(name=name, env=env, **{"command": "", **values})
+
+    def _addresses(self, written: tuple[str, ...], place: Place) -> tuple[str, ...]:
+        found = tuple(os.path.normpath(absolute(a, place)) if "/" in a else a for a in written)
+        if len(found) > MAX_LISTEN:
+            self._problems.add(place, f"passes the limit of {MAX_LISTEN} sockets. List fewer.")
+        for path in found:
+            if len(os.fsencode(path.replace(REPLICA, "0000"))) > _LONGEST_SOCKET and "/" in path:
+                message = f"{path} is over the system's {_LONGEST_SOCKET} bytes. Shorten it."
+                self._problems.add(place, message)
+        return found[:MAX_LISTEN]
 
     def _user(self, given: dict[str, Written]) -> str | None:
         """Needed before its env files are read. Any fault in it is reported later."""
@@ -123,6 +140,9 @@ class ServiceReader:
                 given["schedule"].place,
                 'cannot go with restart = "always". Give this service another `restart`.',
             )
+        if "live" in values and values["live"].notify:
+            message = "cannot use `notify`, which is sent only once. Use it for `ready`."
+            self._problems.add(given["live"].place, message)
         # One bound that is given moves the other's default out of its way.
         low = values.get("backoff_min", min(_DEFAULT.backoff_min, values.get("backoff_max", 1)))
         high = values.get("backoff_max", max(_DEFAULT.backoff_max, low))

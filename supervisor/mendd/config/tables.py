@@ -18,6 +18,7 @@ _OUR_WORD = {
     "dir": "cwd",
     "directory": "cwd",
     "environment": "env",
+    "bind": "listen",
     "healthcheck": "live",
     "instances": "replicas",
     "numprocs": "replicas",

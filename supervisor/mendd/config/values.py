@@ -204,6 +204,18 @@ def _address(value: Any) -> str | None:
     return f"{host or '127.0.0.1'}:{port}"
 
 
+def _listen(value: Any) -> str | None:
+    """Also as gunicorn and systemd spell them. A path is returned with a slash in it."""
+    text = re.sub(r"(?i)^(?:tcp|http)://", "", (_word(value) or "").strip())
+    path = re.sub(r"(?i)^unix:(?://)?", "", text)
+    is_path = path != text or path.endswith(".sock") or ("/" in path and ":" not in path)
+    if is_path:
+        return _path(path) and (path if "/" in path else f"./{path}")
+    if not re.fullmatch(r"(?:(?:\[[\w:.%]+\]|[\w.-]*|\*):)?\d+", text.replace(REPLICA, "1"), re.A):
+        return None
+    return _address(text.replace("*", "0.0.0.0"))
+
+
 def _notice_url(value: Any) -> str | None:
     return value if re.match(r"[A-Za-z][\w+.-]*://", _text(value) or "") else None
 
@@ -315,6 +327,9 @@ DURATION = duration(zero=True)
 TIMEOUT = duration(zero=False)
 SIGNAL = Kind('a signal, such as "TERM" or 15', signal_name, _STRING_OR_INTEGER)
 UMASK = Kind('an octal mask in quotes, such as "022"', _umask, _STRING)
+MODE = UMASK._replace(takes='an octal mode in quotes, such as "660"')
+TRUE = BOOLEAN._replace(takes="true", parse=lambda value: value is True or None)
+LISTEN = Kind('a port, "HOST:PORT" or the path of a Unix socket', _listen, _STRING_OR_INTEGER)
 CRON = Kind('a cron expression, such as "0 3 * * *"', _cron, _STRING)
 URL = Kind("an http:// or https:// URL", _url, _STRING, secret=True)
 NOTICE_URL = Kind("an Apprise URL", _notice_url, _STRING, secret=True)

@@ -35,7 +35,7 @@ def supervising(daemon: Controls, commands: Commands, logs: Logs, feed: Feed) ->
         ops.Upgrade.served_by(lambda _: daemon.step_down()),
         ops.Down.served_by(lambda _: daemon.down()),
         ops.Start.served_by(lambda op: commands.start(op.names, op.wait)),
-        ops.Restart.served_by(lambda op: commands.restart(op.names, op.wait)),
+        ops.Restart.served_by(lambda op: commands.restart(op.names, op.wait, op.rolling)),
         ops.Stop.served_by(lambda op: commands.stop(op.names)),
         ops.Signal.served_by(lambda op: commands.signal(op.names, op.signal)),
         ops.LogFiles.served_by(logs.files),

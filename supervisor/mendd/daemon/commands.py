@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mendd.daemon.status import STATES
 from mendd.errors import BadInput, MenddError
-from mendd.process.rolling import came_up
+from mendd.process.rolling import LEFT_ALONE, came_up
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.protocol.messages import Outcome
@@ -23,13 +23,14 @@ class Commands:
     async def start(self, names: list[str], wait: bool = True) -> Outcomes:
         return await self._start(names, wait, restart=False)
 
-    async def restart(self, names: list[str], wait: bool = True) -> Outcomes:
-        return await self._start(names, wait, restart=True)
+    async def restart(self, names: list[str], wait: bool = True, rolling: bool = False) -> Outcomes:
+        return await self._start(names, wait, restart=True, rolling=rolling)
 
     async def stop(self, names: list[str]) -> Outcomes:
         units = self._supervisor.select(names)
         self._supervisor.intent.record({unit.name: False for unit in units})
         await self._supervisor.stop(units)
+        await self._supervisor.keeper.sync()  # Their sockets are free when this returns.
         return [_outcome(unit, "") for unit in units]
 
     def signal(self, names: list[str], signal: str) -> Outcomes:
@@ -40,7 +41,9 @@ class Commands:
             unit.keeper.send("signal", slot=unit.name, signal=number)
         return [_outcome(unit, "") for unit in units]
 
-    async def _start(self, names: list[str], wait: bool, *, restart: bool) -> Outcomes:
+    async def _start(
+        self, names: list[str], wait: bool, *, restart: bool, rolling: bool = False
+    ) -> Outcomes:
         self._refuse_if_closing()
         units = self._supervisor.select(names)
         self._supervisor.intent.record({unit.name: True for unit in units})
@@ -48,7 +51,8 @@ class Commands:
         scheduled = [u for u in units if u.spec.schedule and not {u.name, u.spec.name} & {*names}]
         for unit in scheduled:
             unit.send("enable")
-        starting = [unit for unit in units if unit not in scheduled]
+        rolled = {u: None for u in units if rolling and u.state.wanted and not u.spec.schedule}
+        starting = [unit for unit in units if unit not in scheduled and unit not in rolled]
         fresh = {
             u: u.state.run + 1
             for u in starting
@@ -65,7 +69,13 @@ class Commands:
             *(_verdict(unit, fresh.get(unit, unit.state.run), needs[unit]) for unit in watched)
         )
         problems = dict(zip(watched, found, strict=True))
-        return [_outcome(unit, problems.get(unit, "")) for unit in units]
+        if rolled and any(found):
+            problems |= dict.fromkeys(rolled, LEFT_ALONE)
+        elif rolled:  # In a task of its own, it goes on if the client hangs up.
+            roll = self._supervisor.rolls.begin(list(rolled))
+            problems |= await asyncio.shield(roll) if wait else {}
+        stale = self._supervisor.drift.advice()
+        return [_outcome(unit, problems.get(unit, ""), stale) for unit in units]
 
 
 def _signal_number(text: str) -> int:
@@ -94,6 +104,6 @@ async def _verdict(unit: Unit, run: int, needs: list[Unit]) -> str:
             task.cancel()
 
 
-def _outcome(unit: Unit, problem: str) -> Outcome:
-    state = unit.state
-    return Outcome(name=unit.name, state=STATES[state.shown], pid=state.pid, problem=problem)
+def _outcome(unit: Unit, problem: str, stale: str = "") -> Outcome:
+    state, pid = STATES[unit.state.shown], unit.state.pid
+    return Outcome(name=unit.name, state=state, pid=pid, problem=problem, needs_reload=stale)

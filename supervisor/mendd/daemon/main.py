@@ -94,7 +94,7 @@ class Daemon:
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
         self._server = ControlServer(home.socket, routes + api.healing(self.healer))
         keeper.remember("/id", self.desk.keeper_id)
-        keeper.remember("/config", config)
+        self.supervisor.accept(config)
 
     async def run(self) -> None:
         loop, hello = asyncio.get_running_loop(), self.keeper.hello
@@ -147,7 +147,7 @@ class Daemon:
         """Raises, and changes nothing, if the file is bad."""
         self.refuse_if_closing()
         config, old = load_config(self.home.config), self.desk.config
-        self.keeper.remember("/config", config)
+        self.supervisor.accept(config)
         self.desk.config, self.desk.notifier.settings = self._storage.usable(config), config.notify
         changes = self.supervisor.reconfigure(config.services)
         self._start_background(old)

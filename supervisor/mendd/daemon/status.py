@@ -42,7 +42,8 @@ async def status(
         tally = journal.tally()
     listed = (unit for replicas in supervisor.services.values() for unit in replicas)
     rows = [_row(unit, usage.get(unit.name), due.get(unit.name)) for unit in listed]
-    return Status(daemon=daemon, bank=bank, incidents=tally, services=rows)
+    stale = supervisor.drift.advice()
+    return Status(daemon=daemon, needs_reload=stale, bank=bank, incidents=tally, services=rows)
 
 
 @functools.cache
@@ -77,7 +78,7 @@ def _last_exit(last: Exit) -> LastExit:
         status=last.status,
         text=exit_words(last.status),
         ending=last.ending,
-        reason=last.reason,
+        reason=last.reason if last.ending == "unhealthy" else "",
         at=round(time.time() - (time.monotonic() - last.at), 3),
     )
 
@@ -96,6 +97,8 @@ def detail(unit: Unit, next_run: float | None = None) -> str:
         notes.append(state.reason)
     elif state.phase == "running" and unit.unhealthy:
         notes.append(f"unhealthy: {unit.unhealthy}")
+    if state.outdated and state.phase == "running":
+        notes.append("it still has the settings from before the last reload")
     if next_run and not state.alive:
         when = time.strftime("%a %d %b %H:%M:%S", time.localtime(next_run))
         notes.append(f"next run {when.removesuffix(':00')}")

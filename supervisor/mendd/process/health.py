@@ -14,14 +14,17 @@ from mendd.process.unit import Unit
 
 READY_INTERVAL = 0.2
 _LIVE_INTERVAL = 10
+SETTLE = 1  # seconds that a run must last, where no check can tell that it has come up
 
 
 async def monitor(unit: Unit) -> None:
     """Check one run for as long as it lasts. The caller cancels this when the run ends."""
     if unit.state.phase == "starting" and (ready := unit.spec.ready):
-        if ready.log:  # The supervisor hears of that line.
+        if not ready.is_polled:  # The supervisor hears when the service speaks.
             await unit.until(lambda state: state.phase != "starting")
-        while not ready.log and (problem := await probe(unit, ready)):
+        elif unit.spec.is_blind(ready):
+            await asyncio.sleep(SETTLE)
+        while ready.is_polled and (problem := await probe(unit, ready)):
             unit.unhealthy = problem
             await asyncio.sleep(ready.interval or READY_INTERVAL)
         unit.unhealthy = ""
@@ -40,6 +43,8 @@ async def monitor(unit: Unit) -> None:
 
 async def probe(unit: Unit, check: Check) -> str:
     """What is wrong, or nothing."""
+    if check.notify:
+        return "" if unit.state.was_ready else "it has not sent READY=1"
     if check.log:
         return await _heartbeat(unit, fill(check.log, unit.replica), check.interval)
     if check.command:

@@ -22,6 +22,7 @@ _LONGEST_LINE = 256 * 1024 * 1024
 class Hello(Struct, frozen=True):
     version: int
     sequence: int = 0  # events up to this one happened before this daemon
+    features: tuple[str, ...] = ()
     memos: dict[str, str] = {}
     slots: tuple[str, ...] = ()
     closing: bool = False

@@ -1,33 +1,17 @@
 """From a service's settings to what the keeper needs to start it."""
 
-import re
 import signal
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from mendd.config.model import REPLICA, Command, Service
+from mendd.config.shell import argv
 from mendd.home import Home
 from mendd.process.keeper.stream import is_stream
 from mendd.process.lifecycle import stable_after
 
-# One program with its arguments: no operators, and no leading assignment, keyword or builtin.
-_SIMPLE = re.compile(r"""(?:[^;&|()`'"\\\n]|'[^']*'|"(?:[^"\\`]|\\.)*"|\\.|[<>]&)+""")
-_PROGRAM = re.compile(r"[\w./~][\w./+@-]*(?=\s|$)")
-_SHELL_WORDS = frozenset(
-    "alias break case cd command continue echo eval exec exit export for getopts hash if "  # noqa: SIM905
-    "jobs kill local read readonly return set shift source time times trap type ulimit umask "
-    "unalias unset until wait while .".split()
-)
-
-
-def argv(command: Command) -> list[str]:
-    """Where it changes nothing else, sh gives way to the program, so that signals reach it."""
-    if not isinstance(command, str):
-        return list(command)
-    line = command.strip()
-    program = _PROGRAM.match(line)
-    simple = program and program[0] not in _SHELL_WORDS and _SIMPLE.fullmatch(line)
-    return ["/bin/sh", "-c", f"exec {line}" if simple else command]
+_LONGEST_GLOB = 300
 
 
 def unit_name(spec: Service, replica: int) -> str:
@@ -36,6 +20,14 @@ def unit_name(spec: Service, replica: int) -> str:
 
 def unit_names(spec: Service) -> list[str]:
     return [unit_name(spec, replica) for replica in range(spec.replicas)]
+
+
+def answers_to(pattern: str, unit: str, spec: Service) -> bool:
+    """Whether a name or a glob means this unit. `GROUP:NAME` is as supervisorctl has it."""
+    names = (unit, spec.name, *spec.groups, *(f"{group}:{spec.name}" for group in spec.groups))
+    names += (f"{spec.name}:0",) * (spec.replicas == 1)
+    globbed = len(pattern) <= _LONGEST_GLOB and any(fnmatchcase(name, pattern) for name in names)
+    return globbed or pattern in (*names, "all")
 
 
 def fill(text: str, replica: int) -> str:
@@ -49,9 +41,11 @@ def log_path(spec: Service, replica: int, home: Home) -> Path:
     return home.logs / f"{unit_name(spec, replica)}.log"
 
 
-def command_launch(spec: Service, replica: int, command: Command) -> dict[str, Any]:
+def command_launch(
+    spec: Service, replica: int, command: Command, *, direct: bool = False
+) -> dict[str, Any]:
     """Any command, run as the service is: in its folder, with its environment, as its user."""
-    words = argv(command)
+    words = argv(command, direct=direct)
     own = {"PYTHONUNBUFFERED": "1", "MENDD_SERVICE": spec.name, "MENDD_REPLICA": str(replica)}
     return {
         "argv": words if isinstance(command, str) else [fill(word, replica) for word in words],
@@ -67,9 +61,31 @@ def command_launch(spec: Service, replica: int, command: Command) -> dict[str, A
     }
 
 
+def way_to_stop(spec: Service, replica: int) -> dict[str, Any]:
+    command = spec.stop_command and command_launch(spec, replica, spec.stop_command)
+    return {"stop_target": spec.stop_target, "stop_command": command}
+
+
+def newer_keys(spec: Service) -> list[str]:
+    """The keeper's features that it asks for."""
+    asked = {
+        "listen": spec.listen,
+        "notify": spec.ready and spec.ready.notify,
+        "stdin": spec.stdin != "null",
+        "stop_command": spec.stop_command,
+        "stop_target": spec.stop_target != "group",
+    }
+    return [key for key, used in asked.items() if used]
+
+
 def service_launch(spec: Service, replica: int, home: Home, *, foreground: bool) -> dict[str, Any]:
     name = unit_name(spec, replica)
-    return command_launch(spec, replica, spec.command) | {
+    return command_launch(spec, replica, spec.command, direct=spec.needs_own_pid) | {
+        **way_to_stop(spec, replica),
+        "listen": spec.addresses(replica),
+        "listen_mode": spec.listen_mode,
+        "notify": bool(spec.ready and spec.ready.notify),
+        "stdin": spec.stdin,
         "stop_signal": signal.Signals[spec.stop_signal],
         "stop_timeout": spec.stop_timeout,
         "stable_after": stable_after(spec),

@@ -1,23 +1,101 @@
-"""Bringing one replica onto new code or settings, and judging whether it came up."""
+"""Bringing replicas onto new code or settings one at a time, and judging whether each came up."""
 
 import asyncio
+import collections
 import contextlib
 import os
 import re
 import signal
+from collections.abc import Callable
 
 from mendd.config.model import Service
+from mendd.config.shell import is_direct
 from mendd.process import health
+from mendd.process.health import SETTLE
 from mendd.process.lifecycle import State
 from mendd.process.narration import LEFT_BEHIND, exit_words
 from mendd.process.unit import Unit
 
-_SETTLE = 1  # seconds that a run must last, where no check can tell that it has come up
+LEFT_ALONE = "left as it was, since another has failed"
 _PRELOADS = re.compile(r"--preload|^[^#\n]*preload_app(?!\s*=\s*False)", re.MULTILINE)
 _LARGEST_SETTINGS = 256 * 1024  # bytes: a larger file is a program, not a server's settings
 
+Problems = dict[Unit, str]  # the unit that failed comes first
 
-async def renew(unit: Unit, *, force: bool) -> str:
+
+class Rolls:
+    """Rolls of one service take turns, so that it never loses two replicas at once."""
+
+    def __init__(
+        self, in_order: Callable[[list[Unit]], list[Unit]], note: Callable[[Unit, str, str], None]
+    ) -> None:
+        self._in_order, self._note = in_order, note
+        self._turns = collections.defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self._under_way: set[asyncio.Task[Problems]] = set()
+        self._next: dict[str, asyncio.Task[Problems]] = {}
+
+    async def run(
+        self, units: list[Unit], *, force: bool = False, only_outdated: bool = False
+    ) -> Problems:
+        """Those that are not serving go first. With `only_outdated`, the others must just be up."""
+        left = self._in_order(sorted(units, key=lambda u: (u.state.outdated, _serves(u.state))))
+        while left:
+            unit = left.pop(0)
+            async with self._turns[unit.spec.name]:
+                problem = await _take_turn(unit, force, only_outdated, last=not left)
+            if problem:
+                return {unit: problem} | dict.fromkeys(left, LEFT_ALONE)
+        return {}
+
+    def begin(self, units: list[Unit], *, only_outdated: bool = False) -> asyncio.Task[Problems]:
+        """Roll in the background, and tell the feed if that fails."""
+
+        async def run() -> Problems:
+            problems = await self.run(units, only_outdated=only_outdated)
+            for unit, problem in list(problems.items())[:1]:
+                self._note(unit, "problem", f"a rolling restart stopped here: it {problem}")
+            return problems
+
+        self._under_way.add(task := asyncio.create_task(run()))
+        task.add_done_callback(self._under_way.discard)
+        return task
+
+    def refresh(self, units: list[Unit], *, only_outdated: bool = False) -> None:
+        """Restart a service's replicas for a change, by a roll wherever that keeps it serving."""
+        spec = units[0].spec
+        if spec.is_job or (len(units) == 1 and (only_outdated or not spec.reload_signal)):
+            for unit in units:
+                if unit.state.outdated if only_outdated else unit.state.wanted:
+                    unit.send("restart")
+        else:
+            if earlier := self._next.get(spec.name):
+                only_outdated &= earlier.done()  # This one takes over what that had left to do.
+                earlier.cancel()
+            self._next[spec.name] = self.begin(units, only_outdated=only_outdated)
+
+    async def close(self) -> None:
+        for task in self._under_way:
+            task.cancel()
+        await asyncio.gather(*self._under_way, return_exceptions=True)
+
+
+async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool) -> str:
+    if not unit.state.wanted or (only_outdated and unit.state.phase == "done"):
+        return ""
+    if only_outdated and not unit.state.outdated:
+        problem = await came_up(
+            unit, unit.state.run + (unit.state.phase in ("stopping", "waiting"))
+        )
+    else:
+        problem = await _renew(unit, force)
+    if problem or last or not unit.spec.ready:
+        return problem
+    # Some servers, such as gunicorn, say that they are ready before their workers have loaded.
+    run = unit.state.run
+    return _failure(unit, await _within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
+
+
+async def _renew(unit: Unit, force: bool) -> str:
     """Restart it, or send its `reload_signal` if that will do. Returns what went wrong."""
     try:  # A replica that may not start again must not be stopped.
         async with asyncio.timeout(unit.spec.start_timeout):
@@ -37,20 +115,20 @@ async def came_up(unit: Unit, run: int) -> str:
     """What went wrong with this run's start, if anything."""
     spec = unit.spec
     try:
-        async with asyncio.timeout(spec.stop_timeout + spec.start_timeout + _SETTLE):
+        async with asyncio.timeout(spec.stop_timeout + spec.start_timeout + SETTLE):
             state = await unit.until(lambda s: _over(s, run) or _running(s, run))
     except TimeoutError:
         why = ", ".join(unit.holds.values()) or unit.unhealthy or unit.state.phase
         return f"has not started yet: {why}"
     if not _over(state, run):
-        state = await _within(unit, run, 0 if spec.ready else min(_SETTLE, spec.window))
+        state = await _within(unit, run, 0 if spec.ready else min(SETTLE, spec.window))
     return _failure(unit, state, run, "start")
 
 
 async def _reloaded(unit: Unit, run: int) -> str:
     """A server does not say when it has reloaded, so it must last a moment and pass `ready`."""
     spec, clock = unit.spec, asyncio.get_running_loop().time
-    deadline, state = clock() + spec.start_timeout, await _within(unit, run, _SETTLE)
+    deadline, state = clock() + spec.start_timeout, await _within(unit, run, SETTLE)
     while not _over(state, run) and spec.ready and spec.ready.is_polled:
         if not (problem := await health.probe(unit, spec.ready)):
             break
@@ -66,7 +144,7 @@ def _signal_will_do(unit: Unit) -> bool:
     """New workers inherit their parent's folder, its environment and any code that it loaded."""
     state = unit.state
     same = not state.outdated and state.setting == unit.setting()
-    return state.phase == "running" and same and not preloads(unit.spec)
+    return _serves(state) and same and is_direct(unit.spec.command) and not preloads(unit.spec)
 
 
 def preloads(spec: Service) -> bool:
@@ -82,6 +160,10 @@ def preloads(spec: Service) -> bool:
                 with open(path, errors="replace") as file:
                     texts.append(file.read())
     return any(map(_PRELOADS.search, texts))
+
+
+def _serves(state: State) -> bool:
+    return state.shown == "running"
 
 
 def _running(state: State, run: int) -> bool:

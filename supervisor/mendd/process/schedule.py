@@ -15,8 +15,9 @@ _CORRECTION = 3 * 3600  # A clock set back further than this was wrong, and is b
 
 
 def next_slot(expression: str, after: float) -> float | None:
-    slot = next(CronSim(expression, datetime.fromtimestamp(after, _local_zone())), None)
-    return slot.timestamp() if slot else None
+    """In an hour that the clocks repeat, cronsim can name its first pass, which is over."""
+    slots = CronSim(expression, datetime.fromtimestamp(after, _local_zone()))
+    return next((slot.timestamp() for slot in slots if slot.timestamp() > after), None)
 
 
 async def keep_schedule(

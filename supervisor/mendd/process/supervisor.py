@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable, Mapping
 import msgspec
 
 from mendd.base.tasks import Tasks
-from mendd.config.model import Service
-from mendd.errors import BadInput
+from mendd.config.drift import Drift
+from mendd.config.model import Config, Service
+from mendd.errors import BadInput, MenddError
 from mendd.home import Home
-from mendd.process import health, narration, rolling
+from mendd.process import health, narration
 from mendd.process.intent import Intent
 from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
-from mendd.process.launch import fill, unit_names
+from mendd.process.launch import answers_to, fill, newer_keys, unit_names
 from mendd.process.lifecycle import Exited, Started, State
 from mendd.process.order import Order, satisfies
+from mendd.process.rolling import Rolls
 from mendd.process.triggers import Triggers
 from mendd.process.unit import Unit, holding
 
@@ -30,11 +32,26 @@ class Supervisor:
         self.order = Order(self.services)
         self.keeper = keeper
         self.intent = Intent(home)
-        self.triggers = Triggers(home, self.units, note)
+        self.drift = Drift(home.config, Config())
+        self.rolls = Rolls(lambda units: self.order.for_starting(units), note)
+        self.triggers = Triggers(home, self.units, note, self.rolls.refresh)
         self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
         self._home, self._note = home, note
         self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
         self._monitors = Tasks()
+
+    def accept(self, config: Config) -> None:
+        """Leave it with the keeper for the next daemon. Raises if this keeper cannot run it."""
+        for name, spec in config.services.items():
+            if lacking := [
+                key for key in newer_keys(spec) if key not in self.keeper.hello.features
+            ]:
+                raise MenddError(
+                    f"{name} uses `{lacking[0]}`, and the running keeper is from an older mendd "
+                    "that lacks it. To replace the keeper, run `mendd down` and then `mendd up`."
+                )
+        self.keeper.remember("/config", config)
+        self.drift = Drift(self._home.config, config)
 
     def adopt(self, specs: Mapping[str, Service]) -> None:
         """Take over whatever the keeper is running. Nothing is started yet."""
@@ -57,6 +74,7 @@ class Supervisor:
         for unit in self.units.values():
             if unit.name not in memos:
                 self.keeper.remember(unit.name, unit.state)
+        self._roll_outdated(self.services)
 
     def reconfigure(self, specs: Mapping[str, Service]) -> dict[str, list[str]]:
         """Touch only what has changed. One step, so that no daemon finds it half done."""
@@ -64,6 +82,8 @@ class Supervisor:
         names = {
             name: (spec, n) for spec in specs.values() for n, name in enumerate(unit_names(spec))
         }
+        kept = (address for spec, n in names.values() for address in spec.addresses(n))
+        self._close_sockets(self.units.values(), kept)
         for unit in [unit for unit in self.units.values() if unit.name not in names]:
             self._remove(unit)
         added = [self._add(*names[name], State()) for name in names if name not in self.units]
@@ -76,6 +96,7 @@ class Supervisor:
         for unit in self.order.for_starting(stale):
             unit.send("start")
         self._autostart(added + changed)
+        self._roll_outdated(dict.fromkeys(unit.spec.name for unit in changed))
         return {
             "added": [name for name in specs if name not in old],
             "changed": [name for name in specs if name in old and specs[name] != old[name]],
@@ -83,16 +104,17 @@ class Supervisor:
         }
 
     def select(self, names: Iterable[str]) -> list[Unit]:
-        """The units that a person means: a service, one replica, or `all`."""
+        """The units that a person means: a service, one replica, `all`, a group or a glob."""
         chosen: dict[Unit, None] = {}
         for name in dict.fromkeys(names):
             if name in self.services or name in self.units:
                 chosen |= dict.fromkeys(self.services.get(name) or [self.units[name]])
-            elif name == "all":
-                chosen |= dict.fromkeys(self.units.values())
-            else:
+            elif found := [u for u in self.units.values() if answers_to(name, u.name, u.spec)]:
+                chosen |= dict.fromkeys(found)
+            elif name != "all":
                 name = name[:200]
-                near = difflib.get_close_matches(name, self.services, 1)
+                groups = (group for unit in self.units.values() for group in unit.spec.groups)
+                near = difflib.get_close_matches(name, {*self.services, *groups}, 1)
                 hint = f"Did you mean {near[0]!r}?" if near else "`mendd status` lists them."
                 raise BadInput(f"There is no service {name!r}. {hint}")
         return list(chosen)
@@ -137,12 +159,9 @@ class Supervisor:
         Stops at the first that fails, and returns what went wrong. Stopped units and jobs are left
         alone. With `force`, each is restarted even where its `reload_signal` would do.
         """
-        serving_last = sorted(units, key=lambda unit: unit.state.phase == "running")
-        for unit in self.order.for_starting(serving_last):
-            skip = unit.spec.is_job or unit.spec.schedule or not unit.state.wanted
-            if not skip and (problem := await rolling.renew(unit, force=force)):
-                return f"{unit.name} {problem}"
-        return ""
+        services = [unit for unit in units if not (unit.spec.is_job or unit.spec.schedule)]
+        problems = await self.rolls.run(services, force=force)
+        return next((f"{unit.name} {problem}" for unit, problem in problems.items()), "")
 
     def freeze(self) -> None:
         """The end is near: start nothing more."""
@@ -151,6 +170,7 @@ class Supervisor:
 
     async def close(self) -> None:
         await self.triggers.tasks.close()
+        await self.rolls.close()
         await self._monitors.close()
 
     def handle(self, report: Report) -> Unit | None:
@@ -172,6 +192,8 @@ class Supervisor:
                 if ready and ready.log and fill(ready.log, unit.replica) == report.text:
                     unit.send("ready")
                 unit.wake_waiters()
+            case "ready":
+                unit.send("ready")
             case "problem":
                 unit.problem = report.text
                 self._note(unit, "problem", report.text)
@@ -181,9 +203,10 @@ class Supervisor:
         unit.send(Exited(report.status, report.respawned, random.random()), report.at)
         if last := unit.state.last:
             self._note(unit, *narration.ending_words(last, report))
+            by_itself = last.ending in ("succeeded", "crashed")
             if report.error:
                 unit.problem = f"could not be started: {report.error}"
-            elif report.strays and last.ending == "succeeded":
+            elif report.strays and by_itself and last.status in unit.spec.success_codes:
                 unit.problem = narration.LEFT_BEHIND
                 self._note(unit, "problem", unit.problem)
         if unit is self._leaving.get(unit.name) and not unit.state.alive:
@@ -216,7 +239,8 @@ class Supervisor:
         differs = any(getattr(spec, key) != getattr(unit.spec, key) for key in _NEED_A_RESTART)
         wanted = differs and unit.state.wanted
         if wanted and unit.state.alive and not unit.spec.schedule:
-            unit.send("stop" if spec.schedule else "restart")  # by its old stop_signal
+            unit.ran_as = unit.ran_as if unit.state.outdated else unit.spec
+            unit.send("stop" if spec.schedule else "outdate")
         unit.spec = spec
         if unit.state.phase == "failed":
             unit.send("park")  # by its new give_up_after
@@ -225,6 +249,16 @@ class Supervisor:
         unit.rearm()
         self._monitor(unit)
         return wanted and not unit.state.alive and not spec.schedule
+
+    def _roll_outdated(self, names: Iterable[str]) -> None:
+        for name in names:
+            if any(unit.state.outdated for unit in self.services[name]):
+                self.rolls.refresh(self.services[name], only_outdated=True)
+
+    def _close_sockets(self, of: Iterable[Unit], keep: Iterable[str]) -> None:
+        held = {address for unit in of for address in unit.spec.addresses(unit.replica)}
+        if unused := held.difference(keep):
+            self.keeper.send("unlisten", addresses=sorted(unused))
 
     def _index(self, specs: Mapping[str, Service]) -> None:
         self.services = {
@@ -260,6 +294,11 @@ class Supervisor:
         ran = unit.state.phase == "done" or (unit.spec.runs_once and unit.state.phase != "waiting")
         if ran and unit.state.wanted and not unit.spec.schedule:
             self.intent.forget(unit.name)  # A reboot must not repeat a job that was run by hand.
+        came_to_rest = unit.state.phase in _AT_REST and old.phase not in _AT_REST
+        if came_to_rest and unit.spec.listen and self.units.get(unit.name) is unit:
+            # A caller is better refused than left waiting for a server that will not come.
+            others = (u for u in self.services[unit.spec.name] if u.state.phase not in _AT_REST)
+            self._close_sockets([unit], (a for u in others for a in u.spec.addresses(u.replica)))
         if unit.spec.ready and (old.phase, unit.state.phase) == ("starting", "running"):
             self._note(unit, "ready", "ready")
         self.on_change(unit, old)
@@ -272,8 +311,9 @@ class Supervisor:
             self._monitors.cancel(unit)
 
 
+_AT_REST = ("stopped", "done")
 _OUTLAST_A_RUN = ("output is being lost", "its log cannot", "cannot watch")
 _NEED_A_RESTART = (
-    *("command", "cwd", "env", "user", "umask", "schedule", "ready"),
-    *("log_file", "log_max_size", "log_backups", "log_timestamps"),
+    *("command", "cwd", "env", "user", "umask", "schedule", "ready", "stdin"),
+    *("listen", "listen_mode", "log_file", "log_max_size", "log_backups", "log_timestamps"),
 )

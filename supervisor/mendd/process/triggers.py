@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable
 
 import msgspec
-from msgspec.structs import replace
 
 from mendd.base.tasks import Tasks
+from mendd.config.load import signature
 from mendd.home import Home
 from mendd.process.launch import fill
-from mendd.process.lifecycle import State, Unhealthy
+from mendd.process.lifecycle import Unhealthy
 from mendd.process.unit import Unit
 
 _MEMORY_INTERVAL = 1
@@ -22,13 +22,17 @@ class Triggers:
     """Each imports its library, and runs a task, only for a service that asks for it."""
 
     def __init__(
-        self, home: Home, units: dict[str, Unit], note: Callable[[Unit, str, str], None]
+        self,
+        home: Home,
+        units: dict[str, Unit],
+        note: Callable[[Unit, str, str], None],
+        refresh: Callable[[list[Unit]], None],
     ) -> None:
         self.due: dict[str, float] = {}
         self.tasks = Tasks()
-        self._home, self._units, self._note = home, units, note
+        self._home, self._units, self._note, self._refresh = home, units, note, refresh
         self._logs: set[str] = set()
-        self._own_writes: dict[str, tuple[int, int, int] | None] = {}
+        self._own_writes: dict[str, tuple[int, ...]] = {}
 
     def attach(self, unit: Unit, *, resume: bool = False) -> None:
         self.detach(unit)
@@ -38,7 +42,7 @@ class Triggers:
             memo = unit.keeper.hello.memos.get(f"/due/{unit.name}") if resume else None
             due = msgspec.json.decode(memo) if memo else None
             self.tasks.start((unit, "schedule"), self._schedule(unit, unit.spec.schedule, due))
-        if unit.spec.watch:
+        if unit.spec.watch and unit.replica == 0:  # One watch serves all the replicas.
             self.tasks.start((unit, "watch"), self._watch(unit))
         if unit.spec.max_memory and "memory" not in self.tasks:
             self.tasks.start("memory", self._limit_memory())
@@ -50,7 +54,7 @@ class Triggers:
 
     def wrote(self, path: str) -> None:
         """mendd has just written this file: that is not a change to restart for."""
-        self._own_writes[path] = _signature(path)
+        self._own_writes[path] = signature(path)
 
     async def _schedule(self, unit: Unit, expression: str, due: float | None) -> None:
         from mendd.process.schedule import keep_schedule
@@ -72,34 +76,30 @@ class Triggers:
         from mendd.process.watch import watching
 
         def changed(paths: list[str]) -> None:
-            theirs = [
-                p for p in paths if self._own_writes.get(os.path.realpath(p), 0) != _signature(p)
-            ]
-            if theirs and unit.state.wanted and not unit.spec.schedule:
+            theirs = [p for p in paths if self._own_writes.get(os.path.realpath(p)) != signature(p)]
+            units = [other for other in self._units.values() if other.spec.name == unit.spec.name]
+            if theirs and any(each.state.wanted for each in units) and not unit.spec.schedule:
                 more = f" and {len(theirs) - 1} more" if len(theirs) > 1 else ""
-                first = os.path.relpath(theirs[0], folder)
+                first = os.path.relpath(theirs[0], unit.spec.cwd)
                 self._note(unit, "changed", f"restarting: {first}{more} changed")
-                unit.send("restart")
+                self._refresh(units)
 
-        def moved(_: State) -> bool:  # `cwd` may be a link to the current release.
-            return os.path.realpath(unit.spec.cwd) != folder
-
-        try:
-            while True:
-                folder = os.path.realpath(unit.spec.cwd)
-                with watching(replace(unit.spec, cwd=folder), self._is_ours, changed):
-                    await unit.until(moved)
-        except OSError as error:
+        def failed(error: OSError) -> None:
             unit.problem = f"cannot watch its files: {error.strerror or error}"
             self._note(unit, "problem", unit.problem)
 
+        try:
+            with watching(unit.spec, self._is_ours, changed, failed):
+                await asyncio.Event().wait()
+        except OSError as error:
+            failed(error)
+
     def _is_ours(self, path: str) -> bool:
-        """Whether mendd writes this file as it runs. Called in the watcher's thread."""
+        """Whether mendd writes this file or folder as it runs. Called in the watcher's thread."""
         folders = (self._home.state, self._home.backups, self._home.rules)
-        unrotated = _ROTATED.sub("", path)
-        return path.startswith(tuple(f"{f}/" for f in folders)) or not self._logs.isdisjoint(
-            (path, unrotated)
-        )
+        path = os.path.realpath(path)
+        in_ours = f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
+        return in_ours or not self._logs.isdisjoint((path, _ROTATED.sub("", path)))
 
     async def _limit_memory(self) -> None:
         from mendd.process.usage import exceeds
@@ -113,11 +113,3 @@ class Triggers:
                         reason = f"over max_memory: {used >> 20} MB of {limit >> 20} MB"
                         unit.send(Unhealthy(reason))
             await asyncio.sleep(_MEMORY_INTERVAL)
-
-
-def _signature(path: str) -> tuple[int, int, int] | None:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns

@@ -10,11 +10,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from mendd.config.load import signature
 from mendd.config.model import Service
 from mendd.home import Home
 from mendd.process import lifecycle
 from mendd.process.keeper_client import KeeperClient
-from mendd.process.launch import service_launch, unit_name
+from mendd.process.launch import service_launch, unit_name, way_to_stop
 from mendd.process.lifecycle import Event, State
 
 Condition = Callable[[State], object]
@@ -32,6 +33,7 @@ class Unit:
     ) -> None:
         self.spec, self.replica, self.state, self.keeper = spec, replica, state, keeper
         self.name = unit_name(spec, replica)
+        self.ran_as = spec  # the settings of a run that is `outdated`, by which it is stopped
         self.holds: dict[object, str] = {}  # who forbids a start, and why
         self.extra_env: dict[str, str] = {}
         self.extra_expect: list[str] = []
@@ -95,7 +97,8 @@ class Unit:
         """A digest of what a start would take besides its settings. Only `reload_signal` asks."""
         if not self.spec.reload_signal:
             return ""
-        taken = os.path.realpath(self.spec.cwd), sorted(self.extra_env.items())
+        folder = os.path.realpath(self.spec.cwd)
+        taken = folder, signature(folder)[:1], sorted(self.extra_env.items())
         return str(zlib.crc32(ascii(taken).encode()))
 
     def rearm(self) -> None:
@@ -113,8 +116,11 @@ class Unit:
         if "spawn" in effects:
             self.keeper.send("start", slot=self.name, launch=self.launch())
         if "terminate" in effects:
-            number = signal.Signals[self.spec.stop_signal]
-            self.keeper.send("stop", slot=self.name, timeout=self.spec.stop_timeout, signal=number)
+            spec = self.ran_as if old.outdated else self.spec
+            number, how = signal.Signals[spec.stop_signal], way_to_stop(spec, self.replica)
+            self.keeper.send(
+                "stop", slot=self.name, timeout=spec.stop_timeout, signal=number, how=how
+            )
         if self.state.deadline != old.deadline or event == "timeout":
             self._set_timer()
         if self.state == old:

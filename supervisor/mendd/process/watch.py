@@ -15,16 +15,18 @@ _BY_PRODUCTS = (
     *("*.log", "*.log.*", "*.out", "*.pyc", "*.pid", "*.sock", "*.lock", "*.tmp", "*~", "#*#"),
     *("*.db", "*.db-*", "*.sqlite*", "4913", "sed??????"),
 )
+_MENDDS_OWN = (".mendd-*", ".*.mendd-*")  # beside a file that is on trial
 _WILDCARD = re.compile(r"[*?[]")
 _QUIET = 0.3
 
 
-def triggers(spec: Service, path: str) -> bool:
+def triggers(spec: Service, path: str, *, is_folder: bool = False) -> bool:
+    """Whether a change to this file restarts it or, for a folder, whether one inside might."""
     relative = os.path.relpath(path, spec.cwd)
-    if any(_names(pattern, relative) for pattern in spec.watch_ignore):
+    if any(_names(pattern, relative) for pattern in (*_MENDDS_OWN, *spec.watch_ignore)):
         return False
     for base, pattern in _targets(spec):
-        below = os.path.relpath(path, base)
+        below, pattern = os.path.relpath(path, base), "" if is_folder else pattern
         if below == ".":
             return True
         parts = below.split(os.sep)
@@ -38,17 +40,23 @@ def triggers(spec: Service, path: str) -> bool:
 
 @contextlib.contextmanager
 def watching(
-    spec: Service, is_ours: Callable[[str], bool], changed: Callable[[list[str]], None]
+    spec: Service,
+    is_ours: Callable[[str], bool],
+    changed: Callable[[list[str]], None],
+    failed: Callable[[OSError], None],
 ) -> Iterator[None]:
     """Within the block, report changes to any watched file but mendd's own."""
-    changes = Changes(lambda path: not is_ours(path) and triggers(spec, path), changed, _QUIET)
-    try:
+
+    def wanted(path: str) -> bool:
+        return triggers(spec, path) and not is_ours(path)
+
+    def enters(folder: str) -> bool:
+        return triggers(spec, folder, is_folder=True) and not is_ours(folder)
+
+    with contextlib.closing(Changes(wanted, changed, _QUIET, enters, failed)) as changes:
         for base, _ in _targets(spec):
-            is_folder = os.path.isdir(base)
-            changes.watch(base if is_folder else os.path.dirname(base), recursive=is_folder)
+            changes.watch(base, recursive=True)
         yield
-    finally:
-        changes.close()
 
 
 def _targets(spec: Service) -> list[tuple[str, str]]:

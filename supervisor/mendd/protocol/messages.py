@@ -58,6 +58,7 @@ class Replica(Struct, frozen=True, kw_only=True):
 
 class Status(Struct, frozen=True, kw_only=True):
     daemon: Daemon
+    needs_reload: str = ""  # what has changed in the configuration's files since they were loaded
     bank: Bank
     incidents: dict[str, int]  # a count for each state
     services: list[Replica]
@@ -70,6 +71,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     state: str
     pid: int | None
     problem: str
+    needs_reload: str = ""  # after a start or restart: as in Status
 
 
 class LogLines(Struct, frozen=True, kw_only=True):

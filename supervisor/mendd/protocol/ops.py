@@ -87,6 +87,7 @@ class Start(Op[list[messages.Outcome]], tag="start"):
 class Restart(Op[list[messages.Outcome]], tag="restart"):
     names: list[str]
     wait: bool = True
+    rolling: bool = False
 
 
 class Stop(Op[list[messages.Outcome]], tag="stop"):

@@ -125,7 +125,8 @@ def test_supervisord_settings_carry_over_and_the_rest_are_warned_of(imported, tm
     assert (a.success_codes, a.log_file, a.log_max_size) == ((0, 2), f"{tmp_path}/a.log", 1024)
     assert (b.cwd, b.log_file) == (f"{tmp_path}/conf.d", os.devnull)
     assert (c.autostart, c.log_file) == (False, None)
-    expected = ["[eventlistener:e]", "b.ini, line 4", "line 13", "numprocs", "cannot share the log"]
+    expected = ["[eventlistener:e]", "b.ini, line 4", "relative paths", "line 13", "numprocs"]
+    expected += ["cannot share the log"]
     assert all(part in warning for part, warning in zip(expected, result.warnings, strict=True))
 
 
@@ -164,7 +165,7 @@ def test_pm2_apps_keep_their_meaning(imported, tmp_path):
     assert (api.restart, api.stop_signal, api.watch) == ("always", "SIGINT", (".",))
     assert (shell.command, shell.restart) == (("bash", "-c", "npm run x"), "on-failure")
     assert (job.command, job.schedule) == (("make",), "0 1 * * *")
-    expected = ["env_test", "args", "renamed", "cron_restart"]
+    expected = ["api.js is missing", "env_test", "args", "renamed", "cron_restart"]
     assert all(part in warning for part, warning in zip(expected, result.warnings, strict=True))
 
 
@@ -237,3 +238,44 @@ def test_a_bad_file_is_refused_with_its_place(imported, name, text, says):
     assert name in str(error.value)
     assert says in str(error.value)
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "target", "groups"),
+    [
+        ("s.conf", "[program:a]\ncommand=a\n[group:g]\nprograms=a", "main", ("g",)),
+        ("s.conf", "[program:a]\ncommand=a\nstopasgroup=YES", "group", ()),
+        ("Procfile", "a: a", "group", ()),
+        ("a.json", '{"script": "a", "namespace": "g"}', "group", ("g",)),
+        ("a.json", '{"script": "a", "treekill": false}', "main", ()),
+    ],
+)
+def test_a_service_stops_and_reads_its_input_as_it_did(imported, name, text, target, groups):
+    service = imported(name, text)[0]["a"]
+
+    assert (service.stdin, service.stop_target, service.groups) == ("open", target, groups)
+
+
+def test_a_pm2_script_is_found_on_the_path_for_its_interpreter(imported, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/shop").touch()
+    text = '{"script": "shop", "interpreter": "python3"}'
+
+    services, result = imported("a.json", text, {"PATH": f"{tmp_path}/bin"})
+
+    assert (services["shop"].command, result.warnings) == (("python3", f"{tmp_path}/bin/shop"), [])
+
+
+@pytest.mark.parametrize("holder", [".", "etc"])
+def test_supervisords_relative_paths_start_where_they_exist(
+    imported, tmp_path, monkeypatch, holder
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "etc").mkdir()
+    (tmp_path / holder / "mailer").touch()
+
+    services, result = imported("etc/s.conf", "[program:a]\ncommand=./mailer\nstdout_logfile=a")
+
+    folder = tmp_path / holder
+    assert (services["a"].cwd, services["a"].log_file) == (str(folder), f"{folder}/a")
+    assert f"started in {folder}." in "".join(result.warnings)

@@ -93,3 +93,47 @@ def test_a_metrics_port_in_use_is_a_warning(project):
 
         wait_for(lambda: "no metrics on" in str(project.call("status")["daemon"]["problems"]))
     assert pid_of(project, "app")
+
+
+def test_groups_and_globs_name_services(project):
+    project.up(
+        {"defaults": {"command": IDLE, "autostart": False}},
+        web={"groups": ["front"], "replicas": 2},
+        wiki={"groups": ["front", "web"]},
+        db={},
+    )
+
+    def meant(name):
+        return " ".join(project.call("log-files", names=[name]))
+
+    assert meant("front") == meant("w*") == meant("front:*") == "web:0 web:1 wiki"
+    assert (meant("web"), meant("front:wiki"), meant("*:1")) == ("web:0 web:1", "wiki", "web:1")
+    assert "Did you mean 'front'?" in project.mendd("start", "frnt", status=2).stderr
+
+
+def test_an_open_input_never_ends_and_the_default_ends_at_once(project):
+    project.up(waits={"command": "cat", "stdin": "open"}, ends={"command": "cat"})
+    project.wait_state("ends", "done")
+    pid = pid_of(project, "waits")
+
+    project.kill_daemon()
+
+    assert pid_of(project, "waits") == pid
+
+
+def test_a_changed_env_file_is_pointed_out_until_it_is_reloaded(project):
+    project.write("app.env", "REGION=south")
+    project.up(api={"command": IDLE, "env_file": "app.env"}, other={"command": IDLE})
+    project.write("app.env", "REGION=south # the same")
+    assert not project.call("status")["needs_reload"]
+
+    project.write("app.env", "REGION=north")
+    project.kill_daemon()
+
+    for command in (["restart", "--no-wait", "api"], ["status"], ["doctor"]):
+        done = project.mendd(*command, status=None)
+        assert "of api has changed since it was loaded. Run `mendd reload`" in str(done)
+    project.call("reload")
+    assert not project.call("status")["needs_reload"]
+    project.write("app.env", "not a variable")
+    assert "is invalid" in project.call("status")["needs_reload"]

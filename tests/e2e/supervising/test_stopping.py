@@ -4,8 +4,10 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.project import alive, free_port, wait_for
-from support.supervising import IDLE, needs_linux, pid_of, said, until_file, wait_lines
+from support.supervising import IDLE, keeper_of, needs_linux, pid_of, said, until_file, wait_lines
 
 # Notes each of its forerunners that is still there when it starts.
 ALONE = """
@@ -127,3 +129,48 @@ def test_a_filter_may_finish_writing_after_its_service_exits(project):
 
     assert wait_for(lambda: project.service("app")["last_exit"])["ending"] == "succeeded"
     assert project.log("app") == "a\nb\n"
+
+
+POOL = """
+    import os, signal, subprocess, sys
+    task = subprocess.Popen(["sh", "-c", "until [ -e finish ]; do sleep 0.02; done"])
+    helper = subprocess.Popen(["sleep", "600"])
+    signal.signal(signal.SIGTERM, lambda *_: open("finish", "w").close())
+    print(helper.pid, file=open("began", "w"), flush=True)
+    print("the task ended with", task.wait())
+"""
+
+
+def test_an_imported_pool_finishes_its_task_and_what_it_leaves_is_stopped(project):
+    project.write("pool.py", POOL)
+    project.write(
+        "supervisord.conf",
+        "[program:pool]\ncommand=python -S pool.py\nstopwaitsecs=600\n[group:back]\nprograms=pool",
+    )
+    project.write("config.toml", project.mendd("import", "supervisord.conf").stdout)
+    (helper,) = wait_lines(project.up(), "began")
+
+    project.mendd("stop", "back:*")
+
+    assert project.log("pool") == "the task ended with 0\n" and not alive(int(helper))
+
+
+@pytest.mark.parametrize(
+    ("stop_command", "logged"),
+    [
+        ("kill -USR1 $MAINPID; sleep 0.2; echo tidied", "asked\ntidied\n"),
+        ("echo no; exit 3", "stop_command failed with status 3\nsignalled\n"),
+        (["./missing"], "'./missing'\nsignalled\n"),
+        ("echo stuck; sleep 600", "stuck\n"),
+    ],
+)
+def test_stop_command_and_what_follows_if_it_fails(project, stop_command, logged):
+    traps = "trap 'echo asked; exit' USR1; trap 'echo signalled; exit' TERM; echo > began"
+    keys = {"stop_command": stop_command, "stop_timeout": 0.5 if "stuck" in logged else 600}
+    command = f"exec 2> /dev/null; {traps}; {until_file('never')}"
+    wait_lines(project.up(app={"command": command, **keys}), "began")
+
+    project.call("stop", names=["app"])
+
+    assert project.log("app").endswith(logged)
+    assert len(keeper_of(project).children(recursive=True)) == 1  # the daemon

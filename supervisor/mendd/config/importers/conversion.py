@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from mendd.config.keys import MAX_NAME, MAX_SERVICES, SERVICE
+from mendd.config.keys import MAX_NAME, MAX_SERVICES, SERVICE, is_service_name
 from mendd.config.problems import Invalid, Problems
 from mendd.config.relations import is_stream
-from mendd.config.services import is_service_name
 from mendd.config.values import Kind
 from mendd.errors import BadInput
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -34,6 +35,12 @@ _ALIASES = {
     "err_file": "error_file",
     "err_log": "error_file",
     "combine_logs": "merge_logs",
+}
+_RENAMED = {
+    "autostart": "autostart",
+    "user": "user",
+    "time": "log_timestamps",
+    "kill_signal": "stop_signal",
 }
 _INTERPRETERS = {
     **dict.fromkeys((".js", ".mjs", ".cjs"), "node"),
@@ -97,6 +104,7 @@ class _App:
             "restart": "always",
             "stop_signal": "SIGINT",
             "stop_timeout": 1.6,
+            "stdin": "open",
         }
 
     def convert(self, env_name: str | None) -> None:
@@ -135,8 +143,13 @@ class _App:
         for_node = os.path.isfile(path) and not os.access(path, os.X_OK)
         implied = _INTERPRETERS.get(Path(script).suffix, "node" if for_node else "none")
         interpreter = _text(self._left.pop("interpreter", implied))
-        if "/" in script or implied != "none" or os.path.isfile(path):
+        on_path = shutil.which(script, os.F_OK, self._conversion.environ.get("PATH"))
+        if "/" in script or os.path.isfile(path):
             script = path
+        elif interpreter != "none":  # pm2 looks on PATH, which an interpreter would not.
+            script = os.path.abspath(on_path or path)
+        if interpreter != "none" and not os.path.exists(script):
+            self._warn("script", f"{script} is missing, and is not on PATH. Check `command`.")
         arguments = _arguments(self._left.pop("args", []))
         if interpreter == "none":
             return [script, *arguments]
@@ -176,8 +189,8 @@ class _App:
         if "cluster" in mode.lower():
             self._warn(
                 "exec_mode",
-                "mendd has no cluster mode, so replicas cannot share a port. Have the app "
-                "listen with reusePort or add MENDD_REPLICA to its port, or run one replica.",
+                "mendd has no cluster mode. For replicas to share a port, set `listen` and have "
+                "the app call server.listen({ fd: 3 }).",
             )
 
     def _carry_restarts(self) -> None:
@@ -205,11 +218,18 @@ class _App:
         for value, block in self._take("kill_timeout"):
             with block:
                 self._service["stop_timeout"] = _milliseconds(value)
+        for value, block in self._take("treekill"):
+            with block:
+                if not _flag(value):
+                    self._service["stop_target"] = "main"
+        for value, block in self._take("namespace"):
+            with block:
+                self._service["groups"] = list(checked("groups", escape(_text(value))))
         for value, block in self._take("max_memory_restart"):
             with block:
                 checked("max_memory", _text(value))
                 self._service["max_memory"] = _text(value)
-        for theirs, ours in (("autostart",) * 2, ("user",) * 2, ("time", "log_timestamps")):
+        for theirs, ours in _RENAMED.items():
             for value, block in self._take(theirs):
                 with block:
                     self._service[ours] = checked(ours, escape(_text(value)))

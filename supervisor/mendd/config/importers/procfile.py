@@ -27,7 +27,7 @@ def convert_procfile(text: str, path: Path, conversion: Conversion) -> None:
         if name == "release":
             settings["job"] = True
         else:
-            settings |= {"job": False, "essential": True}
+            settings |= {"job": False, "essential": True, "stdin": "open"}
             if "release" in entries:
                 settings["depends_on"] = ["release"]
         conversion.add(name, settings, where)

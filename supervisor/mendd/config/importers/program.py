@@ -28,22 +28,20 @@ _RENAMED = {
     "stdout_logfile_backups": "log_backups",
 }
 _ONE_LOG = "mendd writes both streams to one log."
-_WHOLE_TREE = "mendd always stops a service's whole process tree."
 _INSTEAD = {
     "priority": "services are listed in its order but start together. Use `depends_on`.",
     "startsecs": "a service has started once it runs, or passes its `ready` check.",
     "startretries": "mendd retries with backoff. See `give_up_after`.",
     "process_name": "a service goes by its program's name, and replicas by NAME:0, NAME:1.",
     "socket": "mendd passes no socket on descriptor 0. Have the program open its own.",
-    "stopasgroup": _WHOLE_TREE,
-    "killasgroup": _WHOLE_TREE,
+    "killasgroup": "once the main process has gone, mendd always stops the rest.",
     "redirect_stderr": _ONE_LOG,
     "stderr_logfile": _ONE_LOG,
     "stderr_logfile_maxbytes": _ONE_LOG,
     "stderr_logfile_backups": _ONE_LOG,
 }
-_ALWAYS_ON = ("stopasgroup", "killasgroup", "redirect_stderr")
-_KNOWN = (*_RENAMED, *_INSTEAD, "command", "directory", "environment", "exitcodes")
+_ALWAYS_ON = ("killasgroup", "redirect_stderr")
+_KNOWN = (*_RENAMED, *_INSTEAD, "command", "directory", "environment", "exitcodes", "stopasgroup")
 _STANDARD = ("/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2")
 
 
@@ -51,25 +49,31 @@ class Inherited(NamedTuple):
     folder: str
     env: dict[str, str]
     settings: dict[str, Setting]
+    guessed: bool  # `folder` is only a guess at where supervisord was started
 
 
 class Program:
     def __init__(
-        self, name: str, group: str, section: Section, inherited: Inherited, conversion: Conversion
+        self,
+        name: str,
+        groups: list[str],
+        section: Section,
+        inherited: Inherited,
+        conversion: Conversion,
     ) -> None:
         self._name, self._where = name, section.where
         self._left = inherited.settings | section.settings  # what has not been carried over yet
         self._inherited, self._conversion = inherited, conversion
         self._names: dict[str, str | int] = {
             "program_name": name,
-            "group_name": group,
+            "group_name": groups[-1] if groups else name,
             "host_node_name": platform.node(),
             **{f"ENV_{name}": value for name, value in inherited.env.items()},
         }
         self._env = dict(inherited.env)
         self._own_values: dict[str, str] = {}  # of `_env`, as far as they are known today
         self._values = ChainMap(self._own_values, dict(conversion.environ))
-        self._service: Settings = {}
+        self._service: Settings = {"stdin": "open"} | ({"groups": groups} if groups else {})
 
     def priority(self) -> int:
         text = self._left.get("priority", Setting("", "")).text
@@ -85,6 +89,7 @@ class Program:
         self._read_environment_and_settings()
         self._carry_launch()
         self._carry_log()
+        self._carry_stop_target()
         if "user" in self._service and not self._env.keys() >= {"HOME", "USER"}:
             self._conversion.warn(
                 self._where, "unless `env` sets them, HOME and USER will now be its user's."
@@ -173,6 +178,8 @@ class Program:
 
     def _carry_launch(self) -> None:
         folder, cd = self._inherited.folder, None
+        if "directory" not in self._left:
+            self._warn_of_guess()
         for text, where in self._take("directory"):
             if holes.has_number(text):  # replicas share one cwd
                 cd = self._path(text, where)
@@ -198,7 +205,26 @@ class Program:
             rooted = holes.filled(text, self._values).startswith(("/", "~"))
         except KeyError:
             rooted = text.startswith(("/", "~", "\0"))
-        return text if rooted else os.path.join(self._inherited.folder, text).rstrip("/")
+        if rooted:
+            return text
+        self._warn_of_guess()
+        return os.path.join(self._inherited.folder, text).rstrip("/")
+
+    def _warn_of_guess(self) -> None:
+        if self._inherited.guessed:
+            self._conversion.warn(
+                "relative paths",
+                f"supervisord is taken to have been started in {self._inherited.folder}. "
+                "If it was not, correct each `cwd` and `log_file` that starts there.",
+            )
+
+    def _carry_stop_target(self) -> None:
+        as_group = False
+        for text, where in self._take("stopasgroup"):
+            with self._conversion.at(where):
+                as_group = checked("autostart", self._now(text, where))  # any boolean key
+        if not as_group:
+            self._service["stop_target"] = "main"
 
     def _use_lone_stderr_log(self) -> None:
         """The one log goes where stderr went, if stdout had no file."""

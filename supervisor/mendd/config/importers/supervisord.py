@@ -15,7 +15,7 @@ MAX_INCLUDES = 1000
 _PROGRAMS = ("program", "fcgi-program")
 _INSTEAD = {
     "eventlistener": "mendd does not speak the event protocol. See [notify], and `essential`.",
-    "group": "mendd has no groups. Its programs go by their own names.",
+    "group": "it lists no `programs`.",
     "inet_http_server": "mendd is controlled through a local socket. See [metrics].",
     "unix_http_server": "mendd has a control socket of its own.",
     "supervisorctl": "use `mendd status`, `start` and `stop`.",
@@ -27,19 +27,23 @@ def convert_supervisord(text: str, path: Path, conversion: Conversion) -> None:
     sections = read_sections(text, path)
     _read_includes(sections, path, conversion)
     shared = sections.pop("DEFAULT", Section("", {})).settings
-    inherited = _inherited(sections.pop("supervisord", Section("", {})), path, conversion)
-    groups: dict[str, str] = {}
+    own = sections.pop("supervisord", Section("", {}))
+    inherited = _inherited(own, *_started_in(path, sections), conversion)
+    groups: dict[str, list[str]] = {}
     found = []
     for title, section in sections.items():
         kind, _, name = title.partition(":")
         if kind in _PROGRAMS:
             found.append((name.strip(), Section(section.where, shared | section.settings)))
-            continue
-        if kind == "group" and "programs" in section.settings:
-            members = section.settings["programs"].text.split(",")
-            groups |= {member.strip(): name.strip() for member in members}
-        conversion.warn(section.where, f"left out: {_INSTEAD.get(kind, 'not a known section.')}")
-    programs = [Program(n, groups.get(n, n), s, inherited, conversion) for n, s in found]
+        elif kind == "group" and "programs" in section.settings:
+            for member in section.settings["programs"].text.split(","):
+                groups.setdefault(member.strip(), []).append(name.strip())
+            if setting := section.settings.get("priority"):
+                conversion.warn(setting.where, "left out: use `depends_on` to order starts.")
+        else:
+            reason = _INSTEAD.get(kind, "not a known section.")
+            conversion.warn(section.where, f"left out: {reason}")
+    programs = [Program(n, groups.get(n, []), s, inherited, conversion) for n, s in found]
     for program in sorted(programs, key=Program.priority):
         program.convert()
 
@@ -63,10 +67,26 @@ def _read_includes(sections: dict[str, Section], path: Path, conversion: Convers
         conversion.warn(nested.where, "left out: supervisord reads no nested includes either.")
 
 
-def _inherited(section: Section, path: Path, conversion: Conversion) -> Inherited:
+def _started_in(path: Path, sections: dict[str, Section]) -> tuple[str, bool]:
+    """Relative paths start where supervisord was started: here, or else beside its file.
+
+    The folder in which more of them exist wins. Returns it, and whether it is a guess.
+    """
+    beside, here = os.path.abspath(path.parent), os.getcwd()
+    words = {
+        os.path.dirname(word) if key.endswith("logfile") else word
+        for section in sections.values()
+        for key, setting in section.settings.items()
+        if key in ("command", "directory", "stdout_logfile", "stderr_logfile")
+        for word in setting.text.split()[:20]
+    }
+    folder = max(beside, here, key=lambda f: sum(os.path.exists(os.path.join(f, w)) for w in words))
+    return folder, os.path.realpath(beside) != here
+
+
+def _inherited(section: Section, folder: str, guessed: bool, conversion: Conversion) -> Inherited:
     settings = dict(section.settings)
     env: dict[str, str] = {}
-    folder = os.path.abspath(path.parent)
     if setting := settings.pop("environment", None):
         with conversion.at(setting.where):
             env = percent.split_environment(percent.expand(setting.text, {}))
@@ -76,8 +96,9 @@ def _inherited(section: Section, path: Path, conversion: Conversion) -> Inherite
         passed_on.append("umask")
         if setting := settings.pop("directory", None):
             with conversion.at(setting.where):
-                folder = os.path.join(folder, percent.expand(setting.text, {}))
+                folder = os.path.join(folder, given := percent.expand(setting.text, {}))
+                guessed &= not given.startswith(("/", "\0"))
     defaults = {key: settings.pop(key) for key in passed_on if key in settings}
     for setting in settings.values():
         conversion.warn(setting.where, "left out: it concerns supervisord itself.")
-    return Inherited(folder, env, defaults)
+    return Inherited(folder, env, defaults, guessed)

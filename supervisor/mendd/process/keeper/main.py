@@ -11,7 +11,7 @@ from typing import Any
 
 from mendd.base import linux
 from mendd.home import Home
-from mendd.process.keeper import VERSION, strays
+from mendd.process.keeper import FEATURES, VERSION, strays
 from mendd.process.keeper.link import Link
 from mendd.process.keeper.loop import Loop
 from mendd.process.keeper.output import Log, Output
@@ -49,6 +49,7 @@ class Keeper:
             self._link.flush()
             self._loop.turn()
         self._end_the_rest()
+        self._slots.listeners.close()
         flush_streams()
         return self._exit_status
 
@@ -57,7 +58,7 @@ class Keeper:
             case {"op": "start", "slot": slot, "launch": launch} if self._exit_status is None:
                 self._slots.start(slot, launch)
             case {"op": "stop", "slot": slot, "timeout": timeout, "signal": number}:
-                self._slots.stop(slot, timeout, number)
+                self._slots.stop(slot, timeout, number, op.get("how"))
             case {"op": "signal", "slot": slot, "signal": number}:
                 self._slots.signal(slot, number)
             case {"op": "arm", "slot": slot, "armed": armed}:
@@ -67,6 +68,8 @@ class Keeper:
             case {"op": "forget", "slot": slot}:
                 self._slots.forget(slot)
                 self._memos.pop(slot, None)
+            case {"op": "unlisten", "addresses": addresses}:
+                self._slots.listeners.close(addresses)
             case {"op": "memo", "key": key, "value": value}:
                 self._memos[key] = value
             case {"op": "sync", "token": token}:
@@ -90,6 +93,7 @@ class Keeper:
             return
         hello = {
             "version": VERSION,
+            "features": FEATURES,
             "memos": self._memos,
             "slots": list(self._slots.runs),
             "closing": self._closing,

@@ -5,64 +5,30 @@ import contextlib
 import errno
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable
-from typing import Any
 
 from mendd.base import linux
 from mendd.base.users import User, other_user
 from mendd.process.keeper import strays
 from mendd.process.keeper.loop import Loop, Timer
 from mendd.process.keeper.output import Log, Output
+from mendd.process.keeper.run import Launch, Run
+from mendd.process.keeper.sockets import Listeners, NotifySocket
 from mendd.process.keeper.spawn import spawn
-
-Launch = dict[str, Any]
 
 _AFTER_CRASH = 2  # seconds that a dead process's children get to follow it
 _UNKILLABLE = 10  # seconds after SIGKILL at which descendants are given up on
 
 
-class Run:
-    def __init__(self, slot: str, launch: Launch, pid: int, mark: int, output: Output) -> None:
-        self.slot, self.launch, self.pid, self.mark, self.output = slot, launch, pid, mark, output
-        self.began = self.ended = time.monotonic()
-        self.status: int | None = None
-        self.armed: bool = launch["armed"]
-        self.stopping = False
-        self.killed_at: float | None = None
-        self.strays = 0
-        self.timer: Timer | None = None
-        self._group_gone = False
-
-    def signal_group(self, number: int) -> bool:
-        """A group's id can be reused once it has no members, so then it is never used again."""
-        if self._group_gone:
-            return False
-        try:
-            os.killpg(self.pid, number)
-        except OSError:
-            self._group_gone = self.status is not None
-            return False
-        return True
-
-    @property
-    def may_linger(self) -> bool:
-        """A filter such as `tee` gets a moment to finish unasked; less if a restart is waiting."""
-        return not self.stopping and time.monotonic() - self.ended < (0.1 if self.status else 0.5)
-
-    @property
-    def restarts_itself(self) -> bool:
-        """The daemon arms a run with its restart, so that a crash waits for nobody."""
-        if self.stopping or not self.armed or self.status in self.launch["final_codes"]:
-            return False
-        return bool(self.ended - self.began >= self.launch["stable_after"])
-
-
 class Slots:
     def __init__(self, loop: Loop, project: int, emit: Callable[..., None]) -> None:
         self.runs: dict[str, Run] = {}
+        self.listeners = Listeners()
         self._loop, self._project, self._emit = loop, project, emit
         self._by_pid: dict[int, Run] = {}
+        self._by_stopper: dict[int, Run] = {}
         self._ending: list[Run] = []  # the main process is gone, but perhaps not the rest
         self._logs: dict[str, Log] = {}
         self._marks = {project}
@@ -72,39 +38,40 @@ class Slots:
     def start(self, slot: str, launch: Launch) -> None:
         if slot in self.runs:
             return
-        mark = self._next_mark()
+        mark, cleanup = self._next_mark(), contextlib.ExitStack()
         try:
             user = other_user(launch["user"])
             log = self._log_for(slot, launch, user)
-            linux.set_mark(mark)
-            pid, pipe = spawn(launch, user, mark)
+            pid, pipe = self._spawn(slot, launch, user, mark, cleanup)
         except (OSError, ValueError) as error:
+            cleanup.close()
             self._could_not_start(slot, error)
             return
-        finally:
-            linux.set_mark(self._project)
         output = Output(self._loop, pipe, log, lambda t: self._emit("printed", slot=slot, text=t))
         output.awaited.update(launch["expect"])
         run = self.runs[slot] = self._by_pid[pid] = Run(slot, launch, pid, mark, output)
+        run.cleanup = cleanup
         self._marks.add(mark)
         self._emit("started", slot=slot, pid=pid, mark=mark, at=run.began)
 
-    def stop(self, slot: str, timeout: float, signal_number: int) -> None:
+    def stop(
+        self, slot: str, timeout: float, signal_number: int, how: Launch | None = None
+    ) -> None:
+        """`how` overrides the `stop_command` and `stop_target` of its launch."""
         if not (run := self.runs.get(slot)):
             return
         if not run.stopping and run.status is None:
-            run.signal_group(signal_number)
-            run.signal_group(signal.SIGCONT)
-            run.launch = run.launch | {"stop_signal": signal_number}
+            run.launch = run.launch | {"stop_signal": signal_number} | (how or {})
+            if not (timeout and self._run_stop_command(run)):
+                run.ask_to_stop()
             run.timer = self._loop.later(timeout, lambda: self._kill(run))
         run.stopping = True
         if not timeout:
             self._kill(run)
 
     def signal(self, slot: str, signal_number: int) -> None:
-        if (run := self.runs.get(slot)) and run.status is None:
-            with contextlib.suppress(OSError):
-                os.kill(run.pid, signal_number)  # unreaped, so the pid is still its own
+        if run := self.runs.get(slot):
+            run.signal_main(signal_number)
 
     def arm(self, slot: str, armed: bool, launch: Launch | None = None) -> None:
         if run := self.runs.get(slot):
@@ -122,6 +89,11 @@ class Slots:
         if run := self._by_pid.pop(pid, None):
             run.status, run.ended = status, time.monotonic()
             self._ending.append(run)
+        elif run := self._by_stopper.pop(pid, None):
+            run.stopper = None
+            if status and run.status is None:
+                self._say(run.slot, f"stop_command failed with status {status}")
+                run.ask_to_stop()
 
     def settle(self) -> None:
         """Finish the runs that have nothing left alive, and chase the rest."""
@@ -141,6 +113,45 @@ class Slots:
             self._recheck.cancel()
         self._recheck = self._loop.later(0.1, self.settle) if self._ending else None
 
+    def _spawn(
+        self, slot: str, launch: Launch, user: User | None, mark: int, cleanup: contextlib.ExitStack
+    ) -> tuple[int, int]:
+        """Start a process of a run, with the sockets and the input that its launch asks for."""
+        mode = launch.get("listen_mode", 0)
+        sockets = [self.listeners.take(each, user, mode) for each in launch.get("listen", ())]
+        if launch.get("notify"):
+            notify = NotifySocket(self._loop, user, lambda: self._emit("ready", slot=slot))
+            cleanup.callback(notify.close)
+            launch = launch | {"env": launch["env"] | {"NOTIFY_SOCKET": notify.name}}
+        stdin = subprocess.DEVNULL
+        if launch.get("stdin") == "open":
+            stdin, unwritten = os.pipe()
+            cleanup.callback(os.close, unwritten)
+        linux.set_mark(mark)
+        try:
+            return spawn(launch, user, mark, stdin, sockets)
+        finally:
+            linux.set_mark(self._project)
+            if stdin != subprocess.DEVNULL:
+                os.close(stdin)
+
+    def _run_stop_command(self, run: Run) -> bool:
+        """False if it has none that starts. The command is part of the run, and shares its log."""
+        if not (launch := run.launch.get("stop_command")):
+            return False
+        launch = launch | {"env": launch["env"] | {"MAINPID": str(run.pid)}}
+        try:
+            user = other_user(launch["user"])
+            run.stopper, pipe = self._spawn(run.slot, launch, user, run.mark, run.cleanup)
+        except (OSError, ValueError) as error:
+            self._say(run.slot, f"cannot start stop_command: {error}")
+            return False
+        self._by_stopper[run.stopper] = run
+        output = Output(self._loop, pipe, self._logs.get(run.slot), lambda text: None)
+        run.cleanup.callback(output.close)
+        run.signal_group(signal.SIGCONT)
+        return True
+
     def _chase(self, run: Run, orphans: list[int]) -> bool:
         """Whether anything of the run is left."""
         if not run.signal_group(0) and not orphans:
@@ -149,10 +160,11 @@ class Slots:
             run.signal_group(signal.SIGKILL)
             strays.signal_trees(orphans, signal.SIGKILL)
             return time.monotonic() - run.killed_at < _UNKILLABLE
-        if not run.strays and not run.may_linger:
+        if not (run.strays or run.may_linger or run.stopper):
             run.strays = len(orphans) or 1
-            if not run.timer:
+            if not run.group_asked:
                 run.signal_group(run.launch["stop_signal"])
+            if not run.timer:
                 grace = min(run.launch["stop_timeout"], _AFTER_CRASH)
                 run.timer = self._loop.later(grace, lambda: self._kill(run))
             strays.signal_trees(orphans, run.launch["stop_signal"], except_group=run.pid)
@@ -168,6 +180,7 @@ class Slots:
         if run.timer:
             run.timer.cancel()
         run.output.close()
+        run.cleanup.close()
         if log := self._logs.get(run.slot):
             log.end_line()
         del self.runs[run.slot]
@@ -191,10 +204,13 @@ class Slots:
             problem = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
             if error.errno == errno.EMFILE:
                 problem += ": raise `ulimit -n`, as each service takes two descriptors"
-        if log := self._logs.get(slot):
-            log.write(f"mendd: cannot start: {problem}\n".encode(errors="replace"))
+        self._say(slot, f"cannot start: {problem}")
         problem = problem.encode(errors="replace").decode()
         self._emit("exited", slot=slot, status=127, at=time.monotonic(), error=problem)
+
+    def _say(self, slot: str, text: str) -> None:
+        if log := self._logs.get(slot):
+            log.write(f"mendd: {text}\n".encode(errors="replace"))
 
     def _log_for(self, slot: str, launch: Launch, user: User | None) -> Log | None:
         if slot in self._logs and self._logs[slot].settings != launch["log"]:

@@ -1,30 +1,45 @@
 """Starting one process."""
 
 import contextlib
+import fcntl
+import functools
 import os
 import resource
 import subprocess
+from collections.abc import Sequence
 from typing import Any
 
 from mendd.base import linux
 from mendd.base.users import User
 
-_INHERITED = dict(os.environ)
+# Any sockets that systemd gave to mendd itself are not its services'.
+_NOT_PASSED_ON = ("LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES")
+_INHERITED = {name: value for name, value in os.environ.items() if name not in _NOT_PASSED_ON}
+_FIRST_SOCKET = 3
 
 
-def spawn(launch: dict[str, Any], user: User | None, mark: int) -> tuple[int, int]:
+def spawn(
+    launch: dict[str, Any],
+    user: User | None,
+    mark: int,
+    stdin: int = subprocess.DEVNULL,
+    sockets: Sequence[int] = (),
+) -> tuple[int, int]:
     """Start it in a session of its own. Returns its pid, and the pipe with all its output."""
     env = _INHERITED | {linux.MARK_VARIABLE: str(mark)}
     if user:
         env |= {"HOME": user.home, "USER": user.name, "LOGNAME": user.name}
+    env |= launch["env"]
+    with_sockets = functools.partial(_exec_with, sockets, launch["argv"], env)
     reader, writer = os.pipe()
     _make_room(writer)
     try:
         child = subprocess.Popen(
             launch["argv"],
             cwd=launch["cwd"],
-            env=env | launch["env"],
-            stdin=subprocess.DEVNULL,
+            env=env,
+            preexec_fn=with_sockets if sockets else None,
+            stdin=stdin,
             stdout=writer,
             stderr=writer,
             start_new_session=True,
@@ -41,6 +56,17 @@ def spawn(launch: dict[str, Any], user: User | None, mark: int) -> tuple[int, in
         os.close(writer)
     child.returncode = 0  # The keeper reaps; this stops `subprocess` from trying to.
     return child.pid, reader
+
+
+def _exec_with(sockets: Sequence[int], argv: list[str], env: dict[str, str]) -> None:
+    """In the child: pass the sockets as systemd does, which takes the child's own pid."""
+    past_them = _FIRST_SOCKET + len(sockets)
+    copies = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, past_them) for fd in sockets]
+    for place, fd in enumerate(copies, _FIRST_SOCKET):
+        os.dup2(fd, place)
+    told = {"LISTEN_FDS": str(len(sockets)), "LISTEN_PID": str(os.getpid())}
+    with contextlib.suppress(OSError):  # `subprocess` then fails in the same way, and says why.
+        os.execvpe(argv[0], argv, env | told)
 
 
 def _make_room(highest_fd: int) -> None:

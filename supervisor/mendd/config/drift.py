@@ -1,0 +1,45 @@
+"""Whether the files of a loaded configuration now say something else, so that it needs a reload."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mendd.config.load import load_config, signature
+from mendd.config.model import Config
+from mendd.errors import BadInput
+
+_MOST_NAMED = 10
+
+
+class Drift:
+    """Reads the files again only when one of them has been touched."""
+
+    def __init__(self, path: Path, loaded: Config) -> None:
+        self._path, self._loaded = path, loaded
+        self._seen, self._advice = loaded.sources, ""
+
+    def advice(self) -> str:
+        """What to tell a person, or nothing."""
+        now = {path: signature(path) for path in self._seen}
+        if now != self._seen:
+            # A pipe, such as a password manager's, gives its contents only when asked to.
+            piped = any(now[p] and not (os.path.isfile(p) or os.path.isdir(p)) for p in now)
+            self._seen = now
+            self._advice = "" if piped else self._compare()
+        return self._advice
+
+    def _compare(self) -> str:
+        try:
+            new, old = load_config(self._path), self._loaded
+        except BadInput:
+            return "the configuration has changed and is invalid. Run `mendd check`, then `reload`"
+        self._seen |= new.sources
+        if replace(new, sources=old.sources) == old:
+            return ""
+        names = [
+            n for n in old.services | new.services if old.services.get(n) != new.services.get(n)
+        ]
+        shown = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
+        what = f"the configuration or env_file of {shown}" if names else "the configuration"
+        return f"{what} has changed since it was loaded. Run `mendd reload` to apply it"
