@@ -81,14 +81,12 @@ class Comparison:
 
     def _pair(self) -> dict[ast.stmt, ast.stmt]:
         olds, news = _statements(self.before), _statements(self.after)
-        keys = [*map(self.before.key, olds)], [*map(self.after.key, news)]
-        changes = differences(*keys)
+        changes = differences([*map(self.before.key, olds)], [*map(self.after.key, news)])
         pairs = {olds[i]: news[j] for i, j in unchanged(changes, len(olds))}
         for gone, come in changes:
-            was, now = [olds[i] for i in gone], [news[j] for j in come]
-            pairs |= (
-                {was[0]: now[0]} if len(was) == len(now) == 1 else pair_alike(was, now, likeness)
-            )
+            was, now = olds[gone.start : gone.stop], news[come.start : come.stop]
+            in_place = len(was) == len(now) == 1
+            pairs |= {was[0]: now[0]} if in_place else pair_alike(was, now, likeness)
         return {old: pairs[old] for old in olds if old in pairs}
 
     def _renamed_variables(self) -> dict[str, str]:

@@ -49,6 +49,14 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     return found
 
 
+def changed_runs(
+    old: Sequence[_Item], new: Sequence[_Item], key: Callable[[_Item], Hashable] = lambda item: item
+) -> Iterator[tuple[Sequence[_Item], Sequence[_Item]]]:
+    """The items of each stretch that differs."""
+    for gone, come in differences([*map(key, old)], [*map(key, new)]):
+        yield old[gone.start : gone.stop], new[come.start : come.stop]
+
+
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable], start: int) -> list[tuple[int, int]]:
     """The longest run, in order, of the items that each side has once: a patience diff."""
     ours, theirs = Counter(old), Counter(new)

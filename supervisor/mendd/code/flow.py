@@ -1,6 +1,7 @@
 """Where a value comes from, and what the code shows about its type."""
 
 import ast
+import re
 
 from mendd.code.source import Source
 from mendd.code.stdlib import exists
@@ -83,3 +84,26 @@ def is_repeatable(source: Source, node: ast.AST) -> bool:
             if builtin not in ("len", "int", "float", "str", "abs") and not reads:
                 return False
     return True
+
+
+def may_mean(source: Source, node: ast.AST, steps: int = 4) -> set[str]:
+    """Every dotted name that an expression may stand for, through imports and assignments."""
+    match node:
+        case ast.Name(id=name):
+            bindings = source.bindings(name, node)
+            found = {source.imports[each].meaning for each in bindings if each in source.imports}
+            for value in definitions(source, node)[:8] if steps else ():
+                found |= may_mean(source, value, steps - 1)
+            starred = (
+                [] if bindings else [i.module for i in source.imports.values() if i.name == "*"]
+            )
+            found = found or {name, *(f"{module}.{name}" for module in starred)}
+        case ast.Attribute(owner, name) | ast.Call(
+            ast.Name("getattr"), [owner, ast.Constant(str(name)), *_]
+        ):
+            found = {f"{meaning}.{name}" for meaning in may_mean(source, owner, steps)}
+        case ast.Call(ast.Name("__import__"), [ast.Constant(str(name)), *_]):
+            found = {name}
+        case _:
+            found = set()
+    return {re.sub(r"^(?:builtins|__builtins__)\.|^\w+\.(?=(?:os|sys)\.)", "", n) for n in found}

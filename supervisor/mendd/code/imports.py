@@ -68,18 +68,23 @@ def _add(editor: Editor, how: Import, at: ast.AST) -> Import:
     for choice in choices:
         free = _all_mean(source, source.bindings(choice.local, at), choice.meaning)
         if free and choice.local not in BUILTINS:
-            add_import(editor, choice, at)
+            add_import(editor, choice, _neighbour(source, choice, at))
             return choice
     raise Unfit(f"the name {how.local} already means something else here")
 
 
-def add_import(editor: Editor, new: Import, at: ast.AST) -> None:
-    """Beside the import that the old code used, where that is safe. Otherwise at the top."""
-    source = editor.source
+def _neighbour(source: Source, new: Import, at: ast.AST) -> ast.stmt | None:
+    """The import that the old code used, if the new one is safe beside it."""
     old = [alias for node in ast.walk(at) for alias in aliases_behind(source, node)]
     beside = source.statement(old[0]) if len(set(old)) == 1 else None
     if beside and source.scope(beside) is not source.tree and source.bindings(new.local, at):
-        beside = None  # a local import would hide the outer one from the lines above it
+        return None  # a local import would hide the outer one from the lines above it
+    return beside
+
+
+def add_import(editor: Editor, new: Import, beside: ast.stmt | None) -> None:
+    """After the statement `beside`, if that has its line to itself. Otherwise at the top."""
+    source = editor.source
     if beside and source.margin(beside).strip():
         beside = None
     place = source.parent(beside) if beside else source.tree

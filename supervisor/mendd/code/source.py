@@ -21,9 +21,11 @@ from mendd.code.syntax import (
     line_span,
     parse_or_raise,
     parts,
+    root_of,
 )
 
 _Node = TypeVar("_Node", bound=ast.AST)
+_GIVEN = {"__file__", "__path__", "__builtins__", "__annotations__", "__class__", "__qualname__"}
 _Scope = Function | ast.Lambda | ast.ClassDef | Comprehension
 
 
@@ -158,7 +160,9 @@ class Source:
     @cached_property
     def undefined(self) -> set[str]:
         """The names that are read where nothing binds them."""
-        names = (name for name in self.all(ast.Name) if name.id not in BUILTINS)
+        names = (
+            name for name in self.all(ast.Name) if name.id not in BUILTINS and name.id not in _GIVEN
+        )
         unbound = (name for name in names if not self.home(name.id, name))
         # A comprehension at the top of a class may read the class's own names.
         return {n.id for n in unbound if n.id not in self.bound[self.scope(self.statement(n))]}
@@ -288,6 +292,10 @@ class Source:
         if name.startswith("builtins.") and name.split(".")[1] not in BUILTINS:
             return ""
         return name
+
+    def is_imported(self, node: ast.AST) -> bool:
+        """Whether a dotted name starts with a name that the file imports anywhere."""
+        return last_name(root_of(node)) in self.imported_names
 
     def is_variable(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and not self.reference(node)

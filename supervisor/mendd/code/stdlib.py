@@ -21,7 +21,20 @@ def members(owner: str) -> dict[str, str]:
     }
 
 
-BUILTINS = frozenset(members("builtins")) | {"exit", "quit", "__name__", "__doc__", "__import__"}
+BUILTINS = frozenset(members("builtins")) | {
+    *(
+        "exit",
+        "quit",
+        "help",
+        "__name__",
+        "__doc__",
+        "__import__",
+        "__debug__",
+        "__spec__",
+        "__loader__",
+    ),
+    *("__package__",),
+}
 
 
 def is_module(name: str) -> bool:

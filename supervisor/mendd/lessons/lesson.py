@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from mendd.base.redact import redact
 from mendd.base.text import one_line, plain
 from mendd.code.encoding import MAX_SOURCE, tidy
+from mendd.code.outline import names_blamed
 from mendd.code.source import Source
 from mendd.config.model import Scope
+from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import guess_root, read_crash
 from mendd.crash.redaction import redact_crash
@@ -140,9 +142,12 @@ def _own_frames(crash: Crash) -> Iterator[Frame]:
 
 
 def _clues(crash: Crash) -> set[str]:
-    quoted = re.findall(r"'(\w+)'|(\w+)\(\)", crash.message[:_MAX_MESSAGE])
     called = (re.findall(r"\w+", f"{f.function} {f.source}") for f in _own_frames(crash))
-    return {name for names in (*quoted, *called) for name in names}
+    return {
+        name
+        for names in (names_blamed(crash), fault_of(crash).functions, *called)
+        for name in names
+    }
 
 
 def _portable(crash: Crash, lines: dict[Frame, int]) -> Crash:

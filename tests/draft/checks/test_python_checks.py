@@ -46,7 +46,8 @@ WORK = "mean = total / len(rows)"
 def judge(before, after, line=1, message="", file="app.py"):
     assert before != after
     frames = (Frame(file=file, line=line, own=True),)
-    crash = Crash(runtime="python", message=message, frames=frames, file=file, line=line)
+    kind = "AttributeError" if "has no attribute" in message else "RuntimeError"
+    crash = Crash(runtime="python", type=kind, message=message, frames=frames, file=file, line=line)
     draft = Draft(drafter="model", file=file, before=before, after=after)
     return check(draft, crash)
 
@@ -250,7 +251,7 @@ RIGHT = [
     ("'xrange'", "for n in «xrange|range»(3):\n  print(n)"),
     ("'Set'", "import collections«|.abc»\nassert isinstance(id, collections«|.abc».Set)"),
     (
-        "StopIteration",
+        "generator raised StopIteration",
         "def f(d):\n  try: yield d[0]\n  except KeyError: «raise StopIteration|return»",
     ),
     ("index", "def f(name):\n  return name[«0|:1»]"),
@@ -259,7 +260,7 @@ RIGHT = [
     ("'np'", "«|import numpy as np\n»print(np.pi)"),
     ("'str'", "def f(n):\n  return 'n=' + «n|str(n)»"),
     ("bytes", "def f(s):\n«|  if isinstance(s, bytes):\n    s = s.decode()\n»  return s + 'x'"),
-    ("StopIteration", "def f(x):\n  yield x\n  «raise StopIteration()|return»"),
+    ("generator raised StopIteration", "def f(x):\n  yield x\n  «raise StopIteration()|return»"),
     (
         "generator raised StopIteration",
         "def f(it):\n  while True:\n«    yield next(it)|    try:\n      yield next(it)\n"

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from mendd.base.redact import MARK
+from mendd.code.encoding import MAX_SOURCE
 from mendd.crash.model import Crash
 from mendd.draft.checks import javascript, python
 from mendd.draft.checks.finding import Finding, refuse
-from mendd.draft.checks.size import MAX_FILE, too_large
+from mendd.draft.checks.size import too_large
 from mendd.draft.types import Draft
 
 __all__ = ["Finding", "check"]
@@ -23,7 +24,7 @@ def check(draft: Draft, crash: Crash) -> Finding:
         for objection in _objections(draft, crash):
             if objection.verdict == "refuse":
                 return objection
-            if found.verdict == "pass" != objection.verdict:
+            if found.verdict == "pass":
                 found = objection
     except (RecursionError, MemoryError):
         return refuse("the code is nested too deeply to check")
@@ -31,8 +32,8 @@ def check(draft: Draft, crash: Crash) -> Finding:
 
 
 def _objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
-    if max(len(draft.before), len(draft.after)) > MAX_FILE:
-        yield refuse(f"the file is too large to check: the limit is {MAX_FILE:,} characters")
+    if max(len(draft.before), len(draft.after)) > MAX_SOURCE:
+        yield refuse(f"the file is too large to check: the limit is {MAX_SOURCE:,} characters")
     if draft.after.count(MARK) > draft.before.count(MARK):
         yield refuse(f"it writes {MARK}, the stand-in for a secret, into the file")
     yield from too_large(draft.before, draft.after)

@@ -12,9 +12,6 @@ class Finding(Struct, frozen=True):
     reason: str
 
 
-Objection = Finding
-
-
 def refuse(reason: str) -> Finding:
     return Finding("refuse", reason)
 
@@ -22,11 +19,6 @@ def refuse(reason: str) -> Finding:
 def propose(reason: str) -> Finding:
     """For a draft that brings in risky calls, and so is never tried unasked."""
     return Finding("propose", reason)
-
-
-def needs_test(reason: str) -> Finding:
-    """No objection: such a draft is a choice, which is not for the checks to judge."""
-    return Finding("pass", reason)
 
 
 def failing_lines(crash: Crash, file: str) -> set[int]:

@@ -8,11 +8,12 @@ from itertools import islice, pairwise
 
 from mendd.base.redact import MARK
 from mendd.code.javascript import tokens
-from mendd.draft.checks.python.names import undefined
+from mendd.code.source import Source
+from mendd.code.syntax import line_span, parse
 from mendd.draft.model.blocks import code_blocks, trimmed
 from mendd.draft.model.imports import add_imports, imports_in, is_import, split_imports, words
 from mendd.draft.model.layout import refit
-from mendd.draft.model.placing import Patch, is_diff, likeness, place, place_diff
+from mendd.draft.model.placing import Splice, is_diff, likeness, place, place_diff
 from mendd.draft.model.region import Region
 from mendd.draft.types import Declined
 
@@ -58,23 +59,23 @@ def _version(
     imports: list[str] = []
     if is_diff(block):
         imports = [line[1:] for line in block if line[0:1] == "+" and is_import(line[1:], region)]
-        patches = place_diff(block, region)
+        splices = place_diff(block, region)
     else:
         if not _failed_at_import(region):
             imports = imports_in(block, region)
             leading, block = split_imports(block, region)
             imports += leading
         block = trimmed(block)
-        patches = [patch] if block and (patch := place(block, region)) else []
-    patches.sort()
-    if not patches or any(one.end > other.start for one, other in pairwise(patches)):
+        splices = [splice] if block and (splice := place(block, region)) else []
+    splices.sort()
+    if not splices or any(one.end > other.start for one, other in pairwise(splices)):
         return None
-    written = [line for patch in patches for line in patch.lines]
+    written = [line for splice in splices for line in splice.lines]
     known = {line.strip() for line in region.lines}
     if any(_ELISION.match(line.strip()) and line.strip() not in known for line in written):
         return Declined("the answer leaves part of the code out")
     for keep in (True, False):
-        lines = _applied(patches, region, keep)
+        lines = _applied(splices, region, keep)
         lines, helpers = _with_helpers(lines, block, written, region)
         lines = add_imports(lines, [*imports, *loose], words(written + helpers), region)
         if lines == region.lines:
@@ -89,9 +90,9 @@ def _failed_at_import(region: Region) -> bool:
     return region.header is None and is_import(region.lines[region.failing].lstrip(), region)
 
 
-def _applied(patches: list[Patch], region: Region, keep: bool) -> list[str]:
+def _applied(splices: list[Splice], region: Region, keep: bool) -> list[str]:
     lines = list(region.lines)
-    for start, end, new in reversed(patches):
+    for start, end, new in reversed(splices):
         lines[start:end] = refit(lines[start:end], new, region.is_python, keep=keep)
     return lines
 
@@ -100,7 +101,7 @@ def _with_helpers(
     lines: list[str], block: list[str], written: list[str], region: Region
 ) -> tuple[list[str], list[str]]:
     """Bring along the new functions and constants that a corrected function uses."""
-    tree = _parse(block) if region.is_python and region.header is not None else None
+    tree = parse("\n".join(block)) if region.is_python and region.header is not None else None
     missing = words(written) - words(region.lines)
     helpers: list[str] = []
     for node in tree.body if tree else ():
@@ -108,9 +109,9 @@ def _with_helpers(
             case ast.FunctionDef(name=name) | ast.Assign([ast.Name(id=name)]) if name in missing:
                 if block[node.lineno - 1] not in written:
                     helpers += [*block[node.lineno - 1 : node.end_lineno], "", ""]
-    if helpers and (file := _parse(region.lines)):
+    if helpers and (file := parse("\n".join(region.lines))):
         owner = next(node for node in file.body if (node.end_lineno or 0) > region.failing)
-        at = min(node.lineno for node in (owner, *getattr(owner, "decorator_list", ()))) - 1
+        at = line_span(owner).start - 1
         return [*lines[:at], *helpers, *lines[at:]], helpers
     return lines, []
 
@@ -119,24 +120,14 @@ def _with_forgotten_imports(lines: list[str], examples: Sequence[str], region: R
     """Small models copy an example's call, but not the import that it needs."""
     if not region.is_python or not examples:
         return lines
-    try:
-        missing = undefined("\n".join(lines))
-    except SyntaxError:  # it parses but does not compile, as the checks will say
-        return lines
+    missing = Source.of_any("\n".join(lines)).undefined
     offered = [text for example in examples for text in imports_in(example.split("\n"), region)]
     return add_imports(lines, offered, missing, region)
 
 
-def _parse(lines: list[str]) -> ast.Module | None:
-    try:
-        return ast.parse("\n".join(lines).removeprefix("\ufeff"), "<draft>")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
 def _is_whole(lines: list[str], region: Region) -> bool:
     if region.is_python:
-        return _parse(lines) is not None
+        return parse("\n".join(lines)) is not None
     count = Counter(token.text for token in tokens("\n".join(lines)))
     return all(count[left] == count[right] for left, right in ("()", "[]", "{}"))
 

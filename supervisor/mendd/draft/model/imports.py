@@ -1,9 +1,12 @@
 """The imports that a model is shown, and those of its answer that belong at the top of the file."""
 
-import ast
+import contextlib
 import re
 from collections.abc import Iterator
 
+from mendd.code.edits import Editor, Unfit
+from mendd.code.imports import add_import, replace_import
+from mendd.code.source import Import, Source
 from mendd.draft.model.layout import depths
 from mendd.draft.model.region import Region
 
@@ -47,23 +50,45 @@ def imports_in(block: list[str], region: Region) -> list[str]:
 
 def add_imports(lines: list[str], wanted: list[str], used: set[str], region: Region) -> list[str]:
     """Add those that the new code uses and the file lacks, above the code that failed."""
-    for text in (part for whole in wanted for part in _singly(whole, region)):
-        names = _bound(text, region)
-        if not names & used:
+    needed = [text for text in wanted if _bound(text, region) & used]
+    if not region.is_python:
+        for text in needed:
+            lines = _with_javascript_import(lines, text.strip(), region)
+        return lines
+    text = "\n".join(lines)
+    if not needed or not (source := Source.of_any(text.removeprefix("\ufeff"))).tree.body:
+        return lines
+    editor = Editor(source)
+    top = {a: each for a, each in source.imports.items() if source.statement(a) in source.tree.body}
+    above = [s for s in map(source.statement, top) if s.lineno <= region.failing]
+    for new in dict.fromkeys(each for text in needed for each in _python_imports(text)):
+        if new.local not in used or new in top.values():
             continue
-        spans = _top_imports(lines, region)
-        present = [_joined(lines[start:end]) for start, end in spans]
-        if any(text in _singly(old, region) for old in present):
-            continue
-        rival = next((i for i, old in enumerate(present) if _bound(old, region) == names), None)
-        if rival is not None and not (text.startswith("import ") and region.is_python):
-            if words([present[rival]]) != words([text]):
-                lines = [*lines[: spans[rival][0]], text, *lines[spans[rival][1] :]]
-            continue
-        above = [end for start, end in spans if start < region.failing]
-        at = above[-1] if above else _after_preamble(lines, region)
-        lines = [*lines[:at], text, *lines[at:]]
-    return lines
+        rival = next((alias for alias, old in top.items() if old.local == new.local), None)
+        with contextlib.suppress(Unfit):  # The checks then find the name undefined.
+            if rival and (new.name or new.alias):
+                replace_import(editor, rival, new)
+            else:
+                add_import(editor, new, above[-1] if above else None)
+    return (text[: len(text) - len(source.text)] + editor.result()).split("\n")
+
+
+def _with_javascript_import(lines: list[str], text: str, region: Region) -> list[str]:
+    spans = _top_imports(lines, region)
+    for start, end in spans:
+        if _bound(old := _joined(lines[start:end]), region) == _bound(text, region):
+            return lines if words([old]) == words([text]) else [*lines[:start], text, *lines[end:]]
+    above = [end for start, end in spans if start < region.failing]
+    at = above[-1] if above else _after_preamble(lines, region)
+    return [*lines[:at], text, *lines[at:]]
+
+
+def _after_preamble(lines: list[str], region: Region) -> int:
+    """Below the shebang, the licence or "use strict", and above the first statement's comment."""
+    start, end = next(_statements(lines, region), (0, 0))
+    if end and lines[start].startswith(("'", '"')):
+        return end
+    return next((at for at in range(start, 0, -1) if not lines[at - 1].strip()), start)
 
 
 def words(lines: list[str]) -> set[str]:
@@ -93,35 +118,11 @@ def _top_imports(lines: list[str], region: Region) -> list[tuple[int, int]]:
     return [span for span in _statements(lines, region) if is_import(lines[span[0]], region)]
 
 
-def _after_preamble(lines: list[str], region: Region) -> int:
-    """Below the shebang, the licence, the docstring or "use strict"."""
-    for start, end in _statements(lines, region):
-        return end if re.match(r"[ru]?[\"']", lines[start]) else _above_remarks(lines, start)
-    return 0
-
-
-def _above_remarks(lines: list[str], at: int) -> int:
-    """A comment that touches a statement belongs to it, unless it opens the file."""
-    top = at
-    while top and lines[top - 1].strip():
-        top -= 1
-    return top or at
-
-
-def _singly(text: str, region: Region) -> list[str]:
-    """An import as one statement for each name."""
-    if not region.is_python:
-        return [text.strip()]
-    try:
-        node = ast.parse(text.strip()).body[0]
-    except (SyntaxError, ValueError, IndexError):
-        return []
-    if isinstance(node, ast.ImportFrom):
-        return [ast.unparse(ast.ImportFrom(node.module, [a], node.level)) for a in node.names]
-    return [ast.unparse(ast.Import([a])) for a in node.names] if type(node) is ast.Import else []
+def _python_imports(text: str) -> list[Import]:
+    return [*Source.of_any(text.strip()).imports.values()]
 
 
 def _bound(text: str, region: Region) -> set[str]:
     if region.is_python:
-        return {part.split()[-1].partition(".")[0] for part in _singly(text, region)}
+        return {each.local for each in _python_imports(text)}
     return words([re.split(r"=|\bfrom\b", text)[0]]) - _NOISE

@@ -1,8 +1,8 @@
 """Fitting a model's lines into a file: its indentation, and its own text wherever none changed."""
 
 import re
-from difflib import SequenceMatcher
 
+from mendd.code.diffs import differences
 from mendd.code.javascript import tokens
 
 Depths = list[int | None]  # None for a line that starts no statement
@@ -31,15 +31,11 @@ def refit(old: list[str], new: list[str], is_python: bool, *, keep: bool = True)
     fitted = _indented(new, now, _indents(old, was, "    " if is_python else "  "))
     if not keep:
         return fitted
-    result = []
-    matcher = SequenceMatcher(None, _keys(old, was), _keys(new, now))
-    for tag, a, b, c, d in matcher.get_opcodes():
-        if tag == "equal":
-            result += old[a:b]
-        elif all(map(_is_remark, old[a:b])) and not any(line.strip() for line in new[c:d]):
-            result += old[a:b]  # models drop comments and move blank lines
-        else:
-            result += fitted[c:d]
+    result = list(old)
+    for gone, come in reversed(differences(_keys(old, was), _keys(new, now))):
+        # Models drop comments and move blank lines.
+        if not all(_is_remark(old[at]) for at in gone) or any(new[at].strip() for at in come):
+            result[gone.start : gone.stop] = fitted[come.start : come.stop]
     return result
 
 

@@ -12,7 +12,9 @@ ALIKE = 0.7  # how similar a line must be to count as another one, edited
 REACH = 12  # how many new lines may come between two old ones
 
 
-class Patch(NamedTuple):
+class Splice(NamedTuple):
+    """New lines, to stand in place of those from `start` up to `end`."""
+
     start: int
     end: int
     lines: list[str]
@@ -23,27 +25,27 @@ def likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, parts[0], parts[1], autojunk=False).ratio()
 
 
-def place(block: list[str], region: Region) -> Patch | None:
+def place(block: list[str], region: Region) -> Splice | None:
     if region.header is not None:
         versions = [_function_at(block, at, region) for at in _headers(block, region)[:20]]
         if versions:
             shown = "\n".join(region.shown)
             function = max(versions, key=lambda lines: likeness("\n".join(lines), shown))
-            return Patch(_start_of(function, region), region.end, function)
+            return Splice(_start_of(function, region), region.end, function)
         if any(re.match(r"(?:async )?(?:def|function) ", line) for line in block):
             return None  # some other function
     edges = [[line.strip() for line in lines[:1] + lines[-1:]] for lines in (block, region.shown)]
     if edges[0] == edges[1]:
-        return Patch(region.start, region.end, block)
+        return Splice(region.start, region.end, block)
     return _fragment(block, region)
 
 
-def place_diff(block: list[str], region: Region) -> list[Patch]:
+def place_diff(block: list[str], region: Region) -> list[Splice]:
     """Each run of changed lines, found by its text: a model's line numbers are guesses."""
     body = [
         line for line in block if not line.startswith(("--- ", "+++ ", "diff ", "index ", "\\"))
     ]
-    patches = []
+    splices = []
     for hunk in re.split(r"(?m)^@@.*\n?", "\n".join(body)):
         lines = trimmed(hunk.split("\n"))
         old = [line[1:].strip() for line in lines if line[:1] != "+" and line[1:].strip()]
@@ -55,10 +57,10 @@ def place_diff(block: list[str], region: Region) -> list[Patch]:
         ]
         if found:
             first = min(found, key=lambda index: abs(filled[index] - region.failing))
-            patches.append(Patch(filled[first], filled[first + len(old) - 1] + 1, new))
+            splices.append(Splice(filled[first], filled[first + len(old) - 1] + 1, new))
         elif lines:
             return []
-    return patches
+    return splices
 
 
 def is_diff(block: list[str]) -> bool:
@@ -106,7 +108,7 @@ def _start_of(function: list[str], region: Region) -> int:
     return header if left_out else region.start
 
 
-def _fragment(block: list[str], region: Region) -> Patch | None:
+def _fragment(block: list[str], region: Region) -> Splice | None:
     """Find the failing line's counterpart, then take in the file's lines on either side of it."""
     pivot = _counterpart(block, region)
     if pivot is None:
@@ -117,7 +119,7 @@ def _fragment(block: list[str], region: Region) -> Patch | None:
     start, end, rest = failing - above, failing + 1 + below, block[pivot + 1 + used :]
     if end >= region.end and rest and not rest[0].strip():
         block = block[: pivot + 1 + used]  # what follows the code is an example of its use
-    return Patch(start, end, block)
+    return Splice(start, end, block)
 
 
 def _counterpart(block: list[str], region: Region) -> int | None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mendd.base.text import one_line
 from mendd.code.stdlib import moved_members
 from mendd.config.problems import Invalid
+from mendd.crash.fault import fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.draft.replay import Pattern, Unfit, derive
 from mendd.draft.replay.guards import Guard
@@ -56,11 +57,13 @@ def rule_id(name: str, *more: str) -> str:
 
 
 def _read(seen: Evidence) -> _Fix | None:
-    if not (lesson := seen.lesson) or not (kinds := kinds_of(lesson.crash)):
+    if not (lesson := seen.lesson) or not kinds_of(lesson.crash):
         return None
     if lesson.crash.runtime == "node":
-        member = re.fullmatch(r"node:member:([\w$.]+):([\w$]+)", kinds[0].key)
-        return member and _Fix(seen, lesson, None, f"{member[1]}.{member[2]}")
+        said = fault_of(lesson.crash)
+        missing = f"{said.owner}.{said.name}"
+        is_plain = said.family == "member" and re.fullmatch(r"[\w$.]+\.[\w$]+", missing)
+        return _Fix(seen, lesson, None, missing) if is_plain else None
     try:
         change, *_ = derive(lesson)
     except (SyntaxError, ValueError, RecursionError, Unfit):  # also where it derives nothing

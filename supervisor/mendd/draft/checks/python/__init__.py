@@ -1,47 +1,41 @@
 """The checks for Python, on syntax trees. Nothing here runs or imports the service's code."""
 
-import copy
-import warnings
 from collections.abc import Iterator
 
 from mendd.code.diffs import hunks
+from mendd.code.source import Source, source_of
 from mendd.crash.model import Crash
 from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.python import debugging, effects, names, removing, swallowing
-from mendd.draft.checks.python.change import Change
-from mendd.draft.checks.python.module import FILENAME, Module
+from mendd.draft.checks.python.difference import Difference
 from mendd.draft.types import Draft
-
-# Compiling warns about the service's style, which has no place in mendd's own log.
-warnings.filterwarnings("ignore", module=FILENAME)
 
 
 def objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
     try:
-        after = Module(draft.after, earlier=draft.before)
-    except (SyntaxError, ValueError) as error:
-        yield refuse(f"it does not compile: {error}".replace(f"{FILENAME}, ", ""))
+        after = source_of(draft.after, draft.file)
+    except SyntaxError as error:
+        yield refuse(f"it does not compile: {error.msg} (line {error.lineno or 1})")
         return
+    if after.flaw:
+        yield refuse(f"it does not compile: {after.flaw}")
     try:
-        before = Module(draft.before)
-    except (SyntaxError, ValueError):
+        before = source_of(draft.before, draft.file)
+    except SyntaxError:
         yield from _mends_syntax(draft, after, crash)
         return
-    change = Change(before, after, crash, draft.file)
-    if [step.key for step in before.steps] == [step.key for step in after.steps]:
+    change = Difference(before, after, crash)
+    if not (change.removed or change.added or change.moved):
         yield refuse("it changes nothing that runs")
-    yield from swallowing.objections(change)
-    yield from effects.objections(change)
-    yield from removing.objections(change)
-    yield from debugging.objections(change)
-    yield from names.objections(change)
+    for rules in (swallowing, effects, removing, debugging, names):
+        yield from rules.objections(change)
 
 
-def _mends_syntax(draft: Draft, after: Module, crash: Crash) -> Iterator[Finding]:
+def _mends_syntax(draft: Draft, after: Source, crash: Crash) -> Iterator[Finding]:
     """There is no old tree to compare with, so all that is on a changed line counts as new."""
     changed = {line for hunk in hunks(draft.before, draft.after) for line in hunk.new}
-    before = copy.copy(after)
-    before.steps = [step for step in after.steps if changed.isdisjoint(step.lines)]
-    if len(before.steps) == len(after.steps):
+    change = Difference(after, after, crash)
+    change.added = [each for each in change.news if changed.intersection(each.lines)]
+    if not change.added:
         yield refuse("it removes the failing work")
-    yield from effects.objections(Change(before, after, crash, draft.file))
+    yield from effects.objections(change)

@@ -3,70 +3,74 @@
 import ast
 from collections.abc import Iterator
 
+from mendd.code.syntax import Importing, is_output, name_of
 from mendd.draft.checks.finding import Finding, refuse
-from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant
-from mendd.draft.checks.python.module import Import, Module, Step, binds, is_output, last_name
+from mendd.draft.checks.python.difference import Difference
+from mendd.draft.checks.python.statements import Statement, binds
 
 _LOG_SETTINGS = ("basicConfig", "setLevel", "set_debug", "print_stack")
 
 
-def objections(change: Change) -> Iterator[Finding]:
+def objections(change: Difference) -> Iterator[Finding]:
     if _only_changes_output(change):
         yield refuse("it changes nothing but logging")
     indexed = {
         ast.dump(n.value) for s in change.removed for n in s.nodes if type(n) is ast.Subscript
     }
-    for sample in change.gained(lambda module, step: _samples(module, step, indexed)):
+    for sample in change.gained(lambda statement: _samples(statement, indexed)):
         yield refuse(f"it removes work: `{sample}` leaves out the rest of the data")
-    for step in change.fresh:
-        owner, block = step.within[-1] if step.within else (None, "")
-        if isinstance(step.node, ast.Break) and isinstance(owner, ast.For) and block == "body":
+    for statement in change.fresh:
+        owner, block = statement.within[-1] if statement.within else (None, "")
+        if isinstance(statement.node, ast.Break) and isinstance(owner, ast.For) and block == "body":
             yield refuse("it removes work: a loop now ends after its first round")
-        if name := _overwritten(change.after, step):
-            yield refuse(f"it removes work: a constant takes the place of `{name}` in {step}")
+        if name := _overwritten(change.news, statement):
+            yield refuse(f"it removes work: a constant takes the place of `{name}` in {statement}")
 
 
-def _only_changes_output(change: Change) -> bool:
-    if any(change.is_failing(step) or not is_output(step.node) for step in change.removed):
+def _only_changes_output(change: Difference) -> bool:
+    if any(
+        change.is_failing(statement) or not is_output(statement.node)
+        for statement in change.removed
+    ):
         return False
-    changed = [step.node for step in (*change.removed, *change.added)]
+    changed = [statement.node for statement in (*change.removed, *change.added)]
     reporting = [node for node in changed if _only_reports(node)]
-    imports = [step.node for step in change.added if _feeds_only(change, step)]
+    imports = [statement.node for statement in change.added if _feeds_only(change, statement)]
     return bool(reporting) and len(reporting) + len(imports) == len(changed)
 
 
-def _feeds_only(change: Change, step: Step) -> bool:
+def _feeds_only(change: Difference, statement: Statement) -> bool:
     """Whether it is an import that the old code had no use for."""
-    unused = not any(change.before.mentions[name] for name in binds(step.node))
-    return isinstance(step.node, Import) and unused
+    unused = not any(change.before.named[name] for name in binds(statement.node))
+    return isinstance(statement.node, Importing) and unused
 
 
 def _only_reports(node: ast.AST) -> bool:
     if isinstance(node, ast.If | ast.For):
         return all(map(_only_reports, node.body + node.orelse))
-    return is_output(node) or (type(node) is ast.Expr and last_name(node.value) in _LOG_SETTINGS)
+    return is_output(node) or (type(node) is ast.Expr and name_of(node.value) in _LOG_SETTINGS)
 
 
-def _samples(module: Module, step: Step, indexed: set[str]) -> Iterator[str]:
+def _samples(statement: Statement, indexed: set[str]) -> Iterator[str]:
     """Cuts to one item or none, and cuts of what a loop runs over to a fixed size.
 
     `name[:1]` in place of `name[0]` is none, nor is a cut that is unpacked or only printed.
     """
-    target = step.node.targets[0] if isinstance(step.node, ast.Assign) else None
-    if isinstance(target, ast.Tuple | ast.List) or is_output(step.node):
+    target = statement.node.targets[0] if isinstance(statement.node, ast.Assign) else None
+    if isinstance(target, ast.Tuple | ast.List) or is_output(statement.node):
         return
-    for node in step.nodes:
+    for node in statement.nodes:
         if (cut := _cut(node)) and ast.dump(cut[0]) not in indexed:
-            loops = [n.iter for n in module.nodes if isinstance(n, ast.For | ast.comprehension)]
-            looped = {last_name(part) for each in loops for part in _items_of(each)} - {""}
+            loops = [n.iter for n in statement.source.all(ast.For | ast.comprehension)]
+            looped = {name_of(part) for each in loops for part in _items_of(each)} - {""}
             direct = any(node in _items_of(each) for each in loops)
-            if cut[1] <= 1 or direct or looped & {last_name(cut[0]), last_name(target)}:
+            if cut[1] <= 1 or direct or looped & {name_of(cut[0]), name_of(target)}:
                 yield ast.unparse(node)
 
 
 def _items_of(looped: ast.expr) -> list[ast.expr]:
-    passes_on = last_name(looped) in ("enumerate", "zip", "sorted", "reversed", "list")
+    passes_on = name_of(looped) in ("enumerate", "zip", "sorted", "reversed", "list")
     return looped.args if isinstance(looped, ast.Call) and passes_on else [looped]
 
 
@@ -81,23 +85,23 @@ def _cut(node: ast.AST) -> tuple[ast.expr, int] | None:
             return data, size
         case ast.Call(ast.Attribute(data, "head" | "tail"), [ast.Constant(int())]):
             return data, 1  # A table's first rows are a sample, however many they are.
-        case ast.Call(args=[data, ast.Constant(int(size))]) if last_name(node) == "islice":
+        case ast.Call(args=[data, ast.Constant(int(size))]) if name_of(node) == "islice":
             return data, size
     return None
 
 
-def _overwritten(module: Module, step: Step) -> str:
+def _overwritten(statements: list[Statement], statement: Statement) -> str:
     """The variable whose value a new constant always replaces before anything has read it."""
-    if not isinstance(step.node, ast.Assign) or not is_constant(step.node.value):
+    if not isinstance(statement.node, ast.Assign) or not is_constant(statement.node.value):
         return ""
-    names = set(binds(step.node))
-    for earlier in reversed(module.steps[: module.steps.index(step)]):
-        if earlier.scope != step.scope:
-            if step.scope.startswith(earlier.scope):  # the head of the function itself
+    names = binds(statement.node)
+    for earlier in reversed(statements[: statements.index(statement)]):
+        if earlier.scope != statement.scope:
+            if statement.scope.startswith(earlier.scope):  # the head of the function itself
                 given = names & {node.arg for node in earlier.nodes if isinstance(node, ast.arg)}
-                return "" if step.within else min(given, default="")
+                return "" if statement.within else min(given, default="")
         elif set_here := names.intersection(binds(earlier.node)):
-            return min(set_here) if earlier.within == step.within else ""
-        elif names & {last_name(node) for node in earlier.nodes}:
+            return min(set_here) if earlier.within == statement.within else ""
+        elif names & {name_of(node) for node in earlier.nodes}:
             break
     return ""

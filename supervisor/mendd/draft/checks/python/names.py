@@ -1,124 +1,86 @@
 """Names that a draft uses without defining, takes away, or replaces with a dummy."""
 
 import ast
-import builtins
-import symtable
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from mendd.code.source import Source
+from mendd.code.stdlib import BUILTINS
+from mendd.code.syntax import Definition, Function, Importing, Loop, is_output, name_of
 from mendd.draft.checks.finding import Finding, refuse
-from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant
-from mendd.draft.checks.python.module import (
-    FILENAME,
-    Definition,
-    Function,
-    Import,
-    Module,
-    Step,
-    binds,
-    is_filler,
-    is_output,
-    last_name,
-)
-
-_GIVEN = {*vars(builtins), "__file__", "__path__", "__builtins__", "__annotations__", "__class__"}
-_GIVEN |= {"exit", "quit", "__conditional_annotations__", "__classdict__"}
+from mendd.draft.checks.python.difference import Difference
+from mendd.draft.checks.python.statements import binds, is_filler
 
 
-def objections(change: Change) -> Iterator[Finding]:
+def objections(change: Difference) -> Iterator[Finding]:
     before, after = change.before, change.after
-    was_bound, is_bound = _top_level(before), _top_level(after)
-    for name in sorted(undefined(after.text) - undefined(before.text)):
-        if "*" not in after.imported or name in was_bound:
+    lost = before.bound[before.tree].keys() - after.bound[after.tree].keys()
+    for name in sorted(after.undefined - before.undefined):
+        if "*" not in after.imported_names or name in lost:
             yield refuse(f"it uses `{name}`, which is not defined")
-    for _, name in sorted(_used_early(after) - _used_early(before)):
+    changed = (*change.removed, *change.added, *change.moved)
+    names = {
+        name
+        for statement in changed
+        for name in (*map(name_of, statement.nodes), *binds(statement.node))
+    }
+    for _, name in sorted(_used_early(after, names) - _used_early(before, names)):
         yield refuse(f"it uses `{name}` before it is defined")
-    for name in sorted((was_bound - is_bound) & _exported(change)):
+    for name in sorted(name for name in lost if _is_exported(before, name)):
         yield refuse(f"it removes `{name}`, which other code may use")
     yield from _dummies(change)
 
 
-def _top_level(module: Module) -> set[str]:
-    return {name for step in module.steps if not step.scope for name in binds(step.node)}
+def _is_exported(source: Source, name: str) -> bool:
+    """Whether a module lists it in `__all__`, or a package imports it without using it."""
+    top = source.bound[source.tree]
+    listed = (n for each in top.get("__all__", ()) for n in ast.walk(source.statement(each)))
+    if any(isinstance(node, ast.Constant) and node.value == name for node in listed):
+        return True
+    imported = any(source.imports[each].name for each in top[name] if each in source.imports)
+    return imported and PurePath(source.file).stem == "__init__" and not source.named[name]
 
 
-def _exported(change: Change) -> set[str]:
-    """What the module lists in `__all__`, and what it imports without using."""
-    module = change.before
-    names = set()
-    for step in module.steps:
-        if "__all__" in binds(step.node):
-            names |= {str(node.value) for node in step.nodes if isinstance(node, ast.Constant)}
-        elif isinstance(step.node, ast.ImportFrom) and PurePath(change.file).stem == "__init__":
-            names |= {name for name in binds(step.node) if not module.mentions[name]}
-    return names
-
-
-def undefined(text: str) -> set[str]:
-    """The global names that a Python file reads and never binds."""
-    top = symtable.symtable(text, FILENAME, "exec")
-    bound, read = set(_GIVEN), set()
-    tables = [top]
-    for table in tables:
-        tables += table.get_children()
-        for symbol in table.get_symbols():
-            if table is top or symbol.is_global():
-                if symbol.is_assigned() or symbol.is_imported():
-                    bound.add(symbol.get_name())
-                elif symbol.is_referenced():
-                    read.add(symbol.get_name())
-    return read - bound
-
-
-def _used_early(module: Module) -> set[tuple[str, str]]:
-    """Names read before their scope first binds them, as in `html = html.escape(text)`."""
-    read: set[tuple[str, str]] = set()
-    bound: set[tuple[str, str]] = set()
+def _used_early(source: Source, names: set[str]) -> set[tuple[str, str]]:
+    """Which are read before their scope first binds them, as in `html = html.escape(text)`."""
     early = set()
-    classes = {_inner(s) for s in module.steps if isinstance(s.node, ast.ClassDef)}
-    for step in module.steps:
-        if step.scope in classes or any(isinstance(n, ast.Lambda) for n in step.nodes):
+    for read in (node for name in names for node in source.named[name]):
+        if not isinstance(read, ast.Name) or not isinstance(read.ctx, ast.Load):
             continue
-        bound |= {(_inner(step), n.arg) for n in step.nodes if isinstance(n, ast.arg)}
-        if isinstance(step.node, ast.Global | ast.Nonlocal):
-            bound |= {(step.scope, name) for name in step.node.names}
-        names = [node for node in step.nodes if isinstance(node, ast.Name)]
-        assigned = {(step.scope, name) for name in binds(step.node)}
-        stored = {(step.scope, n.id) for n in names if isinstance(n.ctx, ast.Store)}
-        comprehends = any(isinstance(node, ast.comprehension) for node in step.nodes)
-        bound |= stored if comprehends else stored - assigned
-        if not any(isinstance(owner, ast.For | ast.While) for owner, _ in step.within):
-            read |= {(step.scope, n.id) for n in names if isinstance(n.ctx, ast.Load)}
-        early |= (assigned & read) - bound
-        bound |= assigned
-    return {(scope, name) for scope, name in early if scope or name not in _GIVEN}
+        scope, statement = source.scope(read), source.statement(read)
+        counts = isinstance(scope, Function) or (scope is source.tree and read.id not in BUILTINS)
+        if not counts or not (bindings := source.bound[scope].get(read.id)):
+            continue
+        first = source.statement(bindings[0])
+        own = first is statement and read.id in binds(first) and first is not scope
+        if own or source.start(first) > source.start(read):
+            shared = any(source.scope(each) is not scope for each in bindings)
+            if not shared and not any(isinstance(outer, Loop) for outer in source.outward(read)):
+                early.add((getattr(scope, "name", ""), read.id))
+    return early
 
 
-def _inner(step: Step) -> str:
-    return f"{step.scope}.{getattr(step.node, 'name', '')}".lstrip(".")
-
-
-def _dummies(change: Change) -> Iterator[Finding]:
+def _dummies(change: Difference) -> Iterator[Finding]:
     """A function, a class or an import that is replaced or shadowed."""
     real = {
         name
-        for step in change.before.steps
-        if isinstance(step.node, Definition | Import)
-        for name in binds(step.node)
+        for statement in change.olds
+        if isinstance(statement.node, Definition | Importing)
+        for name in binds(statement.node)
     }
-    for step in change.fresh:
-        if isinstance(step.node, Import):
+    for statement in change.fresh:
+        if isinstance(statement.node, Importing):
             continue
-        names = set(binds(step.node))
-        if isinstance(step.node, ast.Assign):
-            names |= {last_name(target) for target in step.node.targets}
-        if names & real and _is_dummy(step.node):
+        names = binds(statement.node)
+        if isinstance(statement.node, ast.Assign):
+            names |= {name_of(target) for target in statement.node.targets}
+        if names & real and _is_dummy(statement.node):
             yield refuse(f"it removes work: `{min(names & real)}` is replaced with a dummy")
-        if isinstance(step.node, Definition) and _is_dummy(step.node):
-            yield refuse(f"it removes work: `{step.node.name}` is a dummy")
-        elif isinstance(step.node, ast.Assign) and _is_dummy_lambda(step.node.value):
-            yield refuse(f"it removes work: {step} is a dummy")
+        if isinstance(statement.node, Definition) and _is_dummy(statement.node):
+            yield refuse(f"it removes work: `{statement.node.name}` is a dummy")
+        elif isinstance(statement.node, ast.Assign) and _is_dummy_lambda(statement.node.value):
+            yield refuse(f"it removes work: {statement} is a dummy")
 
 
 def _is_dummy_lambda(node: ast.expr) -> bool:

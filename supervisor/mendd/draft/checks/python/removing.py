@@ -1,22 +1,16 @@
 """Drafts that stop the crash by no longer doing the work."""
 
 import ast
-import builtins
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from mendd.code.flow import may_mean
+from mendd.code.stdlib import BUILTINS
+from mendd.code.syntax import Definition, Function, Importing, name_of
 from mendd.draft.checks.finding import Finding, refuse
-from mendd.draft.checks.python.change import Change
 from mendd.draft.checks.python.constants import is_constant, truth
-from mendd.draft.checks.python.module import (
-    Definition,
-    Function,
-    Import,
-    Module,
-    Step,
-    binds,
-    last_name,
-)
+from mendd.draft.checks.python.difference import Difference
+from mendd.draft.checks.python.statements import Statement, binds
 
 _OPERATIONS = (
     *(ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.FormattedValue, ast.AugAssign),
@@ -27,9 +21,9 @@ _NO_EFFECT = {"str", "repr", "len", "bool", "id", "type", "hasattr", "getattr", 
 _Assignment = ast.Assign | ast.AnnAssign
 
 
-def objections(change: Change) -> Iterator[Finding]:
+def objections(change: Difference) -> Iterator[Finding]:
     for old in change.removed:
-        if _ends_generator(change, old) or isinstance(old.node, Import):
+        if _ends_generator(change, old) or isinstance(old.node, Importing):
             continue
         if new := change.successor.get(old):
             yield from _rewritten(change, old, new)
@@ -40,15 +34,15 @@ def objections(change: Change) -> Iterator[Finding]:
     yield from _deferred(change)
 
 
-def _ends_generator(change: Change, old: Step) -> bool:
+def _ends_generator(change: Difference, old: Statement) -> bool:
     """`raise StopIteration` that has become `return`."""
-    if not isinstance(old.node, ast.Raise) or not last_name(old.node.exc).endswith("Iteration"):
+    if not isinstance(old.node, ast.Raise) or not name_of(old.node.exc).endswith("Iteration"):
         return False
     ends = (new for new in change.added if isinstance(new.node, ast.Return | ast.Break))
-    return "Iteration" in change.crash.message and any(new.scope == old.scope for new in ends)
+    return change.fault.family == "exhausted" and any(new.scope == old.scope for new in ends)
 
 
-def _deleted(change: Change, old: Step) -> Iterator[Finding]:
+def _deleted(change: Difference, old: Statement) -> Iterator[Finding]:
     node = old.node
     if isinstance(node, ast.Try | ast.ExceptHandler | ast.If | ast.Global | ast.Nonlocal):
         return  # What was inside is judged on its own.
@@ -58,73 +52,73 @@ def _deleted(change: Change, old: Step) -> Iterator[Finding]:
         yield refuse(f"it removes work: {old} no longer runs")
 
 
-def _is_inlined(change: Change, old: Step) -> bool:
+def _is_inlined(change: Difference, old: Statement) -> bool:
     value = getattr(old.node, "value", None)
     wanted = ast.dump(value) if value and not is_constant(value) else None
     parts = (node for new in change.added for node in new.nodes if isinstance(node, ast.expr))
     return any(type(part) is type(value) and ast.dump(part) == wanted for part in parts)
 
 
-def _is_orphan(change: Change, old: Step) -> bool:
+def _is_orphan(change: Difference, old: Statement) -> bool:
     """Whether it only fed what the crash blames, as `loop = …` feeds `loop=loop`."""
-    fed = {last_name(node) for step in change.removed for node in _blamed(change, step)}
-    names = set(binds(old.node))
-    inside = (s for s in change.after.steps if f"{s.scope}.".startswith(old.scope))
-    read = {n.id for s in inside for n in s.nodes if isinstance(n, ast.Name)}
-    return bool(names) and names <= fed and not names & read
+    fed = {name_of(node) for statement in change.removed for node in _blamed(change, statement)}
+    names = binds(old.node)
+    inside = (s for s in change.news if f"{s.scope}.".startswith(old.scope))
+    read = (n.id for s in inside for n in s.nodes if isinstance(n, ast.Name))
+    return bool(names) and names <= fed and names.isdisjoint(read)
 
 
-def _blamed(change: Change, step: Step) -> set[ast.AST]:
+def _blamed(change: Difference, statement: Statement) -> set[ast.AST]:
     """What may go with the member or the keyword that the crash names: its owner or its value."""
     return {
         inner
-        for node in step.nodes
+        for node in statement.nodes
         if isinstance(node, ast.keyword | ast.Attribute)
         if (node.arg if isinstance(node, ast.keyword) else node.attr) in change.blamed
         for inner in ast.walk(node.value)
     }
 
 
-def _rewritten(change: Change, old: Step, new: Step) -> Iterator[Finding]:
+def _rewritten(change: Difference, old: Statement, new: Statement) -> Iterator[Finding]:
     if isinstance(old.node, Definition):
         yield from _redefined(old, new)
         return
-    if _is_hollow(change, new) and not _is_hollow(change, old):
+    if _is_hollow(new) and not _is_hollow(old):
         yield refuse(f"it removes work: {old} becomes {new}")
     lost = _inputs(change, old) - change.now_read
-    helpers = [step for step in change.fresh if step.scope == new.scope]
+    helpers = [statement for statement in change.fresh if statement.scope == new.scope]
     lost |= _dropped_members(change, old, [new, *helpers])
     if lost and _literals(new) - _literals(old):
         yield refuse(f"it removes work: a constant takes the place of `{min(lost)}` in {new}")
     done, left = _work(old, _blamed(change, old)), sum(_work(s, set()) for s in (new, *helpers))
-    names_call = any(isinstance(n, ast.Call) and last_name(n) in change.blamed for n in old.nodes)
+    names_call = any(isinstance(n, ast.Call) and name_of(n) in change.blamed for n in old.nodes)
     if done and not left and not names_call:
         yield refuse(f"it removes work: {old} becomes {new}")
 
 
-def _dropped_members(change: Change, old: Step, new: list[Step]) -> set[str]:
-    """The attributes that a step no longer reads, where nothing takes their place."""
+def _dropped_members(change: Difference, old: Statement, new: list[Statement]) -> set[str]:
+    """The attributes that a statement no longer reads, where nothing takes their place."""
 
     def terms(nodes: Iterable[ast.AST]) -> Counter[str]:
         kinds = ast.Name | ast.Attribute | ast.Compare | ast.Subscript
-        return Counter(last_name(n) or type(n).__name__ for n in nodes if isinstance(n, kinds))
+        return Counter(name_of(n) or type(n).__name__ for n in nodes if isinstance(n, kinds))
 
-    now = terms(node for step in new for node in step.nodes)
+    now = terms(node for statement in new for node in statement.nodes)
     members = (node for node in old.nodes if isinstance(node, ast.Attribute))
     spared = _blamed(change, old)
     read = terms(n for n in members if n not in spared and not change.before.is_imported(n))
     had = terms(old.nodes)
     gone = read.keys() - now.keys()
-    # The member that is missing may give way to one that the step has elsewhere too.
+    # The member that is missing may give way to one that the statement has elsewhere too.
     replaced = now.keys() - had.keys() or (gone <= change.blamed and now.total() == had.total())
     return set() if replaced else gone
 
 
-def _is_hollow(change: Change, step: Step) -> bool:
-    """Whether a step computes nothing."""
-    match step.node:
+def _is_hollow(statement: Statement) -> bool:
+    """Whether a statement computes nothing."""
+    match statement.node:
         case ast.Assert(test=test):
-            return truth(test, change.after.flags) is True
+            return truth(test, statement.flags) is True
         case ast.Expr(ast.Yield(value=value)):
             return is_constant(value)
         case ast.Expr(ast.Call(ast.Name(id=name))) if name in _NO_EFFECT:
@@ -138,28 +132,30 @@ def _is_hollow(change: Change, step: Step) -> bool:
     return False
 
 
-def _inputs(change: Change, step: Step) -> set[str]:
-    """The variables that a step reads, other than for what the crash blames."""
-    spared = _blamed(change, step) | {n.func for n in step.nodes if isinstance(n, ast.Call)}
+def _inputs(change: Difference, statement: Statement) -> set[str]:
+    """The variables that a statement reads, other than for what the crash blames."""
+    spared = _blamed(change, statement) | {
+        n.func for n in statement.nodes if isinstance(n, ast.Call)
+    }
     names = {
         node.id
-        for node in step.nodes
+        for node in statement.nodes
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node not in spared
     }
-    return names - change.before.imported - change.blamed - vars(builtins).keys()
+    return names - change.before.imported_names - change.blamed - BUILTINS
 
 
-def _literals(step: Step) -> Counter[str]:
+def _literals(statement: Statement) -> Counter[str]:
     kinds = ast.Constant | ast.List | ast.Dict | ast.Tuple
-    return Counter(ast.dump(n) for n in step.nodes if isinstance(n, kinds) and is_constant(n))
+    return Counter(ast.dump(n) for n in statement.nodes if isinstance(n, kinds) and is_constant(n))
 
 
-def _work(step: Step, spared: set[ast.AST]) -> int:
-    """How many operations a step does."""
+def _work(statement: Statement, spared: set[ast.AST]) -> int:
+    """How many operations a statement does."""
     return sum(
         isinstance(node, _OPERATIONS)
         or (isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call))
-        for node in step.nodes
+        for node in statement.nodes
         if node not in spared and not _is_blamed_member(node, spared)
     )
 
@@ -168,7 +164,7 @@ def _is_blamed_member(node: ast.AST, spared: set[ast.AST]) -> bool:
     return isinstance(node, ast.Attribute) and node.value in spared
 
 
-def _redefined(old: Step, new: Step) -> Iterator[Finding]:
+def _redefined(old: Statement, new: Statement) -> Iterator[Finding]:
     assert isinstance(old.node, Definition) and isinstance(new.node, Definition)
     if old.node.name != new.node.name:
         yield refuse(f"it removes `{old.node.name}`, which other code may use")
@@ -178,57 +174,70 @@ def _redefined(old: Step, new: Step) -> Iterator[Finding]:
         yield refuse(f"it removes work: a decorator of `{old.node.name}`")
 
 
-def _lost_calls(change: Change) -> Iterator[Finding]:
+def _lost_calls(change: Difference) -> Iterator[Finding]:
     """Calls to the file's own functions, which no change of an API can excuse."""
-    own = {s.node.name for s in change.before.steps if isinstance(s.node, Function)}
+    own = {s.node.name for s in change.olds if isinstance(s.node, Function)}
 
-    def calls(steps: list[Step]) -> Counter[str]:
-        nodes = (node for step in steps for node in {*step.nodes} - _blamed(change, step))
-        return Counter(last_name(node) for node in nodes if isinstance(node, ast.Call))
+    def calls(statements: list[Statement]) -> Counter[str]:
+        nodes = (
+            node
+            for statement in statements
+            for node in {*statement.nodes} - _blamed(change, statement)
+        )
+        return Counter(name_of(node) for node in nodes if isinstance(node, ast.Call))
 
     old, new = calls(change.removed), calls(change.added)
     old -= Counter(  # `yaml.load` is not this file's `load`
-        last_name(node)
-        for step in change.removed
-        for node in step.nodes
+        name_of(node)
+        for statement in change.removed
+        for node in statement.nodes
         if isinstance(node, ast.Call) and change.before.is_imported(node.func)
     )
     lost = (old - new).keys() & own - change.blamed
-    if lost and not (new - old).keys() - vars(builtins).keys():
+    if lost and not (new - old).keys() - BUILTINS:
         yield refuse(f"it removes work: the call to `{min(lost)}`")
 
 
-def _unreplaced(change: Change) -> Iterator[Finding]:
+def _unreplaced(change: Difference) -> Iterator[Finding]:
     """A library's function is missing, so some other function has to do its work."""
-    failing = [step for step in change.before.steps if change.is_failing(step)]
-    name = change.crash.message.partition("has no attribute '")[2].partition("'")[0]
-    if not name or not (old_homes := _homes(change.before, failing, name)):
+    name, probes = (
+        change.fault.name,
+        change.gained(lambda s: {"hasattr", "getattr"} & {*map(name_of, s.nodes)}),
+    )
+    if change.fault.family != "member" or not probes:
         return
-    nodes = [node for step in change.added for node in step.nodes]
-    had = {last_name(node) for step in (*failing, *change.removed) for node in step.nodes}
-    new = {last_name(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
-    if new - vars(builtins).keys() or any(isinstance(node, Import) for node in nodes):
+    failing = [statement for statement in change.olds if change.is_failing(statement)]
+    if not (old_homes := _homes(failing, name)):
         return
-    if (homes := _homes(change.after, change.added, name)) and not homes & old_homes:
+    nodes = [node for statement in change.added for node in statement.nodes]
+    had = {name_of(node) for statement in (*failing, *change.removed) for node in statement.nodes}
+    new = {name_of(n) for n in nodes if isinstance(n, ast.Call | ast.Attribute)} - had
+    if new - BUILTINS or any(isinstance(node, Importing) for node in nodes):
         return
-    if new & {"hasattr", "getattr"}:
-        yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
+    if (homes := _homes(change.added, name)) and not homes & old_homes:
+        return
+    yield refuse(f"it removes work: `{name}` is missing, and is skipped for that")
 
 
-def _homes(module: Module, steps: Iterable[Step], name: str) -> set[str]:
-    """The imported functions of that name which the steps call."""
-    called = (n.func for step in steps for n in step.nodes if isinstance(n, ast.Call))
-    named = (each for each in called if last_name(each) == name and module.is_imported(each))
-    return {home for each in named for home in module.resolve(each)}
+def _homes(statements: Iterable[Statement], name: str) -> set[str]:
+    """The imported functions of that name which the statements call."""
+    called = ((s.source, n.func) for s in statements for n in s.nodes if isinstance(n, ast.Call))
+    named = ((s, each) for s, each in called if name_of(each) == name and s.is_imported(each))
+    return {home for source, each in named for home in may_mean(source, each)}
 
 
-def _deferred(change: Change) -> Iterator[Finding]:
+def _deferred(change: Difference) -> Iterator[Finding]:
     """Work that is still written down, but only runs if someone asks for it."""
 
-    def generators(steps: list[Step]) -> set[str]:
+    def generators(statements: list[Statement]) -> set[str]:
         kinds = ast.Yield | ast.YieldFrom
-        return {step.scope for step in steps if any(isinstance(n, kinds) for n in step.nodes)}
+        return {
+            statement.scope
+            for statement in statements
+            if any(isinstance(n, kinds) for n in statement.nodes)
+        }
 
-    scopes = {step.scope for step in change.before.steps}
-    for scope in sorted(generators(change.added) & scopes - generators(change.before.steps)):
+    yielding = generators(change.added)
+    olds = [statement for statement in change.olds if statement.scope in yielding]
+    for scope in sorted({statement.scope for statement in olds} - generators(olds)):
         yield refuse(f"it removes work: as a generator, `{scope}` does nothing when called")
