@@ -52,8 +52,8 @@ class Editor:
 
     def splice(self, start: int, end: int, text: str) -> None:
         """Takes the place of earlier edits in the range: `text` should come from `self.text`."""
-        absorbed = self._inside(start, end)
-        self._edits = [edit for edit in self._edits if edit not in absorbed]
+        if absorbed := self._inside(start, end):
+            self._edits = [edit for edit in self._edits if edit not in absorbed]
         self._edits.append((start, end, text))
 
     def replace(self, node: ast.AST, text: str, shape: ast.AST | None = None) -> None:

@@ -1,6 +1,7 @@
 """A parsed file: where each node is, what encloses it, and what its names mean."""
 
 import ast
+import gc
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -61,7 +62,6 @@ class Source:
         self.text = text
         self.file = file
         self.parsed = parsed  # If not, it has lines, and its tree is empty.
-        self.tree = parse_or_raise(text if parsed else "")
         # Not splitlines: a form feed ends no line of Python.
         self.lines = text.removesuffix("\n").split("\n") if text else []
         self.nodes: list[ast.AST] = []  # outermost first
@@ -74,10 +74,16 @@ class Source:
         self._declared: dict[tuple[ast.AST, str], ast.AST] = {}
         self._keys: dict[ast.AST, Hashable] = {}
         self._kinds: dict[object, list[Any]] = {}
+        collecting = gc.isenabled()
+        gc.disable()  # It would go over the growing tree again and again, and find no garbage.
         try:
+            self.tree = parse_or_raise(text if parsed else "")
             self._index(self.tree, self.tree)
         except RecursionError:
             raise SyntaxError("it is nested too deeply") from None
+        finally:
+            if collecting:
+                gc.enable()
         self.imported_names = {each.local for each in self.imports.values()}
 
     @classmethod

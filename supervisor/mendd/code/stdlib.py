@@ -15,26 +15,14 @@ _ROWS = dict(
 
 @cache
 def members(owner: str) -> dict[str, str]:
-    """Each with its mark: none if every release has it, `-` if it has gone, `+` if it is new."""
+    """Public names, each with a mark: none if it is in every release, `-` if gone, `+` if new."""
     return {
         word.rstrip("+-"): word[-1] * (word[-1] in "+-") for word in _ROWS.get(owner, "").split()
     }
 
 
-BUILTINS = frozenset(members("builtins")) | {
-    *(
-        "exit",
-        "quit",
-        "help",
-        "__name__",
-        "__doc__",
-        "__import__",
-        "__debug__",
-        "__spec__",
-        "__loader__",
-    ),
-    *("__package__",),
-}
+_SPECIAL = ("name", "doc", "import", "debug", "spec", "loader", "package")
+BUILTINS = frozenset([*members("builtins"), "exit", "quit", *(f"__{n}__" for n in _SPECIAL)])
 
 
 def is_module(name: str) -> bool:

@@ -70,7 +70,7 @@ def focus_on(old: Source, new: Source, sites: Sequence[int], clues: set[str]) ->
     wider = {edit for edit in everything if not edit.functions or edit.functions & functions}
     for choice in (chosen, chosen | wider):
         text = apply(old, new, [edit.hunk for edit in everything if edit in choice])
-        if not new.parsed or parse(text):
+        if not new.parsed or text == new.text or parse(text):
             return text
     return new.text
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from mendd.code.diffs import Hunk, differences, pair_alike
+from mendd.code.edits import Editor
 from mendd.code.outline import is_import
 from mendd.code.source import Source
 from mendd.errors import MenddError
@@ -22,11 +23,10 @@ def hunks_between(old: Source, new: Source) -> list[Hunk]:
 
 def apply(old: Source, new: Source, hunks: Sequence[Hunk]) -> str:
     """`old` with only these hunks."""
-    pieces, done = [], 0
-    for hunk in hunks:
-        pieces += [old.cut(range(done, hunk.old.start)), new.cut(hunk.new)]
-        done = hunk.old.stop
-    return "".join(pieces) + old.cut(range(done, len(old.lines)))
+    editor = Editor(old)
+    for gone, come in hunks:
+        editor.splice(old.offset(gone.start + 1), old.offset(gone.stop + 1), new.cut(come))
+    return editor.result()
 
 
 def statements_in(source: Source, lines: range) -> list[range]:

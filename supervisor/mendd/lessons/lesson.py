@@ -69,8 +69,8 @@ def make_precedent(
         raise MenddError("Nothing changed but blank lines or secrets, so there is no fix to learn.")
     places = {frame: line_of(frame, old) for frame in _own_frames(crash)}
     sites = [line for line in places.values() if line is not None]
-    if focus:
-        new = Source.of_any(focus_on(old, new, sites, _clues(crash)), python=python)
+    if focus and (focused := focus_on(old, new, sites, _clues(crash))) != new.text:
+        new = Source.of_any(focused, python=python)
         if _code(old.text) == _code(new.text):
             raise Unrelated(
                 "Nothing in the change concerns the crash, so there is no fix to learn."

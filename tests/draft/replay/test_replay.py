@@ -1,3 +1,6 @@
+import importlib
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -96,3 +99,17 @@ def test_a_guard_is_not_certain_to_be_needed(bench):
 
 def test_a_fault_in_too_many_places_is_declined(bench):
     assert "200 places" in attempt(bench, CLOCK, "import time\n" + "time.clock()\n" * 201).reason
+
+
+def test_the_answer_does_not_depend_on_what_mendd_has_imported(bench, monkeypatch):
+    lesson = "+import json\njson.dumps(1)\n"
+
+    def answers():
+        programs = ("colorsys.rgb_to_hls(0, 0, 0)\n", "colorsys.glue()\n")
+        return [attempt(bench, lesson, program) for program in programs]
+
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    mended, declined = answers()
+    importlib.import_module("colorsys")
+    assert answers() == [mended, declined]
+    assert mended.after.startswith("import colorsys\n") and isinstance(declined, Declined)

@@ -1,4 +1,4 @@
-"""What else a fix changed about the failing code. Carrying over less would be half a fix."""
+"""Finding what replay leaves behind of a precedent's fix, which would make it half a fix."""
 
 import ast
 from collections.abc import Collection

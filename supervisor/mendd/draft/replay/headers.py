@@ -1,4 +1,4 @@
-"""A change to the head of a function: its decorators, `async`, or its first parameter."""
+"""Strategies for faults in a function's head: a decorator that is gone, and a missing `self`."""
 
 import ast
 import re

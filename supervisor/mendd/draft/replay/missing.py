@@ -1,4 +1,4 @@
-"""A name that no longer exists fails wherever it is used, so all its uses are mended together."""
+"""The strategy for a name that no longer exists. It fails everywhere, so every use is mended."""
 
 import ast
 from collections.abc import Iterable, Sequence

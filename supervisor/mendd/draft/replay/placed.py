@@ -1,4 +1,4 @@
-"""Placing a crash in the code: which expression failed, and what Python said about it."""
+"""Placing a crash in the code: which expressions in the service's frames may have failed."""
 
 import ast
 import re

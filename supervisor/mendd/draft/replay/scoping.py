@@ -1,4 +1,4 @@
-"""A name that was out of reach: it needed `global`, `nonlocal`, `self.` or a plain import."""
+"""Strategies for a name out of reach: it needs `global`, `nonlocal`, `self.` or an import."""
 
 import ast
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a guard's names stand for at a new crash: the same parts of the failing operation."""
+"""Binding the values that a precedent's guard tests to the operands of a new failing operation."""
 
 import ast
 from collections import Counter

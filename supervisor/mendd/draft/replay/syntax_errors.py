@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tokenize import COMMENT, DEDENT, INDENT, NAME, NEWLINE, NL, TokenError, TokenInfo
 from tokenize import generate_tokens as tokenize
 
-from mendd.code.edits import Unfit
+from mendd.code.edits import Editor, Unfit
 from mendd.code.source import Source
 from mendd.code.syntax import last_name
 
@@ -97,7 +97,8 @@ def _bracketed(lines: list[_Line], word: str) -> Iterator[_Edit]:
 
 
 def _apply(text: str, edits: Iterator[_Edit]) -> str:
-    lines = text.split("\n")
-    for (row, column), length, new in reversed([*edits]):
-        lines[row - 1] = lines[row - 1][:column] + new + lines[row - 1][column + length :]
-    return "\n".join(lines)
+    editor = Editor(Source(text, parsed=False))
+    for (line, column), length, new in edits:
+        start = editor.source.offset(line) + column
+        editor.splice(start, start + length, new)
+    return editor.result()

@@ -1,5 +1,6 @@
 """The checks for Python, on syntax trees. Nothing here runs or imports the service's code."""
 
+import contextlib
 from collections.abc import Iterator
 
 from mendd.code.diffs import hunks
@@ -12,6 +13,9 @@ from mendd.draft.types import Draft
 
 
 def objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
+    before = None
+    with contextlib.suppress(SyntaxError):
+        before = source_of(draft.before, draft.file)
     try:
         after = source_of(draft.after, draft.file)
     except SyntaxError as error:
@@ -19,9 +23,7 @@ def objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
         return
     if after.flaw:
         yield refuse(f"it does not compile: {after.flaw}")
-    try:
-        before = source_of(draft.before, draft.file)
-    except SyntaxError:
+    if before is None:
         yield from _mends_syntax(draft, after, crash)
         return
     change = Difference(before, after, crash)

@@ -48,10 +48,14 @@ class Statement:
         return ast.dump(self.node)
 
     def key(self, *, as_written: bool = False) -> tuple[object, ...]:
-        """Its code and its place. `as_written` is quicker, and tells layouts apart."""
-        written = as_written and not _is_compound(self.node)
-        blocks = ((type(owner), block) for owner, block in self.within)
-        return self.scope, *blocks, self.source.text_of(self.node) if written else self.code
+        """Its place and its code. `as_written` is much quicker, but tells layouts apart."""
+        place = self.scope, *((type(owner), block) for owner, block in self.within)
+        source, node = self.source, self.node
+        if not as_written or not isinstance(node, ast.stmt) or isinstance(node, ast.Match):
+            return place, self.code
+        start = source.start(min((node, *getattr(node, "decorator_list", ())), key=source.start))
+        end = source.start(node.body[0]) if hasattr(node, "body") else source.end(node)
+        return place, source.text[start:end]
 
     @property
     def lines(self) -> range:
