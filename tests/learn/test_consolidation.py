@@ -14,7 +14,7 @@ from mendd.store.database import Store
 from mendd.store.journal import DAY, Journal
 from mendd.store.precedents import Precedents
 from support.lessons import ZERO, crash_of, precedent_of
-from support.past import AFTER, BEFORE, past_call, past_incident
+from support.past import AFTER, BEFORE, past_call, past_incident, rewrite
 
 DISMISSED = {"state": "closed", "resolution": "dismissed", "proven": None}
 
@@ -107,7 +107,7 @@ def test_a_wider_scope_is_proposed_for_what_worked_in_two_services(store, journa
     def mended(service, line):
         memory.add(lesson := precedent_of(before=line, scope="service", service=service))
         incident = past_incident(journal, "kept", service=service)
-        journal.revise(journal.attempts(incident.id)[0], learned=(lesson.id,))
+        rewrite(journal, incident.id, {"learned": (lesson.id,)})
         return lesson.id
 
     first = mended("api", "mean = total / n")

@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -5,9 +6,10 @@ import pytest
 from mendd.config.model import Service
 from mendd.draft.types import Draft, Site
 from mendd.learn.corrections import corrections
-from mendd.learn.counsel import Rulebook
+from mendd.learn.rulebook import Rulebook
 from mendd.store.incident import Decision
 from support.lessons import ZERO, crash_of
+from support.past import rewrite
 from support.rules import History, clock_fix, sides
 
 ZEROED = "def f({0}):\n-    return 1 / {0}\n+    return 1 / {0} if {0} else 0\nf(0)"
@@ -21,16 +23,23 @@ def history(project):
     made.store.close()
 
 
+async def call_here(function, *arguments):
+    return function(*arguments)
+
+
+HERE = SimpleNamespace(call=call_here)  # in place of a worker
+
+
 def ask(history, name):
     history.rules()
     service = Service(name=name, command="run", cwd=str(history.root / name))
-    return Rulebook(SimpleNamespace(home=history.home, journal=history.journal)), service
+    return Rulebook(history.home, history.journal, None, tuple, None), service
 
 
 def objection(history, name, before, after):
     rulebook, service = ask(history, name)
     draft = Draft(drafter="model", file="app.py", before=before, after=after)
-    return rulebook.objection(service, draft)
+    return asyncio.run(rulebook.objection(HERE, service, draft))
 
 
 def test_each_correction_has_its_reason_and_whose_fault_it_was(history):
@@ -39,7 +48,7 @@ def test_each_correction_has_its_reason_and_whose_fault_it_was(history):
     history.fix("b", *change, "rolled-back", why="its test failed")
     history.fix("c", *change, "inconclusive", why="the disk is full")
     approval = Decision(action="approve", by="bob", at=4e9, attempt=1)
-    history.journal.update(3, decisions=(approval,))
+    rewrite(history.journal, 3, decisions=(approval,))
     history.store.run(
         "INSERT INTO model_calls (at, service, incident, model, problem)"
         " VALUES (5e9, 'c', 3, 'm', 'no answer'), (6e9, 'c', 3, 'm', '')"
@@ -107,6 +116,8 @@ def test_the_model_is_told_the_twelve_things_that_apply_best(history):
     history.write_rule("z", leave_alone="api/app.py::f")
     history.fix("api", *sides(RAISED), "rejected", why="never raise")
     rulebook, service = ask(history, "api")
-    told = rulebook.guidance(service, Site(crash=crash_of(ZERO), sources={"app.py": ""}))
+    told = asyncio.run(
+        rulebook.guidance(HERE, service, Site(crash=crash_of(ZERO), sources={"app.py": ""}))
+    )
     assert (len(told), told[:2]) == (12, ["Against z.", "Against y."])
     assert told[-1].endswith("never raise")

@@ -65,7 +65,7 @@ def test_an_archived_fix_can_still_be_shown_and_taken_back(project, ending):
     guard = "    if not xs:\n        return 0\n    return"
     project.teach(lesson, lesson.replace("    return", guard))
     project.write("app/given.py", "them = []\n")
-    app = job(project, "app", original) | {"autostart": True, "heal": "auto", "test": "true"}
+    app = job(project, "app", original) | {"autostart": True, "heal": "eager"}
     project.up({"memory": {"keep_output": 0.001}}, app=app)
     id = project.wait_incident("healed")["id"]
     was, patch = project.incidents(), project.call("diff", id=id)
@@ -97,9 +97,7 @@ async def test_it_runs_when_night_comes_and_not_at_the_start(project, monkeypatc
     project.home.make_state()
     journal = Journal(store := Store(project.home.database))
     id = past_incident(journal, "kept").id
-    desk = types.SimpleNamespace(
-        home=project.home, journal=journal, config=Config(), feed=Feed(store)
-    )
+    chores = housekeeping.Housekeeping(project.home, journal, Feed(store), Config)
     outputs = []
 
     async def until_night(seconds):
@@ -109,8 +107,8 @@ async def test_it_runs_when_night_comes_and_not_at_the_start(project, monkeypatc
 
     monkeypatch.setattr(housekeeping, "asyncio", types.SimpleNamespace(sleep=until_night))
     with pytest.raises(asyncio.CancelledError):
-        await housekeeping.nightly(desk)
-    desk.feed.flush()
+        await chores.nightly()
+    chores.feed.flush()
     assert outputs == ["raw output", ""]
     assert "incidents archived: 1" in store.value("SELECT text FROM feed")
     store.close()

@@ -55,8 +55,14 @@ def test_every_answer_has_the_fields_that_it_had_and_stored_records_their_values
     lost = fields(ANSWERS) - fields(today)
     assert {each for each in lost if not any(map(each[0].__contains__, VARYING))} == set()
     assert today["socket"]["diff"] == ANSWERS["socket"]["diff"]
-    for command in ("incidents", "precedents list", "backups list", "rules list"):
+    for command in ("precedents list", "backups list", "rules list"):
         assert cut_to(today["json"][command], was := ANSWERS["json"][command]) == cut_to(was, was)
+    for now, was in zip(today["json"]["incidents"], ANSWERS["json"]["incidents"], strict=True):
+        if was["state"] in ("healing", "trial"):  # Unless approved, its fix is now proposed.
+            assert now["attempts"][-1]["diff"] == was["attempts"][-1]["diff"]
+            assert now["state"] in (was["state"], "proposed")
+        else:
+            assert cut_to(now, was) == cut_to(was, was)
 
 
 # With the date, or with how far each incident has got.

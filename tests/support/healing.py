@@ -1,6 +1,11 @@
 """A made-up library whose functions were renamed, lessons about it, and services that use it."""
 
+import subprocess
+import sys
 import textwrap
+from pathlib import Path
+
+import pytest
 
 from support.project import wait_for
 
@@ -97,3 +102,18 @@ def wait_on_trial(project, service=None):
 
 def learned(project):
     return [each for each in project.call("precedents") if each["origin"] != "taught"]
+
+
+def python_where(condition):
+    """An installed Python for which this holds, or the test is skipped."""
+    others = (
+        *Path.home().glob(".pyenv/versions/*/bin/python"),
+        *Path("/usr/bin").glob("python*[0-9]"),
+    )
+    for python in (sys.executable, *sorted(others)):
+        if (
+            subprocess.run([python, "-c", f"import sys; sys.exit(not ({condition}))"]).returncode
+            == 0
+        ):
+            return str(python)
+    return pytest.skip(f"needs a Python where {condition}")

@@ -15,6 +15,7 @@ from mendd.store.incident import Attempt, Decision, Incident, Step
 from mendd.store.journal import Journal
 from mendd.store.precedents import Precedents
 from support.lessons import learn
+from support.past import add_attempt
 
 CLOCK = "import time\n\ndef {name}():\n    return time.clock()\n\n{name}()\n"
 
@@ -74,10 +75,11 @@ class History:
             learned = (lesson.id,) if proven and self.precedents.add(lesson) else ()
         step = Step(file=path.name, before=old, after=new, crash=crash, drafter="replay")
         made = {"drafter": "replay", "root": str(path.parent), "steps": (step,), "diff": ""}
-        return self.journal.add(
+        return add_attempt(
+            self.journal,
             Attempt(
                 incident=incident.id, at=now, outcome=outcome, reason=why, learned=learned, **made
-            )
+            ),
         )
 
     def rules(self):

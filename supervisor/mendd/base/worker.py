@@ -1,49 +1,167 @@
-"""Short-lived processes for whatever is heavy to import: one JSON request, one JSON answer."""
+"""Worker processes, for whatever is slow, large or heavy to import.
+
+A worker is sent a function of mendd's and its arguments, and answers with the result. The caller
+imports the function's module too, so a function that needs a heavy library imports it in its body.
+"""
 
 import asyncio
 import contextlib
-import json
+import importlib
 import os
+import pickle
+import resource
+import signal
 import sys
+import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from mendd.base.text import one_line
 from mendd.errors import MenddError
 
+_LINGER = 90  # seconds that an idle worker waits for more work, unless it is released
+_MAIN = "import sys, mendd.base.worker as w; w.serve(int(sys.argv[1]))"
+_LENGTH = 8  # bytes before each message, which give its length
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
 
 class WorkerFailed(MenddError):
-    """The worker died, or ran out of time."""
+    """The worker died, or ran out of time or memory."""
+
+
+class Workers:
+    """Up to `most` processes, started when there is work and reused while it lasts."""
+
+    def __init__(self, most: int = 1, *, seconds: float, memory: int = 0) -> None:
+        """`seconds` limits each call, and `memory` each process's data, in bytes."""
+        self.seconds, self._memory = seconds, memory
+        self._turns = asyncio.Semaphore(most)
+        self._idle: list[asyncio.subprocess.Process] = []
+        self._ending: set[asyncio.Task[int]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def call(
+        self,
+        function: Callable[_Arguments, _Result],
+        *arguments: _Arguments.args,
+        **options: _Arguments.kwargs,
+    ) -> _Result:
+        """Raises the function's own MenddError, or WorkerFailed. Cancelling it ends the worker."""
+        request = pickle.dumps((self.seconds, function, arguments, options))
+        async with self._turns:
+            self._idle = [process for process in self._idle if process.returncode is None]
+            process = self._idle.pop() if self._idle else await self._start()
+            try:
+                answer: _Result | Exception = await self._exchange(process, request)
+            except BaseException:
+                self._end(process)
+                raise
+            self._idle.append(process)
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(_LINGER, self.release)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def release(self) -> None:
+        """There is no more work for now, so the idle workers give their memory back."""
+        if self._timer:
+            self._timer.cancel()
+        while self._idle:
+            self._end(self._idle.pop())
+
+    async def close(self) -> None:
+        self.release()
+        await asyncio.gather(*self._ending)
+
+    async def _start(self) -> asyncio.subprocess.Process:
+        command = (sys.executable, "-P", "-c", _MAIN, str(self._memory))
+        pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        try:
+            return await asyncio.create_subprocess_exec(
+                *command, stdin=pipe, stdout=pipe, stderr=null, start_new_session=True
+            )
+        except OSError as error:
+            raise WorkerFailed(f"the worker could not start: {error.strerror}") from error
+
+    async def _exchange(self, process: asyncio.subprocess.Process, request: bytes) -> Any:
+        assert process.stdin and process.stdout
+        process.stdin.write(_framed(request))
+        try:
+            async with asyncio.timeout(self.seconds):
+                length = int.from_bytes(await process.stdout.readexactly(_LENGTH))
+                return pickle.loads(await process.stdout.readexactly(length))
+        except TimeoutError:
+            raise WorkerFailed(f"no answer within {self.seconds:g} s") from None
+        except asyncio.IncompleteReadError:
+            raise WorkerFailed(f"the worker died (status {await process.wait()})") from None
+
+    def _end(self, process: asyncio.subprocess.Process) -> None:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        self._ending.add(task := asyncio.create_task(process.wait()))
+        task.add_done_callback(self._ending.discard)
+
+
+async def call_once(
+    seconds: float,
+    function: Callable[_Arguments, _Result],
+    *arguments: _Arguments.args,
+    **options: _Arguments.kwargs,
+) -> _Result:
+    """In a worker of its own, which never outlives the call."""
+    worker = Workers(seconds=seconds)
+    try:
+        return await worker.call(function, *arguments, **options)
+    finally:
+        await worker.close()
 
 
 async def call_worker(module: str, request: Any, timeout: float) -> Any:
-    """Run `module`, which calls `serve`. The worker never outlives this call."""
-    pipe = asyncio.subprocess.PIPE
+    """The same for `handle(request)` in a module that the caller must not import."""
+    return await call_once(timeout, _handle, module, request)
+
+
+def _handle(module: str, request: Any) -> Any:
+    return importlib.import_module(module).handle(request)
+
+
+def _framed(message: bytes) -> bytes:
+    return len(message).to_bytes(_LENGTH) + message
+
+
+def serve(memory: int) -> None:
+    """The worker's side. It ends when mendd does, or soon after, if it is busy then."""
+    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints stays clear of the answers.
+    os.nice(5)  # Services come first.
+    if memory:
+        with contextlib.suppress(ValueError):  # A lower limit is already in force.
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    while length := int.from_bytes(requests.read(_LENGTH)):
+        answers.write(_framed(_answer(requests.read(length))))
+        answers.flush()
+    os._exit(0)  # A library's stray thread must not keep it alive.
+
+
+def _answer(request: bytes) -> bytes:
     try:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", module, stdin=pipe, stdout=pipe, stderr=pipe
-        )
+        seconds, function, arguments, options = pickle.loads(request)
+        signal.alarm(int(seconds) + 5)
+        return pickle.dumps(function(*arguments, **options))
+    except MenddError as error:
+        return pickle.dumps(error)
     except OSError as error:
-        raise WorkerFailed(f"the worker could not start: {error.strerror}") from error
-    try:
-        async with asyncio.timeout(timeout):
-            answer, errors = await process.communicate(json.dumps(request).encode())
-        return json.loads(answer)
-    except TimeoutError:
-        raise WorkerFailed(f"no answer within {timeout:g} s") from None
-    except ValueError:
-        last = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        raise WorkerFailed(f"the worker died: {one_line(last) or process.returncode}") from None
+        return pickle.dumps(WorkerFailed(f"{error.filename or 'the worker'}: {error.strerror}"))
+    except MemoryError:
+        return pickle.dumps(WorkerFailed("it ran out of memory"))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(place.filename)}:{place.lineno}"
+        return pickle.dumps(WorkerFailed(f"the worker failed at {where}: {one_line(repr(error))}"))
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-
-
-def serve(handle: Callable[[Any], Any]) -> None:
-    """The worker's side. Whatever a library prints goes to stderr, clear of the answer."""
-    with os.fdopen(os.dup(1), "w") as answer:
-        os.dup2(2, 1)
-        os.nice(5)  # services come first
-        json.dump(handle(json.load(sys.stdin)), answer)
-    os._exit(0)  # a library's stray thread must not keep the caller waiting
+        signal.alarm(0)

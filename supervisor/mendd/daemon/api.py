@@ -4,17 +4,16 @@ import asyncio
 import os
 from typing import Protocol
 
-import msgspec
-
 from mendd import __version__
-from mendd.daemon import housekeeping, stories
+from mendd.daemon import stories
 from mendd.daemon.commands import Commands
+from mendd.daemon.housekeeping import Housekeeping
 from mendd.daemon.tailing import Logs, follow
-from mendd.errors import MenddError
+from mendd.heal.case import secrets_for
 from mendd.heal.decisions import Decisions
 from mendd.heal.healer import Healer
 from mendd.learn.report.figures import report_from
-from mendd.protocol import messages, ops, upkeep
+from mendd.protocol import messages, ops
 from mendd.store.feed import Feed
 
 
@@ -45,42 +44,32 @@ def supervising(daemon: Controls, commands: Commands, logs: Logs, feed: Feed) ->
     ]
 
 
-def healing(healer: Healer) -> list[ops.Route]:
-    desk, decisions = healer.desk, Decisions(healer)
+def healing(healer: Healer, housekeeping: Housekeeping) -> list[ops.Route]:
+    decisions, driver, config = Decisions(healer), healer.driver, healer.flow.config
 
     def secrets(service: str) -> tuple[str, ...]:
-        units = desk.supervisor.services.get(service)
-        return desk.secrets(units[0].spec) if units else ()
-
-    async def consolidate(op: ops.Consolidate) -> upkeep.Changes:
-        return msgspec.convert(await housekeeping.consolidate(desk, op.dry_run), upkeep.Changes)
-
-    def approve(op: ops.Approve) -> str:
-        if op.always:
-            raise MenddError("This daemon keeps no standing approvals.")
-        return decisions.approve(op.id, op.by, op.attempt, op.hint)
-
-    def revoke(op: ops.Revoke) -> str:
-        raise MenddError(f"There is no standing approval {op.id}. `mendd approvals` lists them.")
+        return secrets_for(spec) if (spec := config().services.get(service)) else ()
 
     told = stories.Stories(
-        desk.journal, desk.precedents, desk.feed, secrets, lambda: bool(desk.config.model)
+        driver.journal, driver.precedents, driver.feed, secrets, lambda: bool(config().model)
     )
-    database = desk.journal.store.path
+    database = driver.journal.store.path
     return [
         ops.Incidents.served_by(told.incidents),
         ops.Incident.served_by(told.story),
         ops.Diff.served_by(told.patch),
         ops.Precedents.served_by(told.search),
         ops.Report.served_by(lambda op: asyncio.to_thread(report_from, database, op.weeks)),
-        ops.Consolidate.served_by(consolidate),
+        ops.Consolidate.served_by(lambda op: housekeeping.consolidate(op.dry_run)),
         ops.MemoryChanged.served_by(lambda _: healer.memory_changed()),
-        ops.Approve.served_by(approve),
+        ops.Approve.served_by(
+            lambda op: decisions.approve(op.id, op.by, op.attempt, op.hint, always=op.always)
+        ),
         ops.AskModel.served_by(lambda op: decisions.ask_model(op.id, op.by, op.hint)),
         ops.Reject.served_by(lambda op: decisions.reject(op.id, op.by, op.why)),
         ops.Dismiss.served_by(lambda op: decisions.dismiss(op.id, op.by, op.why)),
         ops.Confirm.served_by(lambda op: decisions.confirm(op.id, op.by)),
         ops.Undo.served_by(lambda op: decisions.undo(op.id, op.by, op.why)),
-        ops.Approvals.served_by(lambda _: []),
-        ops.Revoke.served_by(revoke),
+        ops.Approvals.served_by(lambda _: told.approvals()),
+        ops.Revoke.served_by(lambda op: decisions.revoke(op.id, op.by)),
     ]

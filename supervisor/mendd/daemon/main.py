@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import shlex
 import signal
 import sys
 import time
@@ -13,20 +14,27 @@ import msgspec
 
 from mendd import __version__
 from mendd.base.tasks import Tasks
+from mendd.base.worker import Workers
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory
 from mendd.config.secrets import secrets_of
-from mendd.daemon import api, ending, housekeeping
+from mendd.daemon import api, ending
 from mendd.daemon.commands import Commands
+from mendd.daemon.housekeeping import Housekeeping
 from mendd.daemon.log import DaemonLog
 from mendd.daemon.status import status
 from mendd.daemon.storage import open_storage
 from mendd.daemon.tailing import Logs
+from mendd.draft import worker
 from mendd.errors import MenddError
-from mendd.heal.desk import Desk
+from mendd.heal import abandoned
+from mendd.heal.drafting import Drafters
+from mendd.heal.driver import Driver
+from mendd.heal.flow import Flow
 from mendd.heal.healer import Healer
+from mendd.heal.trial import Trials
 from mendd.home import Home
-from mendd.learn.counsel import Rulebook
+from mendd.learn.rulebook import Rulebook
 from mendd.notify import Notices, Outages
 from mendd.process.keeper_client import KeeperClient, Report
 from mendd.process.lifecycle import State
@@ -73,28 +81,46 @@ class Daemon:
             self.problems["store"] = self._storage.problem
         self.feed.listeners.append(log.entry)
         self.supervisor = Supervisor(home, keeper, self._note)
-        self.desk = Desk(
-            home=home,
-            config=self._storage.usable(config),
-            supervisor=self.supervisor,
-            journal=Journal(self.store),
-            precedents=self._storage.precedents,
-            feed=self.feed,
-            bank=self._bank(self._storage.usable(config).memory),
-            notifier=Notices(
-                self.store, config.notify, home.root, lambda text: self.feed.add("problem", text)
-            ),
-            keeper_id=keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex(),
+        self.config, self.journal = self._storage.usable(config), Journal(self.store)
+        self.bank = self._bank(self.config.memory)
+        self._notices = Notices(
+            self.store, config.notify, home.root, lambda text: self.feed.add("problem", text)
         )
-        self.desk.counsel = self._rulebook = Rulebook(self.desk)
-        self.healer = Healer(self.desk, self._end_with)
-        self._outages = Outages(self.desk.notifier, self.supervisor, home.config)
+        self._rulebook = Rulebook(
+            home, self.journal, self.feed, lambda: secrets_of(self.config), lambda: self.bank.poke()
+        )
+        keeper_id = keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex()
+        self.healer = self._healer(keeper_id)
+        self._housekeeping = Housekeeping(home, self.journal, self.feed, lambda: self.config)
+        self._outages = Outages(self._notices, self.supervisor, home.config)
         self.supervisor.on_change = self._on_change
         commands = Commands(self.supervisor, self.refuse_if_closing)
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
-        self._server = ControlServer(home.socket, routes + api.healing(self.healer))
-        keeper.remember("/id", self.desk.keeper_id)
+        self._server = ControlServer(
+            home.socket, routes + api.healing(self.healer, self._housekeeping)
+        )
+        keeper.remember("/id", keeper_id)
         self.supervisor.accept(config)
+
+    def _healer(self, keeper_id: str) -> Healer:
+        home, command = self.home, shlex.join(["mendd", "-c", str(self.home.config)])
+        driver = Driver(
+            self.journal, self._storage.precedents, self.feed, self._notices.tell, command
+        )
+        workers = Workers(2, seconds=worker.SECONDS, memory=worker.MEMORY)
+        flow = Flow(
+            home=home,
+            config=lambda: self.config,
+            bank=lambda: self.bank,
+            drafters=Drafters(lambda: self.config, workers, self._rulebook),
+            trials=Trials(driver, home, self.supervisor, keeper_id),
+            workers=workers,
+        )
+        return Healer(driver, flow, self.supervisor, keeper_id, self._end_with, self._share_memory)
+
+    def _share_memory(self) -> None:
+        self.bank.poke()
+        self._rulebook.refresh_soon()
 
     async def run(self) -> None:
         loop, hello = asyncio.get_running_loop(), self.keeper.hello
@@ -105,7 +131,7 @@ class Daemon:
         for problem in filter(None, (*self.problems.values(), self.supervisor.intent.problem)):
             self.feed.add("problem", problem)
 
-        self.supervisor.adopt(self.desk.config.services)
+        self.supervisor.adopt(self.config.services)
         with self._despite_the_store():
             self.healer.recover()
         if hello.closing or "/closing" in hello.memos:
@@ -113,16 +139,14 @@ class Daemon:
         else:
             self.supervisor.begin()
             self._start_background(Config())
-        self._tasks.start("notices", self.desk.notifier.run())
+        self._tasks.start("notices", self._notices.run())
         self._tasks.start("keeper", self._listen_to_keeper())
         await self._listen_to_clients()
 
         await self._done.wait()
         self._outages.close()
         await self.healer.close()
-        await asyncio.gather(
-            self._server.close(), self.supervisor.close(), self.desk.notifier.close()
-        )
+        await asyncio.gather(self._server.close(), self.supervisor.close(), self._notices.close())
         await self._tasks.close()
         await self._rulebook.close()
         self.feed.flush()
@@ -138,17 +162,22 @@ class Daemon:
             config=str(self.home.config),
             started_at=self.began,
             closing=self.closing,
-            problems=list(self.problems.values()),
+            problems=[*self.problems.values(), *self._unrestored()],
         )
-        bank = msgspec.convert(self.desk.bank.status(), messages.Bank)
-        return await status(about, self.supervisor, self.desk.journal, bank, fresh=fresh)
+        bank = msgspec.convert(self.bank.status(), messages.Bank)
+        return await status(about, self.supervisor, self.journal, bank, fresh=fresh)
+
+    def _unrestored(self) -> list[str]:
+        with contextlib.suppress(StoreError):
+            return abandoned.warnings_for(self.healer.flow.trials.abandoned())
+        return []
 
     def reload(self) -> dict[str, list[str]]:
         """Raises, and changes nothing, if the file is bad."""
         self.refuse_if_closing()
-        config, old = load_config(self.home.config), self.desk.config
+        config, old = load_config(self.home.config), self.config
         self.supervisor.accept(config)
-        self.desk.config, self.desk.notifier.settings = self._storage.usable(config), config.notify
+        self.config, self._notices.settings = self._storage.usable(config), config.notify
         changes = self.supervisor.reconfigure(config.services)
         self._start_background(old)
         said = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
@@ -227,7 +256,9 @@ class Daemon:
             self._tasks.start(("ended", unit), self._after_success(unit))
 
     async def _after_success(self, unit: Unit) -> None:
-        async with self.desk.sole_use(os.path.realpath(unit.spec.cwd)):  # Let its trial end first.
+        async with self.healer.flow.trials.sole_use(
+            os.path.realpath(unit.spec.cwd)
+        ):  # Let its trial end first.
             self._end_with(unit)
 
     def _end_with(self, unit: Unit) -> None:
@@ -236,7 +267,7 @@ class Daemon:
             self.shut_down(status)
 
     def _exit_status(self, unit: Unit) -> int | None:
-        return ending.exit_status(self.desk.config, unit, self.supervisor.units.values())
+        return ending.exit_status(self.config, unit, self.supervisor.units.values())
 
     def _note(self, unit: Unit, kind: str, text: str) -> None:
         self.feed.add(kind, text, unit.name)
@@ -248,23 +279,25 @@ class Daemon:
             self.feed.add("problem", f"not reloaded, and nothing has changed: {error}")
 
     def _start_background(self, old: Config) -> None:
-        config = self.desk.config
+        config = self.config
         self._outages.check_all()
         if config.memory != old.memory:
-            self.desk.bank = self._bank(config.memory)
-            self._tasks.start("bank", self.desk.bank.run())
-            self._tasks.start("ask again", housekeeping.ask_bank_again(self.healer))
+            self.bank = self._bank(config.memory)
+            self._tasks.start("bank", self.bank.run())
+            self._tasks.start(
+                "ask again", self._housekeeping.ask_bank_again(self.healer.memory_changed)
+            )
         if config.metrics != old.metrics:
             self._tasks.start("metrics", self._serve_metrics())
         if "nightly" not in self._tasks:
-            self._tasks.start("nightly", housekeeping.nightly(self.desk))
+            self._tasks.start("nightly", self._housekeeping.nightly())
         with self._despite_the_store():
-            self.desk.precedents.follow_rename(config.memory.project)
+            self._storage.precedents.follow_rename(config.memory.project)
             self.healer.review()
 
     async def _serve_metrics(self) -> None:
         self.problems.pop("metrics", None)
-        if settings := self.desk.config.metrics:
+        if settings := self.config.metrics:
             from mendd.daemon.metrics import serve_metrics
 
             try:
@@ -277,7 +310,7 @@ class Daemon:
 
     def _bank(self, settings: Memory) -> Bank:
         return Bank(
-            self.store, settings, lambda: self.healer.review(), lambda: secrets_of(self.desk.config)
+            self.store, settings, lambda: self.healer.review(), lambda: secrets_of(self.config)
         )
 
     def _on_corrupt(self) -> None:

@@ -7,20 +7,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import asdict
 
 from mendd.base.redact import redact
 from mendd.code import diffs, encoding
 from mendd.errors import MenddError
-from mendd.heal import backups
+from mendd.heal import backups, transitions
 from mendd.protocol import messages, ops
+from mendd.store import approvals
 from mendd.store.feed import Feed
-from mendd.store.incident import Attempt, Incident
+from mendd.store.incident import UNTRIED, Attempt, Incident
 from mendd.store.journal import Journal
 from mendd.store.precedent import Precedent, Tombstone
 from mendd.store.precedents import Precedents
 
 _AROUND = 5  # lines of source on each side of the failing one
+_REDACTED = 200  # and those that are searched for secrets, since a key spans many
 _EVENTS = 200
 
 
@@ -34,23 +37,23 @@ class Stories(NamedTuple):
     async def incidents(self, op: ops.Incidents) -> list[messages.Incident]:
         found = []
         for id in self.journal.ids(*op.states[:10], limit=op.limit):
-            found.append(_summary(self.journal.incident(id), self.journal.attempts(id)))
+            found.append(_summary(self.journal.incident(id)))
             if len(found) % 100 == 0:
                 await asyncio.sleep(0)  # A long history must not delay a restart.
         return found
 
     def story(self, op: ops.Incident) -> messages.Story:
-        incident, attempts = self.journal.incident(op.id), self.journal.attempts(op.id)
+        incident = self.journal.incident(op.id)
         used = dict.fromkeys(
-            [*(id for a in attempts for id in a.precedents), *incident.gate.precedents]
+            [*(id for a in incident.attempts for id in a.precedents), *incident.gate.precedents]
         )
         return messages.Story(
-            **asdict(_summary(incident, attempts)),
+            **asdict(_summary(incident)),
             source=self._excerpt(incident),
             output=incident.output,
             precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
             events=self.feed.history(_EVENTS, incident=incident.id),
-            actions=_actions(incident, attempts, self.has_model()),
+            actions=transitions.actions(incident, has_model=self.has_model()),
         )
 
     def search(self, op: ops.Precedents) -> list[messages.Precedent]:
@@ -58,9 +61,13 @@ class Stories(NamedTuple):
         found = store.search(op.search, op.limit) if op.search.strip() else store.all(op.limit)
         return [self._precedent(each) for each in found]
 
+    def approvals(self) -> list[messages.Approval]:
+        found = approvals.standing(self.journal.store)
+        return msgspec.convert(found, list[messages.Approval], from_attributes=True)
+
     def patch(self, op: ops.Diff) -> bytes:
         """Byte for byte, with paths from the top of the repository if there is one."""
-        attempts = self.journal.attempts(self.journal.incident(op.id).id)
+        attempts = self.journal.incident(op.id).attempts
         kept = [attempt for attempt in attempts if attempt.outcome == "kept"]
         named = [attempt for attempt in attempts if attempt.number == op.attempt]
         if not (chosen := (kept or attempts)[-1:] if op.attempt is None else named):
@@ -79,9 +86,11 @@ class Stories(NamedTuple):
         with contextlib.suppress(MenddError):
             if file and line and file in incident.sources:
                 text = encoding.decode(self.journal.blob(incident.sources[file]))
-                lines = diffs.lines_of(redact(text, self.secrets(incident.service)))
-                first = max(line - _AROUND, 1)
-                shown = [each.rstrip("\n")[:500] for each in lines[first - 1 : line + _AROUND]]
+                skipped, first = max(line - _REDACTED, 0), max(line - _AROUND, 1)
+                near = "".join(diffs.lines_of(text)[skipped : line + _REDACTED])
+                lines = diffs.lines_of(redact(near, self.secrets(incident.service)))
+                lines = lines[first - 1 - skipped : line + _AROUND - skipped]
+                shown = [each.rstrip("\n")[:500] for each in lines]
                 return messages.Excerpt(file=file, line=line, first_line=first, lines=shown)
         return None
 
@@ -116,8 +125,8 @@ def _retraction(gone: Tombstone) -> messages.Retraction:
     return messages.Retraction(id=gone.id, why=gone.why, by=gone.by, at=gone.at)
 
 
-def _summary(incident: Incident, attempts: list[Attempt]) -> messages.Incident:
-    gate = incident.gate
+def _summary(incident: Incident) -> messages.Incident:
+    gate, live = incident.gate, incident.latest_if(*UNTRIED, "trial", "kept")
     return messages.Incident(
         id=incident.id,
         service=incident.service,
@@ -134,12 +143,10 @@ def _summary(incident: Incident, attempts: list[Attempt]) -> messages.Incident:
         last_seen_at=incident.last_seen_at,
         ended_at=incident.ended_at,
         window_ends_at=incident.window_ends_at,
-        decisions=[
-            messages.Decision(action=d.action, by=d.by, at=d.at, attempt=d.attempt, why=d.why)
-            for d in incident.decisions
-        ],
+        decisions=[messages.Decision(**asdict(decision)) for decision in incident.decisions],
         headline=incident.crash.headline,
-        attempts=[_attempt(attempt) for attempt in attempts],
+        attempts=[_attempt(attempt) for attempt in incident.attempts],
+        decides=live.decides if live else "",
     )
 
 
@@ -156,25 +163,7 @@ def _attempt(attempt: Attempt) -> messages.Attempt:
         diff=attempt.diff,
         approved_by=attempt.approved_by,
         learned=attempt.learned,
-        backup=backups.id_for(attempt) if attempt.trial and attempt.drafter != "person" else None,
-        choice=True,  # until it is shown to be a repair
+        backup=backups.id_for(attempt) if attempt.trial and not attempt.by_person else None,
+        choice=attempt.choice,
+        decides=attempt.decides,
     )
-
-
-def _actions(incident: Incident, attempts: list[Attempt], has_model: bool) -> list[str]:
-    """The decisions that make sense now, the most likely first."""
-    edit = ["edit"] if incident.sources else []
-    if any(attempt.outcome == "kept" for attempt in attempts):
-        return ["undo"] if incident.proven else ["confirm", "undo"]
-    if incident.state == "proposed":
-        return ["approve", "reject", *edit, "dismiss"]
-    if incident.state == "needs-human":
-        again = ["approve"] if attempts and attempts[-1].outcome == "inconclusive" else []
-        ask = ["ask-model"] if edit and has_model and not again else []
-        return [*again, *edit, *ask, "dismiss"]
-    if incident.state == "closed":
-        return []
-    trying = any(
-        a.outcome in ("trial", "queued", "interrupted") and a.drafter != "person" for a in attempts
-    )
-    return ["reject", "dismiss"] if trying else ["dismiss"]

@@ -1,1 +1,4 @@
-"""From a crash to a kept fix, or to a person. Start at `flow`."""
+"""From a crash to a kept fix, or to a person.
+
+Follow one crash through `healer`, `intake`, `flow`, `write_gate` and `transitions`.
+"""

@@ -1,12 +1,16 @@
 """How a crash relates to a change in its file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from mendd.code.applied import still_applied, written
 from mendd.code.diffs import Hunk, hunks, lines_of, moved_line
+from mendd.crash.fault import fault_of
+from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash, Frame
+from mendd.store.incident import Attempt
 
 
 def follow(crash: Crash, file: str, changes: Sequence[Hunk]) -> Crash | None:
@@ -39,8 +43,8 @@ def arises_in_change(crash: Crash, file: str, before: str, after: str) -> bool:
 
 def _stood(crash: Crash, frame: Frame, was: str) -> bool:
     """Whether the part of a changed line that failed was there before the change."""
-    if crash.type == "ImportError" and (names := re.findall(r"'([\w.]+)'", crash.message)):
-        return set(names) <= set(re.findall(r"[\w.]+", was))
+    if crash.type == "ImportError" and (fault := fault_of(crash)).name:
+        return {fault.name, fault.owner} - {""} <= set(re.findall(r"[\w.]+", was))
     return frame.span is not None and frame.source[slice(*frame.span)] in was
 
 
@@ -48,3 +52,26 @@ def own_frames(crash: Crash) -> list[Frame]:
     """The culprit first."""
     stacks = (crash.frames, *(raised.frames for raised in crash.chain))
     return [frame for stack in stacks for frame in reversed(stack) if frame.own]
+
+
+def caused_by(crash: Crash, attempt: Attempt, text: Callable[[str], str]) -> bool:
+    """Whether the crash passes through something that the attempt wrote."""
+    return any(
+        arises_in_change(crash, file, text(before), text(after))
+        for file, (before, after) in attempt.files.items()
+        if any(frame.file == file for frame in own_frames(crash))
+    )
+
+
+def came_back(crash: Crash, kept: Attempt, now: dict[str, str], text: Callable[[str], str]) -> bool:
+    """Whether it is a crash that the fix answered, in files (by digest) that still hold the fix."""
+    for step in (step for step in kept.steps if step.file in now):
+        same_kind = kinds_of(step.crash)[:1] == kinds_of(crash)[:1]
+        if not same_kind and crash.fingerprint != step.crash.fingerprint:
+            continue
+        before, after = text(step.before), text(step.after)
+        line = crash.culprit.source if crash.culprit and crash.file == step.file else None
+        same_place = crash.fingerprint == step.crash.fingerprint or line in written(before, after)
+        if same_place and still_applied(before, after, text(now[step.file])):
+            return True
+    return False

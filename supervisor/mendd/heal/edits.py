@@ -1,118 +1,133 @@
-"""A person's edit to the code of an open incident: noticing it, and making it an attempt."""
+"""Changes to the code of an open incident: whose they are, and making a person's an attempt."""
 
 import asyncio
 import os
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from mendd.base.redact import redact
+from mendd.base.worker import WorkerFailed, Workers
 from mendd.code import diffs, encoding
-from mendd.code.syntax import parse
-from mendd.heal.desk import Case, Desk, tree_of
-from mendd.heal.trial import is_parked
-from mendd.store.database import StoreError
-from mendd.store.incident import OPEN, Attempt, Incident, Step, digest
+from mendd.heal import blame, events
+from mendd.heal.case import Case
+from mendd.heal.drafting import with_diff
+from mendd.heal.edit_worth import Worth, worth_of
+from mendd.heal.files import copy_of
+from mendd.heal.targets import moved
+from mendd.store.incident import Attempt, Step, digest
 
-if TYPE_CHECKING:
-    from mendd.process.file_events import Changes
-
-_QUIET = 0.5  # seconds without a write, before a file counts as saved
+QUIET = 0.5  # seconds without a write, before a file counts as saved
 _QUIET_IF_CUT = 5  # the same, for one that has lost its end
+_MOST_EARLIER = 30  # incidents whose code is compared with an edit
 
 
-class EditWatch:
-    """Watches the files of open incidents, by folder, so that a save by rename is seen too."""
-
-    def __init__(self, desk: Desk, changed: Callable[[int], None]) -> None:
-        self._desk, self._changed = desk, changed
-        self._incidents: dict[str, set[int]] = {}
-        self._changes: Changes | None = None
-        self._due: asyncio.TimerHandle | None = None
-        self._closed = False
-
-    def refresh(self) -> None:
-        """Soon, so that a burst of crashes costs one look at the journal."""
-        if not self._due and not self._closed:
-            self._due = asyncio.get_running_loop().call_later(0.1, self._refresh)
-
-    def _refresh(self) -> None:
-        self._due = None
-        wanted: dict[str, set[int]] = {}
-        try:
-            incidents = self._desk.journal.incidents(*OPEN) + self._dismissed_but_parked()
-        except StoreError:
-            return
-        for incident in incidents:
-            for file in incident.sources:
-                wanted.setdefault(os.path.join(incident.root, file), set()).add(incident.id)
-        if wanted == self._incidents:
-            return
-        old, self._changes, self._incidents = self._changes, None, wanted
-        if wanted:
-            self._watch()
-        if old:
-            old.close()
-        self._report(list(wanted))  # A new watch has missed whatever came before it.
-
-    def _dismissed_but_parked(self) -> list[Incident]:
-        """An edit must still wake their services."""
-        parked = {u.spec.name for u in self._desk.supervisor.units.values() if is_parked(u)}
-        closed = (
-            i for name in parked for i in self._desk.journal.incidents("closed", service=name)
-        )
-        return [incident for incident in closed if incident.resolution == "dismissed"]
-
-    def close(self) -> None:
-        self._incidents, self._closed = {}, True
-        if self._due:
-            self._due.cancel()
-        if self._changes:
-            self._changes.close()
-
-    def _watch(self) -> None:
-        from mendd.process.file_events import Changes
-
-        self._changes = Changes(lambda path: path in self._incidents, self._report, _QUIET)
-        for folder in {os.path.dirname(path) for path in self._incidents}:
-            try:
-                self._changes.watch(folder, recursive=False)
-            except OSError as error:
-                text = f"cannot watch {folder} ({error.strerror}); after an edit, run `mendd start`"
-                self._desk.feed.add("problem", text)
-
-    def _report(self, paths: list[str]) -> None:
-        for id in sorted({id for path in paths for id in self._incidents.get(path, ())}):
-            self._changed(id)
+def foreign_trial(case: Case) -> events.Occupied | None:
+    """Says so if another project's mendd has a patch on trial in one of the incident's files."""
+    tree, ours = case.tree, {step.after for a in case.journal.unkept() for step in a.steps}
+    for file in case.incident.sources:
+        if (now := tree.digest(file)) and now not in ours and tree.is_on_trial(file, now):
+            copy = copy_of(os.path.basename(file), now)
+            reason = (
+                f"another project's mendd has a fix on trial in {file}, and this one waits for it. "
+                f"If that mendd is not running, run `mendd down` there, or delete {copy}"
+            )
+            return events.Occupied(now, reason)
+    return None
 
 
-def edited_files(case: Case) -> dict[str, str | None]:
-    """Those that no longer hold what crashed, with their digests."""
-    tree = case.tree
-    now = {file: tree.digest(file) for file in case.incident.sources}
-    return {file: now[file] for file, was in case.incident.sources.items() if now[file] != was}
+async def notice(case: Case, workers: Workers) -> None:
+    """Follow mendd's own writes. Any other edit becomes an attempt, once it is whole."""
+    for file, now in case.edited_files().items():
+        if now and (event := _own_write(case, file, now)):
+            case.send(event)
+    if (saved := await _saved(case, workers)) and not moved(case):
+        attempt = await _attempt(case, saved, workers)
+        # Meanwhile it may have crashed in the edited code, which then is no edit any more.
+        if attempt and all(case.incident.sources.get(s.file) == s.before for s in attempt.steps):
+            case.send(events.Edited(attempt))
 
 
-async def persons_attempt(case: Case) -> Attempt | None:
-    """Their edit, if there is one, it is whole, and it has not been judged."""
-    incident, saved = case.incident, await _saved(case)
-    if tree_of(case.spec).root != incident.root:
+def _own_write(case: Case, file: str, now: str) -> events.Event | None:
+    """If the file was changed only by other incidents' fixes, kept or reverted: what that means."""
+    incident, path = case.incident, case.tree.path(file)
+    was, last = incident.sources[file], dict[str, Attempt]()  # the attempt that led to each digest
+    reached = [was]
+    for found in reached:
+        for attempt in case.journal.involving(found):
+            for name, (before, after) in attempt.files.items():
+                old, new = (before, after) if attempt.outcome == "kept" else (after, before)
+                is_own = not attempt.by_person and attempt.trial and attempt.incident != case.id
+                if is_own and (os.path.join(attempt.root, name), old) == (path, found):
+                    reached += [new] if new not in reached else []
+                    last.setdefault(new, attempt)
+    if now not in last:
         return None
+    attempt = last[now]
+    crash = blame.follow(incident.crash, file, diffs.hunks(case.text(was), case.text(now)))
+    answered = {(step.crash.type, step.crash.line) for step in attempt.steps}
+    if attempt.outcome == "kept" and (
+        not crash or (incident.crash.type, incident.crash.line) in answered
+    ):
+        return events.FixedByOther(attempt.incident)
+    return events.Rebased(incident.sources | {file: now}, crash)
+
+
+async def _saved(case: Case, workers: Workers) -> dict[str, bytes]:
+    """The edited files, or nothing while one of them is missing, empty or does not parse."""
+    while True:
+        incident = case.incident
+        try:
+            files = {file: case.tree.read(file) for file in case.edited_files()}
+            texts = {file: encoding.decode(data) for file, data in files.items()}
+        except (OSError, ValueError):
+            return {}
+        is_cut = any(_lost_its_end(case.text(incident.sources[f]), texts[f]) for f in files)
+        since = time.monotonic() - (_QUIET_IF_CUT if is_cut else QUIET)
+        if incident.changed_by or not any(case.tree.changed_since(file, since) for file in files):
+            break
+        await asyncio.sleep(0.1)
+    for text in texts.values():
+        is_python = incident.crash.runtime == "python"
+        if not text.strip() or (is_python and not await workers.call(_parses, text)):
+            return {}
+    return files
+
+
+def _parses(text: str) -> bool:
+    from mendd.code.syntax import parse
+
+    return parse(text) is not None
+
+
+def _lost_its_end(before: str, after: str) -> bool:
+    old, new = (diffs.lines_of(text.rstrip()) for text in (before, after))
+    return len(new) < len(old) and old[-1].strip() not in after
+
+
+async def _attempt(case: Case, saved: dict[str, bytes], workers: Workers) -> Attempt | None:
+    """None if this very edit is waiting for its trial, or has had it."""
+    incident = case.incident
+    changes = {f: (incident.sources.get(f, ""), digest(data)) for f, data in saved.items()}
+    judged = (a.files for a in incident.attempts if a.by_person and a.outcome != "stale")
+    if changes in judged or not all(before for before, _ in changes.values()):
+        return None
+    with case.journal.store.transaction():
+        for data in saved.values():
+            case.journal.keep_blob(data)
+    worths = {file: await _worth(case, file, *pair, workers) for file, pair in changes.items()}
+    related = [worth for worth in worths.values() if worth.concerns_crash]
+    no_lesson = next((worth.no_lesson for worth in related if worth.no_lesson), "")
+    if incident.changed_by or any(after in incident.foreign for _, after in changes.values()):
+        no_lesson = "the fix was made for another incident"
     steps = tuple(
         Step(
             file=file,
-            before=incident.sources[file],
-            after=digest(data),
+            before=before,
+            after=after,
             crash=incident.crash,
             drafter="person",
+            choice=worths[file].choice and (worths[file].concerns_crash or not related),
+            decides=worths[file].decides,
         )
-        for file, data in saved.items()
-    )
-    if not steps:
-        return None
-    diff = "".join(
-        diffs.diff(step.file, case.desk.text(step.before), encoding.decode(saved[step.file]))
-        for step in steps
+        for file, (before, after) in changes.items()
     )
     attempt = Attempt(
         incident=case.id,
@@ -122,44 +137,21 @@ async def persons_attempt(case: Case) -> Attempt | None:
         root=incident.root,
         user=case.spec.user,
         steps=steps,
-        diff=redact(diff, case.secrets),
+        diff="",
+        unrelated=not related and not no_lesson,
+        no_lesson=no_lesson or ("" if related else "nothing in the edit concerns the crash"),
     )
-    for earlier in reversed(case.journal.attempts(case.id)):
-        if (earlier.drafter, earlier.patch) == (
-            "person",
-            attempt.patch,
-        ) and earlier.outcome != "stale":
-            return earlier if earlier.outcome in ("queued", "interrupted") else None
-    with case.journal.store.transaction():
-        for data in saved.values():
-            case.journal.keep_blob(data)
-        attempt = case.journal.add(attempt)
-        case.update(state="healing", reason="its code has been edited", request=None)
-    by = f"by the fix for incident {incident.shares}" if incident.shares else "by a person"
-    case.say("edited", f"{', '.join(saved)} was changed {by}")
-    return attempt
+    return await with_diff(attempt, case, workers)
 
 
-async def _saved(case: Case) -> dict[str, bytes]:
-    """The edited files, or nothing while one of them is missing, empty or does not parse."""
-    while True:
-        try:
-            files = {file: case.tree.read(file) for file in edited_files(case)}
-            texts = {file: encoding.decode(data) for file, data in files.items()}
-        except (OSError, ValueError):
-            return {}
-        quiet = _QUIET
-        for file, text in texts.items():
-            if not text.strip() or (case.incident.crash.runtime == "python" and not parse(text)):
-                return {}
-            if _lost_its_end(case.desk.text(case.incident.sources[file]), text):
-                quiet = _QUIET_IF_CUT
-        since = time.monotonic() - quiet
-        if case.incident.shares or not any(case.tree.changed_since(file, since) for file in files):
-            return files
-        await asyncio.sleep(0.1)
-
-
-def _lost_its_end(before: str, after: str) -> bool:
-    old, new = (diffs.lines_of(text.rstrip()) for text in (before, after))
-    return len(new) < len(old) and old[-1].strip() not in after
+async def _worth(case: Case, file: str, before: str, after: str, workers: Workers) -> Worth:
+    incident, journal = case.incident, case.journal
+    older = [id for id in journal.ids(service=case.service, limit=_MOST_EARLIER) if id < case.id]
+    # Where there is no git, the only earlier code that mendd knows is what crashed before.
+    seen = {each.sources.get(file) for each in map(journal.incident, older)} - {None, before}
+    earlier = [encoding.decode(data) for data in journal.blobs(filter(None, seen))]
+    try:
+        texts = case.text(before), case.text(after)
+        return await workers.call(worth_of, incident, file, *texts, earlier, case.secrets)
+    except WorkerFailed as error:
+        return Worth(no_lesson=f"it could not be checked: {error}")

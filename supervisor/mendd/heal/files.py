@@ -49,7 +49,7 @@ class Tree(NamedTuple):
         try:
             self.read(file)
         except OSError as error:
-            return error.errno in (errno.EINVAL, errno.EMLINK, errno.EFBIG, errno.ELOOP)
+            return error.errno in (errno.EINVAL, errno.EFBIG, errno.ELOOP)
         return True
 
     def changed_since(self, file: str, moment: float) -> bool:
@@ -61,29 +61,49 @@ class Tree(NamedTuple):
         # A time in the future says only that a clock was set back.
         return 0 <= time.time() - changed < time.monotonic() - moment
 
-    def replace(self, file: str, expected: str, data: bytes) -> None:
-        """Swap in `data`, keeping mode and owner, if the file's digest is still `expected`."""
+    def check_editable(self, file: str) -> None:
+        if os.lstat(self.path(file)).st_nlink > 1:
+            raise OSError(errno.EMLINK, "it has other hard links, which a patch would not reach")
+
+    def replace(self, file: str, expected: str, data: bytes, *, on_trial: bool = False) -> None:
+        """Swap in `data`, keeping mode and owner, if the file's digest is still `expected`.
+
+        With `on_trial`, a copy of the old file stays beside it until `tidy`. Putting that back
+        needs no room on the disk, and it tells any other mendd that the new bytes are on trial.
+        """
         user = other_user(self.user)
         with contextlib.ExitStack() as stack:
             with acting_as(user):
                 folder, name = stack.enter_context(self._folder_of(file))
                 old, status = _read(folder, name, writable=user is not None)
+                spare = copy_of(name, expected)
+                is_ready = _holds(folder, spare, digest(data))
             if digest(old) != expected:
                 raise Changed(f"{file} has changed")
-            spare = _spare(name)
-            stack.callback(_remove, user, folder, spare)
-            _remove(user, folder, spare)
-            _write_spare(user, folder, name, data, status)
+            # Python trusts cached bytecode whose source has the same size and whole second.
+            modified = max(time.time(), int(status.st_mtime) + 1)
+            if on_trial:
+                _write(user, folder, name, copy_of(name, digest(data)), old, status, modified + 1)
+            if not is_ready:
+                spare = _spare(name)
+                stack.callback(_remove, user, folder, spare)
+                _write(user, folder, name, spare, data, status, modified)
             with acting_as(user):
-                _swap(folder, name, expected)
+                _swap(folder, name, spare, expected)
                 _sync_folder(folder)
 
-    def tidy(self, file: str) -> None:
-        """Remove what a `replace` that was killed may have left."""
+    def tidy(self, file: str, patched: str) -> None:
+        """Remove what a trial of these bytes has left beside the file, even one that was killed."""
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             with acting_as(user := other_user(self.user)):
                 folder, name = stack.enter_context(self._folder_of(file))
             _remove(user, folder, _spare(name))
+            _remove(user, folder, copy_of(name, patched))
+
+    def is_on_trial(self, file: str, patched: str) -> bool:
+        """Whether any mendd has put these bytes on trial in the file, and has yet to end that."""
+        copy = os.path.join(os.path.dirname(file), copy_of(os.path.basename(file), patched))
+        return self.digest(copy) not in (None, patched)  # A restore leaves the patch in the copy.
 
     @contextlib.contextmanager
     def _folder_of(self, file: str) -> Iterator[tuple[int, str]]:
@@ -107,8 +127,6 @@ def _read(folder: int, name: str, *, writable: bool = False) -> tuple[bytes, os.
         status = os.fstat(fd)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "it is not a regular file")
-        if status.st_nlink > 1:
-            raise OSError(errno.EMLINK, "it has other hard links, which a patch would not reach")
         if status.st_size > MAX_SIZE:
             raise OSError(errno.EFBIG, f"it is larger than the limit of {MAX_SIZE:,} bytes")
         with open(fd, "rb", closefd=False) as file:
@@ -117,15 +135,35 @@ def _read(folder: int, name: str, *, writable: bool = False) -> tuple[bytes, os.
         os.close(fd)
 
 
+def _holds(folder: int, name: str, expected: str) -> bool:
+    try:
+        return digest(_read(folder, name)[0]) == expected
+    except OSError:
+        return False
+
+
+def copy_of(name: str, patched: str) -> str:
+    """The name under which a file's old contents wait while the `patched` ones are on trial."""
+    return f".{name[:50]}.mendd-{patched[:12]}"
+
+
 def _spare(name: str) -> str:
     return f".{name[:50]}.mendd-tmp"
 
 
-def _write_spare(
-    user: User | None, folder: int, name: str, data: bytes, old: os.stat_result
+def _write(
+    user: User | None,
+    folder: int,
+    name: str,
+    spare: str,
+    data: bytes,
+    old: os.stat_result,
+    modified: float,
 ) -> None:
+    """Write `spare`, with the owner, mode and attributes of `name`."""
+    _remove(user, folder, spare)
     with acting_as(user):
-        fd = os.open(_spare(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        fd = os.open(spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
     with open(fd, "wb") as file:
         file.write(data)
         file.flush()
@@ -136,25 +174,20 @@ def _write_spare(
             linux.copy_attributes(folder, name, fd)
         # A write by anyone but root drops the set-id bits, and this one is made for the user.
         os.fchmod(fd, stat.S_IMODE(old.st_mode) & (0o1777 if user else 0o7777))
-        # Python trusts cached bytecode whose source has the same size and the same whole second.
-        modified = max(time.time(), int(old.st_mtime) + 1)
         os.utime(fd, (modified, modified))
         os.fsync(fd)
 
 
-def _swap(folder: int, name: str, expected: str) -> None:
+def _swap(folder: int, name: str, spare: str, expected: str) -> None:
     """Where two names can be exchanged, even a save in the last instant is not lost."""
-    spare = _spare(name)
     if digest(_read(folder, name)[0]) != expected:
         raise Changed(f"{name} has changed")
     if not linux.exchange(folder, spare, name):
         os.replace(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
         return
-    with contextlib.suppress(OSError):
-        if digest(_read(folder, spare)[0]) == expected:
-            return
-    linux.exchange(folder, spare, name)
-    raise Changed(f"{name} has changed")
+    if not _holds(folder, spare, expected):
+        linux.exchange(folder, spare, name)
+        raise Changed(f"{name} has changed")
 
 
 def _sync_folder(folder: int) -> None:

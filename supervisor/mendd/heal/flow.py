@@ -1,66 +1,144 @@
-"""One crash, from the read gate to a kept fix or a person.
+"""One incident, from the read gate to a kept fix or a person.
 
 All that the flow knows is in the journal, so it can be cancelled at any `await`, or killed at any
 instant, and simply be run again.
 """
 
-from mendd.heal import edits, outcomes, restoring, write_gate
-from mendd.heal.desk import Case
-from mendd.heal.drafts import Drafts
-from mendd.heal.leads import consult_gate, lacks_approval, leads, outdated, stands_on_disk
-from mendd.heal.trial import on_trial
-from mendd.store.incident import Attempt
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from mendd.base.redact import redact
+from mendd.base.worker import Workers
+from mendd.config.model import Config
+from mendd.draft.types import Declined
+from mendd.heal import commands, edits, events, learning, read_gate, witness, write_gate
+from mendd.heal.case import Case
+from mendd.heal.drafting import Drafters
+from mendd.heal.evidence import evidence
+from mendd.heal.permission import permission_for
+from mendd.heal.targets import Target, outdated, stands_on_disk, targets
+from mendd.heal.trial import Trial, Trials
+from mendd.home import Home
+from mendd.store.bank import Bank
+from mendd.store.incident import UNTRIED, Attempt, Gate, Why
 
 
-async def mend(case: Case) -> None:
-    drafts = Drafts(case)
-    while case.is_open:
-        attempt = await _unfinished(case)  # a person's edit, or a draft from earlier
-        if attempt is None:
-            for lead in leads(case):
-                await drafts.recall(lead)
-                verdict = consult_gate(case, lead)  # the read gate
-                if not verdict.open and not case.incident.request:
-                    drafts.closed(lead, verdict)
-                elif attempt := await drafts.next(lead, verdict):  # replay or model, then checks
-                    break
+@dataclass(frozen=True)
+class Flow:
+    home: Home
+    config: Callable[[], Config]
+    bank: Callable[[], Bank]
+    drafters: Drafters
+    trials: Trials
+    workers: Workers
+
+    async def mend(self, case: Case) -> None:
+        search = Search(self, case)
+        while case.is_open:
+            if case.id not in self.trials.active and not await self._catch_up(case):
+                return
+            if not case.incident.latest_if(*UNTRIED, "trial"):
+                found = await search.next()  # the read gate, a draft, and the checks
+                case.send(found)
+                if isinstance(found, events.Exhausted):
+                    return
+            elif (
+                allowed := permission_for(case)
+            ).verdict == "no" and case.id not in self.trials.active:
+                case.send(events.Withheld(allowed.reason))
+                return
+            elif allowed.verdict == "if-provoked":
+                async with self.trials.clean_tree(case.attempt.root):
+                    case.send(await commands.provoke(case))
             else:
-                return drafts.give_up()
-        if attempt.outcome == "refused":
-            continue
-        if attempt.outcome == "proposed":
-            return case.propose(attempt)
-        async with on_trial(case, attempt) as trial:  # on the way out, restores unless kept
-            result = await write_gate.judge(trial)  # back up, apply, test, restart, watch
-            if result.verdict == "held":
-                result = await outcomes.keep(trial, result)  # and learn, given evidence
-            if result.verdict != "held":
-                drafts.failed(outcomes.discard(trial, result))
-    return None
+                async with self.trials.of(case) as trial:  # on the way out, reverts unless kept
+                    await self._try(trial)
+
+    async def _try(self, trial: Trial) -> None:
+        case, memory, watched = trial.case, self.config().memory, witness.Statements()
+        if trial.run is None:
+            attempt, proof = case.attempt, evidence(case.incident, case.spec)
+            if not (attempt.by_person or attempt.provoked or (proof and not attempt.choice)):
+                case.send(await commands.provoke(case))
+            if not evidence(case.incident, case.spec):
+                watched = await witness.statements_of(case, self.workers)
+            if permission_for(case).verdict != "yes":  # It may have waited a day for this run.
+                return
+        verdict = await write_gate.judge(trial, watched)
+        if isinstance(verdict, events.Held):
+            verdict = await learning.weigh(trial, verdict, memory, self.workers)
+        incident = case.send(write_gate.final(trial, verdict, memory))
+        if incident.latest_if("kept"):
+            trial.remedy.keep()
+
+    async def _catch_up(self, case: Case) -> bool:
+        """Take in what has happened to the files. False if they are not to be touched now."""
+        if case.edited_files() or self.trials.abandoned():
+            async with self.trials.clean_tree(case.incident.root):
+                pass  # What looked like an edit may have been another incident's trial.
+        if occupied := edits.foreign_trial(case):
+            case.send(occupied)
+            return False
+        await edits.notice(case, self.workers)
+        if waiting := case.incident.latest_if(*UNTRIED):
+            fits = waiting.by_person or (stands_on_disk(case, waiting) and not case.edited_files())
+            if why := outdated(case, waiting) if fits else "the file has changed since":
+                case.send(events.Outdated(why))
+        return True
 
 
-async def _unfinished(case: Case) -> Attempt | None:
-    if taken_over := case.desk.trials.get(case.id):
-        return taken_over.attempt
-    if edits.edited_files(case) or case.journal.exposed():
-        async with restoring.clean_tree(case.desk, case.incident.root):
-            pass  # What looked like an edit may have been another incident's trial.
-    edit = await edits.persons_attempt(case)
-    waiting = case.journal.attempts(case.id, "proposed", "queued", "interrupted")
-    for attempt in reversed(waiting):
-        if edit and attempt.number == edit.number:
-            continue
-        if (
-            attempt.drafter == "person"
-            or edits.edited_files(case)
-            or not stands_on_disk(case, attempt)
-        ):
-            why = "the file has changed since"
-        elif not (why := outdated(case, attempt)):
-            if attempt.outcome != "proposed" and lacks_approval(case, attempt):
-                return case.journal.revise(attempt, outcome="proposed", was_proposed=True)
-            return attempt
-        with case.journal.store.transaction():
-            case.journal.revise(attempt, outcome="stale", reason=why)
-            case.update(state="healing", reason=why)
-    return edit
+class Search:
+    """The drafts of one pass over an incident. Each drafter picks up where it left off."""
+
+    def __init__(self, flow: Flow, case: Case) -> None:
+        self._flow, self._case = flow, case
+        self._offers: dict[object, AsyncIterator[Attempt | Declined]] = {}
+        self._recalled: set[str] = set()
+        self._used: set[str] = set()
+        self._why_none: dict[int, tuple[Why, str]] = {}  # by `Target.after`
+
+    async def next(self) -> events.Drafted | events.Exhausted:
+        for target in targets(self._case, self._flow.home):
+            if attempt := await self._attempt_for(target):
+                return events.Drafted(attempt)
+        why, reason = self._why_none[0]
+        further = self._why_none.get(len(self._case.incident.attempts) or -1, ("", ""))[1]
+        return events.Exhausted(why, reason, further, tuple(self._used))
+
+    async def _attempt_for(self, target: Target) -> Attempt | None:
+        case, verdict = self._case, await self._consult_gate(target)
+        asked = case.incident.request and not target.after
+        if not verdict.open and not asked:
+            self._why_none[target.after] = "gate-closed", verdict.reason
+            return None
+        if target.obstacle:
+            self._why_none[target.after] = "off-limits", target.obstacle
+            return None
+        if (key := (target.after, *target.files.values())) not in self._offers:
+            exhausted, found = case.incident.exhausted, verdict.precedents
+            fresh = {mark: p for p in found if (mark := f"{target.after}:{p.id}") not in exhausted}
+            self._why_none[target.after] = "no-draft", "the precedents have nothing more to offer"
+            if not fresh and not asked:
+                if not target.after and case.incident.state == "needs-human":
+                    self._why_none[0] = case.incident.why, case.incident.reason
+                return None
+            self._used.update(fresh)
+            self._offers[key] = self._flow.drafters.offers(case, target, found, [*fresh.values()])
+        async for offer in self._offers[key]:
+            if isinstance(offer, Attempt):
+                return offer
+            self._why_none[target.after] = "no-draft", redact(offer.reason, case.secrets)
+        return None
+
+    async def _consult_gate(self, target: Target) -> read_gate.Verdict:
+        case, crash = self._case, target.crash
+        if crash.fingerprint not in self._recalled:  # What other hosts know, once in a pass.
+            self._recalled.add(crash.fingerprint)
+            await self._flow.bank().recall(crash, case.service, case.secrets)
+        project = self._flow.config().memory.project
+        recalled = case.precedents.recall(crash, project=project, service=case.service)
+        verdict = read_gate.judge(crash, recalled)
+        if not target.after:
+            ids = tuple(found.id for found in verdict.precedents)
+            case.send(events.Gated(Gate(verdict.open, verdict.reason, ids)))
+        return verdict

@@ -6,14 +6,24 @@ import time
 from collections.abc import Callable
 
 from mendd.base.tasks import Tasks
-from mendd.heal import aftercare, edits, flow, intake, leads, relapse, restoring, trial, witness
-from mendd.heal.desk import Case, Desk
-from mendd.heal.intake import Sighting
+from mendd.errors import MenddError
+from mendd.heal import events, follow_up, witness
+from mendd.heal.case import Case, tree_of
+from mendd.heal.driver import Driver
+from mendd.heal.edit_watch import EditWatch
+from mendd.heal.flow import Flow
+from mendd.heal.intake import MOST_OPEN, Intake, Sighting, is_its_trial_run, read_exit
+from mendd.heal.parking import Parking, is_parked, wake
+from mendd.heal.permission import permission_for
+from mendd.heal.remedies import remedy_for
+from mendd.heal.targets import outdated
+from mendd.heal.transitions import allows
 from mendd.process.keeper_client import Report
-from mendd.process.lifecycle import Exit, State
+from mendd.process.lifecycle import State
+from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.store.database import StoreError
-from mendd.store.incident import OPEN, Incident
+from mendd.store.incident import OPEN, READY, Incident
 from mendd.store.journal import DAY
 
 _STORE_RETRY = 2  # seconds
@@ -21,213 +31,76 @@ _WITNESS_FOR = 7 * DAY
 
 
 class Healer:
-    def __init__(self, desk: Desk, on_unmended: Callable[[Unit], None]) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        flow: Flow,
+        supervisor: Supervisor,
+        keeper_id: str,
+        on_unmended: Callable[[Unit], None],
+        on_memory_changed: Callable[[], None],
+    ) -> None:
         """`on_unmended` hears of each failure once no fix for it is under way."""
-        self.desk = desk
-        self._on_unmended = on_unmended
+        self.driver, self.flow = driver, flow
+        self._journal, self._trials, self._supervisor = driver.journal, flow.trials, supervisor
+        self._keeper_id, self._on_memory_changed = keeper_id, on_memory_changed
+        self._intake = Intake(driver, flow.home, keeper_id)
+        self._parking = Parking(driver.feed, on_unmended)
+        self._edits = EditWatch(
+            self._waiting, self._on_edit, lambda t: driver.feed.add("problem", t)
+        )
         self._tasks = Tasks()
-        self._mending: dict[int, str] = {}  # incident -> service
+        self._mending: dict[int, str] = {}  # the service of each incident whose flow is running
         self._again: set[int] = set()
-        self._streaks: dict[Unit, tuple[str, int]] = {}  # the same code crash, this many in a row
-        self._failures: set[Unit] = set()
         self._unfiled: dict[Unit, Sighting] = {}  # while the store is locked or full
-        self._edits = edits.EditWatch(desk, self._on_edit)
         self._closed = False
-        desk.on_learned = self.memory_changed
+        driver.listener = self._on_effect
 
-    def recover(self) -> None:
-        """Before anything is started: go on with each interrupted trial, or restore its files."""
-        journal = self.desk.journal
-        for attempt in journal.with_outcome("trial"):
-            case = self.case(journal.incident(attempt.incident))
-            if case and trial.take_over(case, attempt):
-                self.mend(case)
-            elif attempt.drafter == "person":
-                journal.revise(attempt, outcome="interrupted")
-        self.restore_leftovers()
-        for attempt in journal.with_outcome("kept"):
-            case = self.case(journal.incident(attempt.incident))
-            if case and not case.incident.proven and time.time() - attempt.at < _WITNESS_FOR:
-                witness.engage(case, attempt)
-
-    def restore_leftovers(self) -> None:
-        """Now, or as soon as the disk allows."""
-        if not restoring.restore_leftovers(self.desk) and "restore" not in self._tasks:
-            self._tasks.start("restore", self._restore_later())
-
-    def review(self) -> None:
-        """Judge every open incident again: memory, the configuration or the daemon is new."""
-        if self._closed:
-            return
-        for incident in self.desk.journal.incidents(*OPEN):
-            if case := self.case(incident):
-                self._review(case)
-            else:
-                self._tasks.start(("remove", incident.id), self._remove(incident.id))
-        self._edits.refresh()
-        self.desk.counsel.changed()
-
-    def _review(self, case: Case) -> None:
-        self._await_recovery(case)
-        under_way = case.journal.attempts(case.id, "queued", "interrupted", "trial")
-        if case.spec.heal == "off" or case.incident.crash.cause != "code":
-            self._tasks.cancel(case.id)
-            if case.spec.heal == "off":
-                _wake(case)
-        elif any(leads.outdated(case, a) or leads.lacks_approval(case, a) for a in under_way):
-            self._tasks.start(("redo", case.id), self._redo(case))
-        else:
-            self.mend(case)
-
-    def memory_changed(self) -> None:
-        self.desk.bank.poke()
-        asyncio.get_running_loop().call_soon(self.review)
-
-    def case(self, incident: Incident) -> Case | None:
-        known = incident.service in self.desk.supervisor.services
-        return Case(self.desk, incident) if known else None
-
-    def mend(self, case: Case) -> None:
-        """Run the flow, or have it run once more if it is running."""
-        if case.id in self._tasks:
-            self._again.add(case.id)
-        elif not self._closed:
-            self._mending[case.id] = case.service
-            self._tasks.start(case.id, self._mend(case))
-
-    async def interrupt(self, id: int) -> None:
-        """On return no flow runs for the incident, and no patch of its is on trial."""
-        await self._tasks.finish(id)
-        if taken_over := self.desk.trials.get(id):  # its flow never got to run
-            taken_over.end()
-
-    async def close(self) -> None:
-        self._closed = True
-        self._edits.close()
-        await self._tasks.close()
-        for id in list(self.desk.trials):
-            await self.interrupt(id)
-
-    def settle(self, service: str) -> None:
-        """With no fix under way, a service that keeps crashing the same way waits for a person."""
-        mending = (id in self._tasks for id, name in self._mending.items() if name == service)
-        if self._closed or any(mending):
-            return
-        for unit in self.desk.supervisor.services.get(service, ()):
-            repeats = self._streaks.get(unit, ("", 0))[1]
-            idle = unit.state.phase in ("backoff", "waiting") and unit.state.failures
-            if idle and repeats >= (unit.spec.give_up_after or 3) and unit.spec.heal != "off":
-                unit.send("park")
-                self._edits.refresh()
-                text = f"not restarted: the same crash ended {repeats} runs in a row"
-                self.desk.feed.add("parked", text, unit.name)
-            if unit in self._failures:
-                self._failures.remove(unit)
-                self._on_unmended(unit)
-
-    def on_change(self, unit: Unit, old: State) -> None:
-        """A stop by the operator ends a trial at once, even in the middle of its `test`."""
-        for id, current in self.desk.trials.items():
-            if current.unit is unit and old.wanted and not unit.state.wanted:
-                self._tasks.start(("redo", id), self._redo(current.case))
+    # What the services do.
 
     def on_exit(self, unit: Unit, report: Report) -> None:
-        last = unit.state.last
-        if last and last.ending == "succeeded" and unit.spec.is_job:
-            self._on_success(unit, last)
-        if last is None or last.ending in ("asked", "succeeded"):
+        if not (last := unit.state.last) or last.ending == "asked":
             return
-        seen = intake.sight(self.desk, unit, last, report)
-        if any(current.claims(unit, last, seen.crash) for current in self.desk.trials.values()):
+        if last.ending == "succeeded":
+            for kept in self._journal.kept_for(unit.spec.name) if unit.spec.is_job else ():
+                if is_its_trial_run(kept, self._keeper_id, unit, last.run):
+                    self._prove(self._journal.incident(kept.incident))
             return
-        crash = seen.crash
-        fingerprint, repeats = self._streaks.get(unit, ("", 0))
-        repeats = min(repeats + 1 if fingerprint == crash.fingerprint else 1, unit.state.failures)
-        self._streaks[unit] = (crash.fingerprint, repeats if seen.mendable else 0)
-        self._failures.add(unit)
+        seen = read_exit(unit, last, report)
+        if any(trial.claims(seen) for trial in self._trials.active.values()):
+            return
+        self._parking.note(seen, was_ready=last.was_ready)
         if self._unfiled or not self._file(seen):
             self._unfiled[unit] = seen
             if "file" not in self._tasks:
                 self._tasks.start("file", self._file_later())
 
+    def on_change(self, unit: Unit, old: State) -> None:
+        """A stop by the operator ends a trial at once, even in the middle of its `test`."""
+        if old.wanted and not unit.state.wanted:
+            for trial in (each for each in self._trials.active.values() if each.unit is unit):
+                self._redo(trial.case)
+
     def on_printed(self, unit: Unit, text: str) -> None:
-        if not (named := witness.named_in(text)):
-            return
-        for attempt in self.desk.journal.attempts(named[0], "trial", "kept"):
-            case = self.case(self.desk.journal.incident(named[0]))
-            if case and witness.marker(attempt) == text:
-                self.desk.journal.revise(attempt, witnessed=True)
-                self._tasks.start(("prove", case.id), aftercare.prove_by_witness(case, unit))
-
-    def _on_success(self, unit: Unit, last: Exit) -> None:
-        for kept in self.desk.journal.kept_for(unit.spec.name):
-            if relapse.ended_its_trial_run(self.desk, kept, unit, last):
-                case = Case(self.desk, self.desk.journal.incident(kept.incident))
-                self._tasks.start(("prove", case.id), aftercare.prove_by_its_end(case, kept))
-
-    async def _mend(self, case: Case) -> None:
-        self._again.add(case.id)
-        try:
-            while case.id in self._again:
-                self._again.remove(case.id)
-                try:
-                    await flow.mend(case)
-                except StoreError as error:
-                    case.say("problem", f"healing is on hold: {error}")
-                    self._again.add(case.id)
-                    await asyncio.sleep(_STORE_RETRY)
-        except Exception as error:
-            case.escalate(f"mendd failed while mending it ({error!r}); the daemon's log has more")
-            raise
-        finally:
-            self._mending.pop(case.id, None)
-            self._after_mending(case)
-
-    def _after_mending(self, case: Case) -> None:
-        self._edits.refresh()
-        with contextlib.suppress(StoreError):
-            if case.incident.resolution in ("mended", "person"):
-                for unit in case.units:
-                    self._streaks.pop(unit, None)
-                    self._failures.discard(unit)
-                if not self._closed:
-                    self._tasks.start(("follow", case.id), aftercare.bring_replicas_along(case))
-            if not (task := asyncio.current_task()) or not task.cancelling():
-                self.settle(case.service)
-
-    async def _redo(self, case: Case) -> None:
-        await self.interrupt(case.id)
-        self.mend(case)
-
-    def _on_edit(self, id: int) -> None:
-        case = self.case(self.desk.journal.incident(id))
-        if not case or case.spec.heal == "off":
-            return
-        if not case.is_open:
-            if edits.edited_files(case):
-                _wake(case)
-        elif current := self.desk.trials.get(id):
-            if current.attempt.outcome == "trial" and not current.intact():
-                self._tasks.start(("redo", id), self._redo(case))
-        elif edits.edited_files(case):
-            if self.desk.journal.exposed():  # It may only be another incident's trial.
-                self.mend(case)
-            else:
-                self._tasks.start(("redo", id), self._redo(case))
+        if (id := witness.incident_in(text)) and id in self._journal.ids(service=unit.spec.name):
+            incident = self._journal.incident(id)
+            if allows(incident, events.Witnessed) and witness.marker(incident.attempts[-1]) == text:
+                self._prove(self.driver.send(id, events.Witnessed()), once_it_holds=unit)
 
     def _file(self, seen: Sighting) -> bool:
+        """False if the store cannot take it now."""
         try:
-            if intake.ran_an_abandoned_patch(self.desk, seen):
-                return True
-            case, news = intake.file_crash(self.desk, seen)
-            self.restore_leftovers()  # of a fix that this crash has withdrawn
-            if news:
+            root = tree_of(seen.unit.spec).root
+            # The crashes of a patch that could not be restored are not the service's.
+            if not any(
+                a.root == root and seen.crash.file in a.files for a in self._trials.abandoned()
+            ):
+                self._intake.file(seen)
+                self._await_recovery(seen.unit)
                 self._edits.refresh()
-                self.mend(case)
-            self._await_recovery(case)
-            self.settle(case.service)
+                self._settle(seen.unit.spec.name)
         except StoreError as error:
-            self.desk.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
+            self.driver.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
             return False
         return True
 
@@ -235,26 +108,226 @@ class Healer:
         while self._unfiled:
             await asyncio.sleep(_STORE_RETRY)
             for unit, seen in list(self._unfiled.items()):
-                if unit.name in self.desk.supervisor.units and not self._file(seen):
+                if unit.name in self._supervisor.units and not self._file(seen):
                     break
                 del self._unfiled[unit]
 
-    async def _restore_later(self) -> None:
-        while not restoring.restore_leftovers(self.desk):
-            await asyncio.sleep(_STORE_RETRY)
+    # The flows.
 
-    def _await_recovery(self, case: Case) -> None:
-        if not self._closed and ("recovery", case.id) not in self._tasks:
-            self._tasks.start(("recovery", case.id), aftercare.await_recovery(case, self.mend))
+    def case(self, incident: Incident) -> Case | None:
+        known = incident.service in self._supervisor.services
+        return Case(incident, self.driver, self._supervisor) if known else None
+
+    def mend(self, case: Case) -> None:
+        """Run the flow, or have it run once more if it is running."""
+        self._again.add(case.id)
+        if case.id not in self._tasks and not self._closed and _is_mendable(case):
+            self._mending[case.id] = case.service
+            self._tasks.start(case.id, self._mend(case))
+
+    async def decide(self, case: Case, decision: events.Decided) -> None:
+        """A person's word comes before whatever the flow is doing."""
+        seen = len(case.incident.attempts)
+        was_mending = case.id in self._tasks
+        await self._interrupt(case.id)
+        try:
+            if len(case.incident.attempts) == seen or isinstance(decision, events.Dismiss):
+                case.send(decision)
+            else:
+                raise MenddError(
+                    f"Incident {case.id} has just changed. See `mendd incidents {case.id}`."
+                )
+        finally:
+            if was_mending and case.is_open:
+                self.mend(case)
+            self._after(case)
+
+    async def _mend(self, case: Case) -> None:
+        try:
+            while case.id in self._again:
+                self._again.remove(case.id)
+                try:
+                    await self.flow.mend(case)
+                except StoreError as error:
+                    case.say("problem", f"healing is on hold: {error}")
+                    self._again.add(case.id)
+                    await asyncio.sleep(_STORE_RETRY)
+        except Exception as error:
+            if case.is_open:
+                reason = f"mendd failed while mending it ({error!r}); the daemon's log has more"
+                case.send(events.Broke(reason))
+            raise
+        finally:
+            del self._mending[case.id]
+            if not ((task := asyncio.current_task()) and task.cancelling()):
+                self._after(case)
+
+    def _after(self, case: Case) -> None:
+        if self._closed:
+            return
+        self._edits.refresh()
+        with contextlib.suppress(StoreError):
+            witness.follow(case.units, case.incident)
+            if case.incident.latest_if("kept"):
+                self._parking.forget(case.units)
+                rolling = follow_up.bring_replicas_along(case, self._supervisor)
+                self._tasks.start(("follow", case.service), rolling)
+            self._await_recovery(case.unit)
+            self._settle(case.service)
+        if not self._mending:
+            self.flow.workers.release()
+            self.flow.drafters.release()
+
+    async def _interrupt(self, id: int) -> None:
+        """On return no flow runs for the incident, and no patch of its is on trial."""
+        await self._tasks.finish(id)
+        self._mending.pop(id, None)  # Its flow may never have got to run.
+        self._trials.end(id)
+
+    def _redo(self, case: Case) -> None:
+        async def redo() -> None:
+            await self._interrupt(case.id)
+            self.mend(case)
+
+        self._tasks.start(("redo", case.id), redo())
+
+    def _on_effect(self, incident: Incident, effect: events.Effect) -> None:
+        if isinstance(effect, events.Revert):
+            self._trials.revert_unkept()
+        elif isinstance(effect, events.Mend) and (case := self.case(incident)):
+            self.mend(case)
+        elif isinstance(effect, events.Learn | events.Retract):
+            self.memory_changed()
+        elif isinstance(effect, events.Score):
+            self._on_memory_changed()
+
+    def _settle(self, service: str) -> None:
+        if not self._closed and service not in self._mending.values():
+            self._parking.settle(self._supervisor.services.get(service, []))
+
+    # What follows.
+
+    def _await_recovery(self, unit: Unit) -> None:
+        if not self._closed and ("recovery", unit) not in self._tasks:
+            self._tasks.start(("recovery", unit), self._recovery(unit))
+
+    async def _recovery(self, unit: Unit) -> None:
+        """Tell each open incident of this replica when a run of it holds."""
+        run = 0
+        while self._supervisor.units.get(unit.name) is unit and self._unrecovered(unit):
+            run, began = await follow_up.next_good_run(unit, run)
+            while True:
+                with contextlib.suppress(StoreError):
+                    cases = self._unrecovered(unit)
+                    self.driver.send_all((c.id, follow_up.ran_well(c, began)) for c in cases)
+                    break
+                await asyncio.sleep(_STORE_RETRY)
+            self._edits.refresh()
+
+    def _unrecovered(self, unit: Unit) -> list[Case]:
+        incidents = self._journal.incidents(*OPEN, service=unit.spec.name)
+        cases = (self.case(incident) for incident in incidents if not incident.held_since)
+        return [case for case in cases if case and case.unit is unit]
+
+    def _prove(self, incident: Incident, once_it_holds: Unit | None = None) -> None:
+        async def prove(case: Case) -> None:
+            unit = once_it_holds
+            if (
+                not unit
+                or await follow_up.holds(unit, unit.state.run, time.monotonic()) is not None
+            ):
+                await follow_up.prove(case, self.flow)
+                self._after(case)
+
+        if case := self.case(incident):
+            self._tasks.start(("prove", case.id), prove(case))
+
+    # What happens to the files.
+
+    def _waiting(self) -> list[Incident]:
+        """The open incidents, and the dismissed ones whose services an edit must still wake."""
+        parked = {u.spec.name for u in self._supervisor.units.values() if is_parked(u)}
+        closed = (i for name in parked for i in self._journal.ids("closed", service=name, limit=50))
+        dismissed = [i for i in map(self._journal.incident, closed) if i.resolution == "dismissed"]
+        return self._journal.incidents(*OPEN) + dismissed
+
+    def _on_edit(self, id: int) -> None:
+        case = self.case(incident := self._journal.incident(id))
+        if not case or case.spec.heal == "off":
+            return
+        if trial := self._trials.active.get(id):
+            if incident.latest_if("trial") and not trial.remedy.in_place():
+                self._redo(case)
+        elif incident.state not in OPEN:
+            if case.edited_files():
+                wake(case.units)
+        elif incident.why == "foreign-trial" or case.edited_files():
+            # It may only be another incident's trial, which is no reason to drop a draft.
+            is_deferred = incident.latest_if(*READY) and not self._journal.unkept()
+            self._redo(case) if is_deferred else self.mend(case)
+
+    # The daemon's own life.
+
+    def recover(self) -> None:
+        """Before anything is started: go on with each interrupted trial, or restore its files."""
+        for attempt in self._journal.with_outcome("trial"):
+            case = self.case(self._journal.incident(attempt.incident))
+            if case and self._trials.take_over(case):
+                self.mend(case)
+        self._trials.revert_unkept()
+        for kept in self._journal.with_outcome("kept"):
+            if time.time() - kept.at < _WITNESS_FOR:
+                remedy_for(kept, self._journal).keep()  # A kill may have come just before this.
+                if case := self.case(incident := self._journal.incident(kept.incident)):
+                    witness.follow(case.units, incident)
+
+    def memory_changed(self) -> None:
+        async def review_soon() -> None:
+            with contextlib.suppress(StoreError):
+                self.review()
+
+        if "review" not in self._tasks and not self._closed:
+            self._tasks.start("review", review_soon())
+
+    def review(self) -> None:
+        """Judge every open incident again: memory, the configuration or the daemon is new."""
+        if self._closed:
+            return
+        for service in self._journal.crowded(MOST_OPEN):
+            self._intake.bound(service)
+        for incident in self._journal.incidents(*OPEN):
+            if case := self.case(incident):
+                self._review(case)
+            else:
+                self._tasks.start(("remove", incident.id), self._remove(incident.id))
+        self._edits.refresh()
+        self._on_memory_changed()
+
+    def _review(self, case: Case) -> None:
+        self._await_recovery(case.unit)
+        under_way = case.incident.latest_if(*READY, "trial")
+        if case.spec.heal == "off":
+            wake(case.units)
+        if (under_way and (outdated(case, under_way) or permission_for(case).verdict == "no")) or (
+            case.id in self._tasks and not _is_mendable(case)
+        ):
+            self._redo(case)
+        else:
+            self.mend(case)
 
     async def _remove(self, id: int) -> None:
-        await self.interrupt(id)
-        reason = "its service is no longer configured"
-        self.desk.journal.update(
-            id, state="closed", resolution="removed", reason=reason, ended_at=time.time()
-        )
+        await self._interrupt(id)
+        if allows(self._journal.incident(id), events.Removed):
+            self.driver.send(id, events.Removed())
+
+    async def close(self) -> None:
+        self._closed = True
+        self._edits.close()
+        await self._tasks.close()
+        await self._trials.close()
+        await self.flow.drafters.close()
+        await self.flow.workers.close()
 
 
-def _wake(case: Case) -> None:
-    for unit in filter(trial.is_parked, case.units):
-        unit.send("start")
+def _is_mendable(case: Case) -> bool:
+    return case.spec.heal != "off" and case.incident.crash.cause == "code"

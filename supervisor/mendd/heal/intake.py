@@ -1,38 +1,52 @@
-"""Filing a crash: a new incident, a repeat of one, or the return of one that seemed mended."""
+"""Filing a sighting of a fault: a new incident, a repeat, or one that had seemed mended."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from mendd.base.redact import redact
 from mendd.base.text import plain
+from mendd.code import encoding
 from mendd.crash.model import Crash
-from mendd.heal import outcomes, read_gate, relapse, scene
-from mendd.heal.desk import Case, Desk, launch_of, tree_of
+from mendd.heal import blame, editable, events, read_gate
+from mendd.heal.case import launch_of, secrets_for, tree_of
+from mendd.heal.driver import Driver
+from mendd.heal.transitions import REOPENS
+from mendd.home import Home
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
-from mendd.store.incident import OPEN, Gate, Incident
+from mendd.store.incident import OPEN, Attempt, Incident
 
+MOST_OPEN = 50  # incidents of one service
+MOST_ALIKE = 3  # open incidents for one type of error at one place
 _OUTPUT_KEPT = 16 * 1024
-_OUTDATED = "its code changed after the crashed run had started, so the next crash will tell"
+_OLD_CODE = "its code changed after the crashed run had started, so the next crash will tell"
 
 
 class Sighting(NamedTuple):
+    """A fault that one run of a service has shown, whether or not that ended it."""
+
     unit: Unit
-    last: Exit
+    run: int
+    began: float  # on the monotonic clock
+    lasted: float
     crash: Crash
     output: bytes
+    links: dict[str, str]  # see `Incident`
 
     @property
     def mendable(self) -> bool:
         return self.crash.cause == "code" and self.unit.spec.heal != "off"
 
 
-def sight(desk: Desk, unit: Unit, last: Exit, report: Report) -> Sighting:
-    spec = unit.spec
+def read_exit(unit: Unit, last: Exit, report: Report) -> Sighting:
+    spec, links = unit.spec, dict[str, str]()
     if last.ending == "crashed" and not report.error:
-        secrets = desk.secrets(spec)
-        crash = scene.crash_in(report.output, last.status, spec.cwd, tree_of(spec), secrets)
+        crash, links = editable.crash_in(
+            report.output, last.status, spec.cwd, tree_of(spec), secrets_for(spec)
+        )
     else:  # mendd ended it, or could not start it: whatever it printed is not the reason.
         crash = Crash(
             runtime="unknown",
@@ -41,127 +55,124 @@ def sight(desk: Desk, unit: Unit, last: Exit, report: Report) -> Sighting:
             fingerprint="not-started" if report.error else last.reason.partition(":")[0],
             exit_status=last.status,
         )
-    return Sighting(unit, last, crash, report.output)
+    return Sighting(unit, last.run, last.at - last.lasted, last.lasted, crash, report.output, links)
 
 
-def ran_an_abandoned_patch(desk: Desk, seen: Sighting) -> bool:
-    """One that a full disk has kept mendd from restoring. Its crashes are not the service's."""
-    root = tree_of(seen.unit.spec).root
-    return any(
-        attempt.incident not in desk.trials
-        and attempt.root == root
-        and seen.crash.file in attempt.files
-        for attempt in desk.journal.exposed()
-    )
+class Intake:
+    def __init__(self, driver: Driver, home: Home, keeper_id: str) -> None:
+        self._driver, self._journal = driver, driver.journal
+        self._home, self._keeper_id = home, keeper_id
+        self._crashed_in: dict[str, dict[str, str | None]] = {}  # by unit: its files' digests
 
-
-def file_crash(desk: Desk, seen: Sighting) -> tuple[Case, bool]:
-    """Its incident, and whether there is anything new to act on."""
-    spec, journal = seen.unit.spec, desk.journal
-    with journal.store.transaction():
-        facts = _facts(desk, seen)
-        incident = _withdraw_wrong_fix(desk, seen, facts) or _repeated(desk, seen, facts)
-        if is_new := incident is None:
-            now = time.time()
-            incident = journal.open(
-                Incident(
-                    service=spec.name,
-                    state="healing",
-                    count=0,
-                    opened_at=now,
-                    last_seen_at=now,
-                    **facts,
-                )
-            )
-        assert incident
-        case = Case(desk, incident)
-        news = _refresh(case, facts) or is_new or incident.state == "healing"
-        case.update(count=incident.count + 1, last_seen_at=time.time())
-        journal.count_crash(case.id)
-    if is_new:
-        place = f" at {seen.crash.file}:{seen.crash.line}" if seen.crash.file else ""
-        case.say("incident", f"incident {case.id}: {seen.crash.headline}{place}")
-    if case.is_open and not seen.mendable and case.incident.crash == seen.crash:
-        _not_for_mending(case, seen.crash)
-    return case, news and seen.mendable and case.is_open
-
-
-def _facts(desk: Desk, seen: Sighting) -> dict[str, Any]:
-    """What an incident records of its latest crash."""
-    tree, secrets = tree_of(seen.unit.spec), desk.secrets(seen.unit.spec)
-    found = scene.survey(seen.crash, tree, desk.home, secrets) if seen.mendable else scene.Scene({})
-    files = [*found.files, seen.crash.file] if seen.mendable and seen.crash.file else []
-    began = seen.last.at - seen.last.lasted
-    now, earlier = {file: tree.digest(file) for file in files}, desk.crashed_in.get(seen.unit.name)
-    desk.crashed_in[seen.unit.name] = now
-    # Touched but the same as at the last crash, as by a `chmod` in the command, is no change.
-    if now != earlier and any(now[file] and tree.changed_since(file, began) for file in now):
-        found = scene.Scene({}, _OUTDATED)
-    output = redact(plain(seen.output[-2 * _OUTPUT_KEPT :].decode(errors="replace")), secrets)
-    return {
-        "unit": seen.unit.name,
-        "root": tree.root,
-        "crash": seen.crash,
-        "output": output[-_OUTPUT_KEPT:],
-        "lasted": seen.last.lasted,
-        "launch": launch_of(seen.unit.spec),
-        "held_since": False,
-        "sources": {file: desk.journal.keep_blob(data) for file, data in found.files.items()},
-        "off_limits": found.off_limits,
-    }
-
-
-def _repeated(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | None:
-    service, outdated = seen.unit.spec.name, facts["off_limits"] == _OUTDATED
-    incident = desk.journal.latest(service, seen.crash.fingerprint)
-    if incident is None and outdated:
-        # Its fingerprint is off: a traceback quotes the file as it is now, not as it ran.
-        alike = desk.journal.incidents(service=service)
-        fault = seen.crash.headline, seen.crash.file
-        incident = next((i for i in alike[::-1] if (i.crash.headline, i.crash.file) == fault), None)
-    if incident is None or incident.state in OPEN:
+    def file(self, sighting: Sighting) -> Incident:
+        """Count it in its incident, which is opened if need be."""
+        service, now = sighting.unit.spec.name, time.time()
+        with self._journal.store.transaction():
+            seen = self._describe(sighting)
+        sent: list[tuple[int | Incident, events.Event]] = []
+        which: int | Incident | None = None
+        if wrong := self._wrong_fix(sighting, seen):
+            kept, why = wrong
+            sent.append((kept.incident, events.Relapsed(why)))
+            # A crash in a person's code is an incident as usual.
+            if not kept.by_person or kept.steps[0].crash.fingerprint == seen.crash.fingerprint:
+                which = kept.incident
+        which = which or self._known(service, seen)
+        which = which or Incident(
+            service=service,
+            unit=seen.unit,
+            root=seen.root,
+            crash=seen.crash,
+            state="healing",
+            count=0,
+            opened_at=now,
+            last_seen_at=now,
+        )
+        incident = self._driver.send_all([*sent, (which, seen)])[-1]
+        self.bound(service)
         return incident
-    if incident.resolution == "dismissed":  # That holds for as long as the code is the same.
-        return incident if outdated or incident.sources == facts["sources"] else None
-    if incident.resolution in ("recovered", "removed"):
-        return desk.journal.update(incident.id, state="healing", resolution="", ended_at=None)
-    # Mended. Either this run began before the fix, or a deployment has overwritten the fix.
-    return incident if outdated else None
+
+    def bound(self, service: str) -> None:
+        """Close the quietest of the incidents that wait for a person, beyond the limit."""
+        if (excess := len(self._journal.ids(*OPEN, service=service)) - MOST_OPEN) > 0:
+            waiting = self._journal.incidents("needs-human", "proposed", service=service)
+            waiting.sort(key=lambda each: (each.state == "proposed", each.last_seen_at))
+            self._driver.send_all((each.id, events.Displaced()) for each in waiting[:excess])
+
+    def _describe(self, sighting: Sighting) -> events.Seen:
+        spec, crash = sighting.unit.spec, sighting.crash
+        tree, secrets = tree_of(spec), secrets_for(spec)
+        printed = sighting.output[-2 * _OUTPUT_KEPT :].decode(errors="replace")
+        seen = events.Seen(
+            unit=sighting.unit.name,
+            root=tree.root,
+            crash=crash,
+            output=redact(plain(printed), secrets)[-_OUTPUT_KEPT:],
+            lasted=sighting.lasted,
+            launch=launch_of(spec),
+        )
+        if not sighting.mendable:
+            is_code = crash.cause == "code"
+            reason = 'heal is "off"' if is_code else read_gate.judge(crash, []).reason.rstrip(".")
+            reason += "" if spec.runs_once else ". mendd keeps restarting it, and patches nothing"
+            return replace(seen, why="healing-off" if is_code else "not-code", reason=reason)
+        found = editable.editable_files(crash, tree, self._home, secrets)
+        if self._ran_old_code(sighting, found):
+            return replace(seen, off_limits=_OLD_CODE, in_old_code=True)
+        sources = {file: self._journal.keep_blob(data) for file, data in found.files.items()}
+        return replace(seen, sources=sources, links=sighting.links, off_limits=found.off_limits)
+
+    def _ran_old_code(self, sighting: Sighting, found: editable.Editable) -> bool:
+        tree, name = tree_of(sighting.unit.spec), sighting.unit.name
+        files = filter(None, (*found.files, sighting.crash.file))
+        now, earlier = {file: tree.digest(file) for file in files}, self._crashed_in.get(name)
+        self._crashed_in[name] = now
+        # Touched but the same as at the last crash, as by a `chmod` in the command, is no change.
+        touched = (now[file] and tree.changed_since(file, sighting.began) for file in now)
+        return now != earlier and any(touched)
+
+    def _known(self, service: str, seen: events.Seen) -> int | None:
+        """The incident that this sighting belongs to, if there is one."""
+        incident, crash = self._journal.latest(service, seen.crash.fingerprint), seen.crash
+        if incident is None and seen.in_old_code:
+            # Its fingerprint is off: a traceback quotes the file as it is now, not as it ran.
+            recent = map(
+                self._journal.incident, self._journal.ids(service=service, limit=200)[::-1]
+            )
+            fault = crash.headline, crash.file
+            incident = next((i for i in recent if (i.crash.headline, i.crash.file) == fault), None)
+        if incident is None:
+            place = crash.type, crash.file, crash.line
+            waiting = self._journal.incidents(*OPEN, service=service)
+            alike = [i.id for i in waiting if (i.crash.type, i.crash.file, i.crash.line) == place]
+            return alike[-1] if len(alike) >= MOST_ALIKE else None
+        # A dismissal holds for as long as the code is the same. After a fix, either this run began
+        # before it, or a deployment has overwritten it.
+        dismissed = incident.resolution == "dismissed" and incident.sources == seen.sources
+        goes_on = incident.state in OPEN or incident.resolution in REOPENS
+        return incident.id if goes_on or dismissed or seen.in_old_code else None
+
+    def _wrong_fix(self, sighting: Sighting, seen: events.Seen) -> tuple[Attempt, str] | None:
+        """A kept fix that this crash condemns, and why."""
+        crash = seen.crash
+        for kept in reversed(self._journal.kept_for(sighting.unit.spec.name)):
+            unproven = self._journal.incident(kept.incident).proven is False
+            if unproven and is_its_trial_run(kept, self._keeper_id, sighting.unit, sighting.run):
+                return kept, f"the run on trial failed after its window: {crash.headline}"
+            if kept.root != seen.root or not kept.files.keys() & seen.sources.keys():
+                continue
+            if blame.came_back(crash, kept, seen.sources, self._text):
+                return kept, f"the crash came back after the fix: {crash.headline}"
+            as_kept = any(seen.sources.get(file) == new for file, (_, new) in kept.files.items())
+            if unproven and as_kept and blame.caused_by(crash, kept, self._text):
+                return kept, f"the unproven fix crashed in its own lines: {crash.headline}"
+        return None
+
+    def _text(self, key: str) -> str:
+        return encoding.decode(self._journal.blob(key))
 
 
-def _refresh(case: Case, facts: dict[str, Any]) -> bool:
-    """Take in the latest crash. True if it happened in other code than the one before."""
-    incident, trial = case.incident, case.desk.trials.get(case.id)
-    if not case.is_open or facts["off_limits"] == _OUTDATED or (trial and not trial.by_person):
-        return False
-    if any(attempt.incident == case.id for attempt in case.journal.exposed()):
-        return False
-    changed = any(getattr(incident, key) != facts[key] for key in ("root", "sources", "off_limits"))
-    if trial:
-        facts = facts | {"unit": incident.unit}
-    case.update(**facts, **({"spent": (), "shares": None} if changed else {}))
-    return changed
-
-
-def _withdraw_wrong_fix(desk: Desk, seen: Sighting, facts: dict[str, Any]) -> Incident | None:
-    """If this crash condemns a kept fix, its incident is opened again."""
-    for kept in reversed(desk.journal.kept_for(seen.unit.spec.name)):
-        case, why = Case(desk, desk.journal.incident(kept.incident)), ""
-        if relapse.ended_its_trial_run(desk, kept, seen.unit, seen.last):
-            why = f"the run on trial failed after its window: {seen.crash.headline}"
-        elif seen.mendable and kept.root == facts["root"]:
-            why = relapse.against(case, kept, seen.crash, facts["sources"])
-        if why:
-            outcomes.withdraw(case, kept, "withdrawn", why, "mendd")
-            case.tell("rolled-back", why, f"incidents {case.id}", about="withdrawn")
-            if kept.drafter != "person":  # A crash in a person's code is an incident as usual.
-                return case.incident
-    return None
-
-
-def _not_for_mending(case: Case, crash: Crash) -> None:
-    reason = read_gate.judge(crash, []).reason if crash.cause != "code" else 'heal is "off"'
-    case.update(gate=Gate(False, reason))
-    if case.incident.state != "needs-human":
-        retried = "" if case.spec.runs_once else ". mendd keeps restarting it, and patches nothing"
-        case.escalate(reason.rstrip(".") + retried)
+def is_its_trial_run(kept: Attempt, keeper_id: str, unit: Unit, run: int) -> bool:
+    """A job can outlast its window, and its fix is then kept, unproven, until that run ends."""
+    on_trial = kept.trial and (kept.trial.keeper, kept.trial.unit, kept.trial.run)
+    return unit.spec.is_job and on_trial == (keeper_id, unit.name, run)

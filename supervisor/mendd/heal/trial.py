@@ -1,139 +1,232 @@
-"""A patch's time on disk: waiting its turn, backing up, applying, and restoring unless kept."""
+"""A remedy's time on trial: waiting its turn, applying it, and reverting it unless it is kept."""
 
+import asyncio
 import contextlib
+import os
 import time
 from collections.abc import AsyncIterator
-from typing import Any
 
-from msgspec.structs import replace
-
+from mendd.base.tasks import Tasks
 from mendd.crash.model import Crash
-from mendd.heal import backups, leads, restoring
-from mendd.heal.desk import Case, tree_of
-from mendd.process.lifecycle import Exit
+from mendd.heal import blame, events
+from mendd.heal.case import Case, tree_of
+from mendd.heal.driver import Driver
+from mendd.heal.intake import Sighting
+from mendd.heal.remedies import remedy_for
+from mendd.home import Home
+from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit, holding
 from mendd.store.database import StoreError
 from mendd.store.incident import Attempt, TrialRun
 
-_START_UP = 0.1  # seconds that an interpreter takes to get to the service's code
+_RETRY = 1  # seconds between tries to restore a file
 
 
 class Trial:
-    def __init__(self, case: Case, attempt: Attempt) -> None:
-        self.case, self.attempt, self.unit = case, attempt, case.unit
+    """The trial of an incident's latest attempt, in one replica."""
+
+    def __init__(self, case: Case, home: Home, supervisor: Supervisor, keeper_id: str) -> None:
+        self.case, self.unit = case, case.unit
+        self.remedy = remedy_for(case.attempt, case.journal)
         self.crash: Crash | None = None  # how the run on trial ended, if it crashed
         self.spoiled = ""  # how the patch crashed another service
-        self.freeze = contextlib.ExitStack()  # holds that last until the run on trial starts
-        self.holds = contextlib.ExitStack()  # holds that last to the end
-        self._replaced: dict[str, bytes] = {}  # what the files held that this trial has written
-
-    @property
-    def by_person(self) -> bool:
-        """Then the change is on disk already, and is never taken back."""
-        return self.attempt.drafter == "person"
+        self.until_start = contextlib.ExitStack()  # holds that last until the run on trial starts
+        self.until_end = contextlib.ExitStack()
+        self._home, self._supervisor, self._keeper_id = home, supervisor, keeper_id
 
     @property
     def run(self) -> int | None:
-        record = self.attempt.trial
-        return record.run if record and self.attempt.outcome == "trial" else None
+        """The run that is being judged, once there is one."""
+        attempt = self.case.attempt
+        return attempt.trial.run if attempt.trial and attempt.outcome == "trial" else None
 
-    def revise(self, **changes: Any) -> None:
-        self.attempt = self.case.journal.revise(self.attempt, **changes)
+    @property
+    def can_start(self) -> bool:
+        return bool(self.run) or self.remedy.is_in(self.unit.state) or may_run(self.unit)
 
-    def intact(self) -> bool:
-        tree = self.case.tree
-        return all(tree.digest(file) == after for file, (_, after) in self.attempt.files.items())
+    async def apply(self) -> None:
+        """From here until `start`, none of this service's replicas is started."""
+        case, unit = self.case, self.unit
+        self.until_start.enter_context(holding([unit], "a fix is being tested"))
+        await unit.keeper.sync()
+        if not self.remedy.is_in(unit.state):
+            self.hold_other_replicas()
+            retrying = [each for each in case.units if _is_retrying(each)]
+            for each in retrying:  # Still starting up, it could load the patch untested.
+                each.send("restart")
+            for each in retrying:
+                await each.until(lambda state: not state.alive)
+        self.remedy.prepare(self._home, case.service)
+        run = TrialRun(keeper=self._keeper_id, unit=unit.name, applied=time.monotonic())
+        case.send(events.Applying(run))
+        for file in self.remedy.apply():
+            self._supervisor.triggers.wrote(case.tree.path(file))
+            case.say("applied", f"backed up and patched {file}")
 
-    def run_since_edit(self) -> int | None:
-        """A run that has picked up a person's edit by itself can serve as its trial."""
-        state, tree = self.unit.state, self.case.tree
-        asked = state.last and state.last.run == state.run and state.last.ending == "asked"
-        if not self.by_person or not state.run or asked or state.phase == "stopping":
-            return None
-        # A job that has succeeded may have read a file that was saved while it was starting up.
-        done = state.last if state.phase == "done" else None
-        read_by = min(state.began + _START_UP, done.at) if done else state.began
-        stale = any(tree.changed_since(file, read_by) for file in self.attempt.files)
-        return None if stale else state.run
+    def hold_other_replicas(self) -> None:
+        others = [unit for unit in self.case.units if unit is not self.unit]
+        self.until_end.enter_context(holding(others, f"a fix is on trial in {self.unit.name}"))
 
-    def claims(self, unit: Unit, last: Exit, crash: Crash) -> bool:
+    def claims(self, seen: Sighting) -> bool:
         """Whether a crash is this trial's result, rather than an incident of its own."""
-        attempt, record = self.attempt, self.attempt.trial
-        if attempt.outcome != "trial" or not record:
+        attempt = self.case.attempt
+        if attempt.outcome != "trial" or not (record := attempt.trial):
             return False
-        if unit is self.unit and record.run and last.run >= record.run:
-            if last.run == record.run:
-                self.crash = crash
-            return not self.by_person
-        ran_it = tree_of(unit.spec).root == attempt.root and last.at - last.lasted >= record.applied
-        if ran_it and attempt.exposed and leads.caused_by(self.case, attempt, crash):
-            self.spoiled = f"it crashed {unit.name}: {crash.headline}"
+        if seen.unit is self.unit and record.run and seen.run >= record.run:
+            if seen.run == record.run:
+                self.crash = seen.crash
+            return not attempt.by_person
+        ran_it = (
+            overlap(tree_of(seen.unit.spec).root, attempt.root) and seen.began >= record.applied
+        )
+        if ran_it and attempt.exposed and blame.caused_by(seen.crash, attempt, self.case.text):
+            self.spoiled = f"it crashed {seen.unit.name}: {seen.crash.headline}"
             self.unit.wake_waiters()
             return True
         return False
 
-    async def apply(self) -> None:
-        """From here until `start`, nothing in the tree is started."""
-        case, desk = self.case, self.case.desk
-        self.freeze.enter_context(
-            holding(desk.units_in(self.attempt.root), "a fix is being tested")
-        )
-        await self.unit.keeper.sync()
-        if not self.run_since_edit():
-            others = [unit for unit in case.units if unit is not self.unit]
-            self.holds.enter_context(holding(others, f"a fix is on trial in {self.unit.name}"))
-            retrying = [unit for unit in case.units if _is_retrying(unit)]
-            for unit in retrying:  # Still starting up, it could load the patch untested.
-                unit.send("restart")
-            for unit in retrying:
-                await unit.until(lambda state: not state.alive)
-        originals = {file: case.journal.blob(old) for file, (old, _) in self.attempt.files.items()}
-        if not self.by_person:
-            backups.back_up(desk.home.backups, case.service, self.attempt, originals)
-        with case.journal.store.transaction():
-            run = TrialRun(keeper=desk.keeper_id, unit=self.unit.name, applied=time.monotonic())
-            self.revise(outcome="trial", exposed=not self.by_person, trial=run)
-            case.update(state="trial", reason="testing the fix")
-        for file, (before, after) in () if self.by_person else self.attempt.files.items():
-            case.tree.replace(file, before, case.journal.blob(after))
-            self._replaced[file] = originals[file]
-            desk.supervisor.triggers.wrote(case.tree.path(file))
-            case.say("applied", f"backed up and patched {file}")
 
-    def start(self) -> None:
-        """Begin the run on trial."""
-        assert self.attempt.trial
-        running = self.run_since_edit()
-        self.revise(trial=replace(self.attempt.trial, run=running or self.unit.state.run + 1))
-        if not running:
-            self.unit.send("restart")
-        self.freeze.close()
+class Trials:
+    """One trial at a time in any source tree, and no patch on disk that no trial is watching."""
 
-    def end(self) -> None:
-        """Restore, unless the patch was kept. If that fails, `clean_tree` tries again."""
-        desk = self.case.desk
-        with self.holds, self.freeze:
-            desk.trials.pop(self.case.id, None)
-            if self.attempt.exposed:
-                try:
-                    restoring.restore(desk, self.attempt, self._replaced)
-                except (OSError, StoreError) as error:
-                    self.case.say("problem", f"could not finish restoring, and will retry: {error}")
-                restoring.restart_exposed(desk, self.attempt)
-            elif self.attempt.outcome == "trial":
-                self.revise(outcome="interrupted")
-                self.case.update(state="healing", window_ends_at=None)
+    def __init__(self, driver: Driver, home: Home, supervisor: Supervisor, keeper_id: str) -> None:
+        self.active: dict[int, Trial] = {}  # by incident
+        self._driver, self._journal = driver, driver.journal
+        self._home, self._supervisor, self._keeper_id = home, supervisor, keeper_id
+        self._taken: dict[str, asyncio.Event] = {}  # by root
+        self._tasks = Tasks()
+
+    @contextlib.asynccontextmanager
+    async def of(self, case: Case) -> AsyncIterator[Trial]:
+        """Sole use of the source tree, at a time when the service may be run."""
+        trial = self.active.get(case.id) or self._trial(case)  # the first, if it was taken over
+        root = case.attempt.root
+        with trial.until_start:
+            while True:
+                if not trial.can_start:
+                    await _wait_for_run(trial)
+                if self._in_the_way(root):
+                    trial.until_start.close()  # A run that is due waits for no other trial.
+                async with self.clean_tree(root):
+                    if trial.can_start:
+                        self.active[case.id] = trial
+                        try:
+                            yield trial
+                        finally:
+                            self.end(case.id)
+                        return
+
+    def end(self, incident: int) -> None:
+        if trial := self.active.pop(incident, None):
+            with trial.until_end, trial.until_start:
+                self.revert_unkept()
+
+    def take_over(self, case: Case) -> bool:
+        """Go on with the trial of a daemon that died, if its run is still there to be judged."""
+        trial, record = self._trial(case), case.attempt.trial
+        if not record or (record.keeper, record.unit) != (self._keeper_id, trial.unit.name):
+            return False
+        state = trial.unit.state
+        succeeded = state.last and state.last.run == record.run and state.last.ending == "succeeded"
+        if not ((state.run == record.run and state.alive) or succeeded):
+            return False
+        if trial.remedy.in_place():
+            trial.hold_other_replicas()
+            self.active[case.id] = trial
+        return case.id in self.active
+
+    @contextlib.asynccontextmanager
+    async def sole_use(self, root: str) -> AsyncIterator[None]:
+        while busy := self._in_the_way(root):
+            await busy[0].wait()
+        self._taken[root] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._taken.pop(root).set()
+
+    @contextlib.asynccontextmanager
+    async def clean_tree(self, root: str) -> AsyncIterator[None]:
+        """Sole use of a source tree, once there is no abandoned patch in it."""
+        async with self.sole_use(root):
+            while any(overlap(attempt.root, root) for attempt in self.revert_unkept()):
+                await asyncio.sleep(_RETRY)
+            yield
+
+    def abandoned(self) -> list[Attempt]:
+        """Those that are not kept, are not being judged, and have not been reverted."""
+        unkept = self._journal.unkept()
+        return [a for a in unkept if a.outcome != "trial" or a.incident not in self.active]
+
+    def revert_unkept(self) -> list[Attempt]:
+        """Returns those that a full disk or a locked database has left. They are tried again."""
+        left = [attempt for attempt in self.abandoned() if not self._revert(attempt)]
+        if left and "revert" not in self._tasks:
+            self._tasks.start("revert", self._revert_later())
+        return left
+
+    async def close(self) -> None:
+        for incident in list(self.active):
+            self.end(incident)
+        await self._tasks.close()
+
+    def _trial(self, case: Case) -> Trial:
+        return Trial(case, self._home, self._supervisor, self._keeper_id)
+
+    def _in_the_way(self, root: str) -> list[asyncio.Event]:
+        return [free for other, free in self._taken.items() if overlap(other, root)]
+
+    def _revert(self, attempt: Attempt) -> bool:
+        try:
+            remedy = remedy_for(attempt, self._journal)
+            was_there = remedy.in_place()
+            edited = remedy.revert()
+            for file in attempt.files.keys() - edited if attempt.exposed else ():
+                self._supervisor.triggers.wrote(os.path.join(attempt.root, file))
+            if attempt.exposed and (was_there or edited):
+                self._take_off(attempt)
+            self._driver.send(attempt.incident, events.Reverted(attempt.number, tuple(edited)))
+        except (OSError, StoreError):
+            return False
+        return True
+
+    async def _revert_later(self) -> None:
+        await asyncio.sleep(_RETRY)
+        while self.revert_unkept():
+            await asyncio.sleep(_RETRY)
+
+    def _take_off(self, attempt: Attempt) -> None:
+        """Whatever started while the patch was on disk may still be running it."""
+        record, service = attempt.trial, self._journal.incident(attempt.incident).service
+        for name, units in self._supervisor.services.items():
+            if attempt.outcome in ("undone", "withdrawn"):  # It stood for long: spare the others.
+                exposed = units if name == service else []
+            else:
+                since = record.applied if record and record.keeper == self._keeper_id else None
+                started = [unit for unit in units if since and unit.state.began >= since]
+                exposed = [u for u in started if overlap(tree_of(u.spec).root, attempt.root)]
+            running = [u for u in exposed if u.state.phase in ("starting", "running")]
+            running = [u for u in running if not u.spec.runs_once and not u.spec.is_job]
+            if len(running) > 1:
+                self._tasks.start(("roll", name), self._roll_all(running))
+            elif running and "closing" not in running[0].holds:
+                running[0].send("restart")
+
+    async def _roll_all(self, units: list[Unit]) -> None:
+        """One at a time, but past a failure too: none may go on running a patch that is gone."""
+        for unit in units:
+            await self._supervisor.roll([unit], force=True)
 
 
-def _is_retrying(unit: Unit) -> bool:
-    young = time.monotonic() - unit.state.began < unit.spec.window
-    starting_up = unit.state.phase in ("starting", "running") and young
-    return starting_up and unit.state.failures > 0 and not unit.spec.is_job
-
-
-def is_parked(unit: Unit) -> bool:
-    """Whether mendd has given up restarting it."""
-    return unit.state.phase == "failed" and not unit.spec.runs_once
+async def _wait_for_run(trial: Trial) -> None:
+    """The file is left as it is until then, so that no unproven patch lies about for a day."""
+    unit = trial.unit
+    trial.until_start.enter_context(holding([unit], "a fix is about to be tried"))
+    when = "at its next run" if unit.state.wanted else "when it is started"
+    if unit.state.wanted and "depends_on" in unit.holds:
+        when = "once what it depends on is ready"
+    trial.case.send(events.Deferred(when, stopped=not unit.state.wanted))
+    await unit.until(lambda _: may_run(unit))
 
 
 def may_run(unit: Unit) -> bool:
@@ -148,54 +241,12 @@ def may_run(unit: Unit) -> bool:
     return True
 
 
-@contextlib.asynccontextmanager
-async def on_trial(case: Case, attempt: Attempt) -> AsyncIterator[Trial]:
-    """Sole use of the source tree, at a time when the service may be run."""
-    desk = case.desk
-    trial = desk.trials.get(case.id) or Trial(case, attempt)  # the first, if taken over
-    try:
-        while True:
-            await _wait_for_run(trial)
-            if desk.trials_ending(attempt.root):
-                trial.freeze.close()  # A run that is due does not wait for another's trial.
-            async with restoring.clean_tree(desk, attempt.root):
-                if trial.run or trial.run_since_edit() or may_run(trial.unit):
-                    desk.trials[case.id] = trial
-                    try:
-                        yield trial
-                    finally:
-                        trial.end()
-                    return
-    finally:
-        trial.freeze.close()
+def _is_retrying(unit: Unit) -> bool:
+    young = time.monotonic() - unit.state.began < unit.spec.window
+    starting_up = unit.state.phase in ("starting", "running") and young
+    return starting_up and unit.state.failures > 0 and not unit.spec.is_job
 
 
-async def _wait_for_run(trial: Trial) -> None:
-    """The file is left as it is until then, so that no unproven patch lies about for a day."""
-    unit, case = trial.unit, trial.case
-    if trial.run or trial.run_since_edit() or may_run(unit):
-        return
-    trial.freeze.enter_context(holding([unit], "a fix is about to be tried"))
-    when = "at its next run" if unit.state.wanted else "when it is started"
-    if unit.state.wanted and "depends_on" in unit.holds:
-        when = "once what it depends on is ready"
-    case.update(
-        state="trial" if unit.state.wanted else "healing", reason=f"the fix is tried {when}"
-    )
-    case.say("waiting", f"the fix will be tried {when}")
-    await unit.until(lambda _: may_run(unit))
-
-
-def take_over(case: Case, attempt: Attempt) -> bool:
-    """Go on with the trial of a daemon that died, if its run is still there to be judged."""
-    trial, record = Trial(case, attempt), attempt.trial
-    if not record or (record.keeper, record.unit) != (case.desk.keeper_id, trial.unit.name):
-        return False
-    state = trial.unit.state
-    succeeded = state.last and state.last.run == record.run and state.last.ending == "succeeded"
-    if not ((state.run == record.run and state.alive) or succeeded) or not trial.intact():
-        return False
-    others = [unit for unit in case.units if unit is not trial.unit]
-    trial.holds.enter_context(holding(others, f"a fix is on trial in {trial.unit.name}"))
-    case.desk.trials[case.id] = trial
-    return True
+def overlap(one: str, other: str) -> bool:
+    """Whether one folder holds the other."""
+    return os.path.commonpath([one, other]) in (one, other)

@@ -9,9 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from mendd.code import encoding
+from mendd.code.applied import still_applied
 from mendd.code.outline import is_import
 from mendd.errors import MenddError
-from mendd.heal.relapse import still_applied
 from mendd.home import Home
 from mendd.learn.rules.check import CheckedFile, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source

@@ -6,6 +6,7 @@ Only plumbing is used, and only on objects: no hook, filter, pager, diff driver 
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +63,14 @@ def edited_files(folder: Path, commit: Commit) -> list[Edited]:
         for (_, mode, old, new, status), path in rows
         if status == "M" and mode.startswith("100")
     ]
+
+
+def versions(file: Path, most: int) -> Iterator[tuple[int, bytes]]:
+    """When its last commits were made, and what they left in the file, newest first."""
+    options = ("--timestamp", f"--max-count={most}", "HEAD", "--", f":(literal){file.name}")
+    for row in _git(file.parent, "rev-list", *options).decode().splitlines():
+        at, commit = row.split()
+        yield int(at), blob(file.parent, f"{commit}:./{file.name}", MAX_OUTPUT)
 
 
 def blob(folder: Path, id: str, limit: int) -> bytes:

@@ -3,13 +3,11 @@
 import logging
 from typing import Any
 
-from mendd.base.worker import serve
-
 _KINDS = {"needs-human": "failure", "healed": "success", "rolled-back": "warning"}
 _KINDS |= {"down": "failure", "recovered": "success"}
 
 
-def deliver(request: dict[str, Any]) -> list[str]:
+def handle(request: dict[str, Any]) -> list[str]:
     import apprise
 
     logging.disable()  # its log lines can hold the URL
@@ -29,7 +27,3 @@ def deliver(request: dict[str, Any]) -> list[str]:
 
     failure = "the receiver could not be reached, or refused the message"
     return ["" if send(message) else failure for message in request["messages"]]
-
-
-if __name__ == "__main__":
-    serve(deliver)

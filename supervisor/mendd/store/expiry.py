@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from mendd.protocol.upkeep import Expired
 from mendd.store.database import Store
 from mendd.store.incident import BARRED, OPEN, Attempt, Incident
@@ -35,7 +37,9 @@ def _is_settled(journal: Journal, incident: Incident, before: float) -> bool:
     if incident.state in OPEN or (incident.ended_at or incident.last_seen_at) >= before:
         return False
     attempts = journal.attempts(incident.id)
-    return not any(a.exposed or (a.outcome == "kept" and not incident.proven) for a in attempts)
+    return not any(
+        a.exposed or (a.outcome == "kept" and incident.proven is False) for a in attempts
+    )
 
 
 def _archive(journal: Journal, settled: set[int], before: float) -> int:
@@ -53,7 +57,7 @@ def _archive(journal: Journal, settled: set[int], before: float) -> int:
         with journal.store.transaction(durable=False):
             for id in batch:
                 if due := changes(id):  # asked again, since it may have reopened
-                    journal.update(id, **due)
+                    journal.save(replace(journal.incident(id), **due))
                     count += 1
     return count
 

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from mendd.crash.model import Crash
 
@@ -29,6 +29,22 @@ Outcome = Literal[
 ]
 # A patch with one of these outcomes is not tried again on the same code.
 BARRED: tuple[Outcome, ...] = ("refused", "rejected", "rolled-back", "undone", "withdrawn")
+READY: tuple[Outcome, ...] = ("queued", "interrupted")  # for its trial
+UNTRIED: tuple[Outcome, ...] = ("proposed", *READY)
+
+# Why an incident needs a person. `reason` says the same in words.
+Why = Literal[
+    "",
+    "not-code",  # the environment is at fault, or the cause is unknown
+    "healing-off",
+    "gate-closed",
+    "off-limits",  # mendd may not edit the file, or cannot tie the crash to it
+    "foreign-trial",  # another project's mendd has a patch on trial in the file
+    "no-draft",
+    "fix-failed",  # the latest attempt's outcome says how
+    "internal-error",
+]
+Resolution = Literal["", "mended", "person", "recovered", "dismissed", "removed", "displaced"]
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -40,6 +56,12 @@ class Step(Struct, frozen=True, kw_only=True):
     crash: Crash  # what this step answers
     drafter: str
     precedents: tuple[str, ...] = ()
+    choice: bool = True  # until it is shown to be a repair
+    decides: str = ""  # for a choice, what it decides, in one sentence
+    change: str = ""  # equal for the same change to the same fault; see `Approval`
+    equivalent_to: str = ""  # for a repair, the vouched precedent that it follows
+    only_proposed: str = ""  # why it is never tried unasked, in any mode
+    failed_before: str = ""  # `test` or `exercise`, if that failed with this fault unpatched
 
 
 class TrialRun(Struct, frozen=True, kw_only=True):
@@ -69,10 +91,27 @@ class Attempt(Struct, frozen=True, kw_only=True):
     approved_by: str = ""
     exposed: bool = False  # its bytes may be on disk, though it has not been kept
     trial: TrialRun | None = None
-    failed_before: str = ""  # the commands, of `test` and `exercise`, that failed unpatched
-    witnessed: bool = False  # its changed lines were seen to run
+    provoked: bool = False  # `test` and `exercise` have just been run on the unpatched code
+    watched: tuple[tuple[str, int, int], ...] = ()  # statements: file, first line and last line
+    witnessed: bool = False  # the `watched` statements were seen to run
     uncovered: Crash | None = None  # how its trial crashed
+    uncovered_by: str = ""  # `test` or `exercise`, if that met the crash
+    unrelated: bool = False  # nothing in a person's edit concerns the crash
+    no_lesson: str = ""  # why a person's edit teaches nothing, whatever the evidence
     learned: tuple[str, ...] = ()
+
+    @property
+    def by_person(self) -> bool:
+        """True if it is an edit that mendd found on disk. mendd never reverts those."""
+        return self.drafter == "person"
+
+    @property
+    def choice(self) -> bool:
+        return any(step.choice for step in self.steps)
+
+    @property
+    def decides(self) -> str:
+        return " ".join(dict.fromkeys(step.decides for step in self.steps if step.decides))
 
     @property
     def precedents(self) -> tuple[str, ...]:
@@ -104,6 +143,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     at: float
     attempt: int | None = None
     why: str = ""
+    always: bool = False  # an approval that stands for the same change from now on
 
 
 class Incident(Struct, frozen=True, kw_only=True):
@@ -115,7 +155,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     root: str
     state: IncidentState
     reason: str = ""
-    resolution: Literal["", "mended", "person", "recovered", "dismissed", "removed"] = ""
+    why: Why = ""
+    resolution: Resolution = ""
     count: int = 1
     opened_at: float
     last_seen_at: float
@@ -130,18 +171,34 @@ class Incident(Struct, frozen=True, kw_only=True):
     sources: dict[str, str] = {}  # digests of the editable files in the crash, as they crashed
     off_limits: str = ""  # why there are no such files
 
+    links: dict[str, str] = {}  # the paths by which it reached those files, and where they led
+    starts: dict[str, int] = {}  # by replica: the runs in a row that crashed in just this way
+
     gate: Gate = Gate()
-    spent: tuple[str, ...] = ()  # precedents that have nothing more to offer for this code
+    # "AFTER:ID" for each precedent that has nothing more to offer after that attempt, or after 0.
+    exhausted: tuple[str, ...] = field(default=(), name="spent")
     model_drafts: int = 0
     request: Decision | None = None  # a person has asked the model for a draft
-    wary: bool = False  # a person has stepped in, so later drafts are only proposed
-    shares: int | None = None  # another incident's fix has changed this one's code
+    # A person has turned a fix down or edited over one, so later drafts are only proposed.
+    overruled: bool = field(default=False, name="wary")
+    changed_by: int | None = field(default=None, name="shares")  # whose fix rewrote its line
+    foreign: tuple[str, ...] = ()  # digests that another project's mendd wrote into its files
 
     proven: bool | None = None
     evidence: str = ""
     window_ends_at: float | None = None
     decisions: tuple[Decision, ...] = ()
-    told: dict[str, float] = {}  # when each notice was last sent
+    told: dict[str, float] = {}  # the notices sent since it last came back, and when
+
+    attempts: tuple[Attempt, ...] = ()  # the journal keeps these in a table of their own
+
+    @property
+    def latest(self) -> Attempt | None:
+        """The only attempt that can still be waiting, on trial or kept."""
+        return self.attempts[-1] if self.attempts else None
+
+    def latest_if(self, *outcomes: Outcome) -> Attempt | None:
+        return self.latest if self.latest and self.latest.outcome in outcomes else None
 
 
 def digest(data: bytes) -> str:

@@ -1,15 +1,14 @@
 """Incidents and attempts in the store. Every change is committed before the call returns."""
 
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from mendd.errors import MenddError
 from mendd.store.database import Store
-from mendd.store.incident import BARRED, Attempt, Incident, Outcome, digest
+from mendd.store.incident import BARRED, OPEN, Attempt, Incident, Outcome, digest
 
 DAY = 86400
 _incident = msgspec.json.Decoder(Incident).decode
@@ -29,20 +28,31 @@ class Journal:
         self.store = store
 
     def open(self, incident: Incident) -> Incident:
+        """Give a new incident its id."""
         with self.store.transaction():
-            id = self.store.value(
-                "INSERT INTO incidents (service, fingerprint, state, doc) VALUES (?, ?, '', '')"
-                " RETURNING id",
+            self.store.run(
+                "INSERT INTO incidents (service, fingerprint, state, doc) VALUES (?, '', '', '')",
                 incident.service,
-                incident.crash.fingerprint,
             )
-            return self._save(replace(incident, id=id))
+            return self.save(replace(incident, id=self.store.value("SELECT last_insert_rowid()")))
 
-    def update(self, id: int, **changes: Any) -> Incident:
+    def save(self, incident: Incident, was: Incident | None = None) -> Incident:
+        """Write it and its attempts, or only what differs from `was`."""
         with self.store.transaction():
-            old = self.incident(id)
-            new = replace(old, **changes)
-            return old if new == old else self._save(new)
+            bare = replace(incident, attempts=())
+            if was is None or bare != replace(was, attempts=()):
+                self.store.run(
+                    "UPDATE incidents SET state = ?, fingerprint = ?, doc = ? WHERE id = ?",
+                    *(incident.state, incident.crash.fingerprint, _doc(bare), incident.id),
+                )
+            for attempt in incident.attempts:
+                if was is None or attempt not in was.attempts:
+                    self.store.run(
+                        "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)",
+                        *(attempt.incident, attempt.number, attempt.patch),
+                        *(attempt.outcome, attempt.exposed, _doc(attempt)),
+                    )
+        return incident
 
     def count_crash(self, id: int) -> None:
         self.store.run(
@@ -60,24 +70,21 @@ class Journal:
         )
         if doc is None:
             raise MenddError(f"There is no incident {id}. `mendd incidents` lists them.")
-        return _incident(doc)
+        return self._whole(doc)
 
     def incidents(self, *states: str, service: str | None = None) -> list[Incident]:
         """Oldest first; in any state, if none is named."""
-        conditions, values = ["1"], list(states)
-        if states:
-            conditions.append(f"state {_one_of(states)}")
-        if service is not None:
-            conditions.append("service = ?")
-            values.append(service)
-        query = f"SELECT doc FROM incidents WHERE {' AND '.join(conditions)} ORDER BY id"
-        return [_incident(doc) for (doc,) in self.store.rows(query, *values)]
+        return [self.incident(id) for id in self.ids(*states, service=service)]
 
-    def ids(self, *states: str, limit: int | None = None) -> list[int]:
+    def ids(self, *states: str, service: str | None = None, limit: int | None = None) -> list[int]:
         """Of the newest incidents, oldest first."""
-        condition = f"state {_one_of(states)}" if states else "1"
-        query = f"SELECT id FROM incidents WHERE {condition} ORDER BY id DESC LIMIT ?"
-        rows = self.store.rows(query, *states, -1 if limit is None else limit)
+        conditions = [f"state {_one_of(states)}" if states else "1"]
+        conditions += ["service = ?"] if service else []
+        query = (
+            f"SELECT id FROM incidents WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ?"
+        )
+        values = (*states, *filter(None, [service]), -1 if limit is None else limit)
+        rows = self.store.rows(query, *values)
         return [id for (id,) in reversed(rows)]
 
     def latest(self, service: str, fingerprint: str) -> Incident | None:
@@ -87,22 +94,10 @@ class Journal:
             service,
             fingerprint,
         )
-        return _incident(doc) if doc else None
+        return self._whole(doc) if doc else None
 
     def tally(self) -> dict[str, int]:
         return dict(self.store.rows("SELECT state, count(*) FROM incidents GROUP BY state"))
-
-    def add(self, attempt: Attempt) -> Attempt:
-        with self.store.transaction():
-            query = "SELECT count(*) + 1 FROM attempts WHERE incident = ?"
-            return self._put(replace(attempt, number=self.store.value(query, attempt.incident)))
-
-    def revise(self, attempt: Attempt, **changes: Any) -> Attempt:
-        with self.store.transaction():
-            return self._put(replace(self.reread(attempt), **changes))
-
-    def reread(self, attempt: Attempt) -> Attempt:
-        return self._attempts("incident = ? AND number = ?", attempt.incident, attempt.number)[0]
 
     def attempts(self, incident: int, *outcomes: Outcome) -> list[Attempt]:
         found = self._attempts("incident = ?", incident)
@@ -115,8 +110,30 @@ class Journal:
         condition = "outcome = 'kept' AND incident IN (SELECT id FROM incidents WHERE service = ?)"
         return self._attempts(condition, service)
 
-    def exposed(self) -> list[Attempt]:
-        return self._attempts("exposed")
+    def unkept(self) -> list[Attempt]:
+        """Those on trial, and those that have lost but may still be on disk."""
+        lost = [attempt for attempt in self._attempts("exposed") if attempt.outcome != "trial"]
+        return self.with_outcome("trial") + lost
+
+    def crowded(self, most: int) -> list[str]:
+        """The services that have more open incidents than this."""
+        query = f"SELECT service FROM incidents WHERE state {_one_of(OPEN)} GROUP BY service"
+        return [name for (name,) in self.store.rows(f"{query} HAVING count(*) > ?", *OPEN, most)]
+
+    def involving(self, digest: str) -> list[Attempt]:
+        """The attempts that found a file with these contents, or left one so."""
+        return self._attempts("instr(doc, ?)", digest)
+
+    def has_lessons_for_rules(self, *mistakes: Outcome) -> bool:
+        """Two kept fixes, a mistake, or a rule that the bank has been told of."""
+        return bool(
+            self.store.value(
+                "SELECT (SELECT count(*) > 1 FROM attempts WHERE outcome = 'kept')"
+                f" OR EXISTS (SELECT 1 FROM attempts WHERE outcome {_one_of(mistakes)})"
+                " OR EXISTS (SELECT 1 FROM mirrored WHERE kind = 'rule')",
+                *mistakes,
+            )
+        )
 
     def barred(self, attempt: Attempt) -> Attempt | None:
         """An earlier attempt, in any incident, at which this very patch failed."""
@@ -133,20 +150,34 @@ class Journal:
             raise MenddError("The file's contents from that time are no longer kept.")
         return data
 
-    def _save(self, incident: Incident) -> Incident:
-        self.store.run(
-            "UPDATE incidents SET state = ?, fingerprint = ?, doc = ? WHERE id = ?",
-            *(incident.state, incident.crash.fingerprint, _doc(incident), incident.id),
-        )
-        return incident
+    def blobs(self, keys: Iterable[str]) -> list[bytes]:
+        """Those that are still kept."""
+        wanted = list(keys)
+        query = f"SELECT data FROM blobs WHERE digest {_one_of(wanted)}"
+        return [data for (data,) in self.store.rows(query, *wanted)]
 
-    def _put(self, attempt: Attempt) -> Attempt:
-        self.store.run(
-            "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)",
-            *(attempt.incident, attempt.number, attempt.patch),
-            *(attempt.outcome, attempt.exposed, _doc(attempt)),
-        )
-        return attempt
+    def begin_model_call(self, service: str, incident: int, limit: int) -> int | None:
+        """Count a call and return its id, unless the last day has had `limit` of them."""
+        now = time.time()
+        with self.store.transaction():
+            if (
+                self.store.value("SELECT count(*) FROM model_calls WHERE at > ?", now - DAY)
+                >= limit
+            ):
+                return None
+            query = "INSERT INTO model_calls (at, service, incident) VALUES (?, ?, ?)"
+            self.store.run(query, now, service, incident)
+            return int(self.store.value("SELECT last_insert_rowid()"))
+
+    def end_model_call(
+        self, id: int, model: str, problem: str, tokens: int, cost: float | None
+    ) -> None:
+        query = "UPDATE model_calls SET model = ?, problem = ?, tokens = ?, cost = ? WHERE id = ?"
+        self.store.run(query, model, problem, tokens, cost, id)
+
+    def _whole(self, doc: str) -> Incident:
+        incident = _incident(doc)
+        return replace(incident, attempts=tuple(self.attempts(incident.id)))
 
     def _attempts(self, condition: str, *values: object) -> list[Attempt]:
         query = f"SELECT doc FROM attempts WHERE {condition} ORDER BY incident, number"

@@ -1,8 +1,16 @@
 import pytest
 
+from mendd.base.worker import Workers
 from mendd.config.model import Model
 from mendd.crash.model import Crash
-from mendd.draft.model import Call, Feedback, Unavailable, draft_with_model, probe_model
+from mendd.draft.model import (
+    Call,
+    Feedback,
+    Unavailable,
+    draft_with_model,
+    model_workers,
+    probe_model,
+)
 from mendd.draft.model.calls import key_for
 from mendd.draft.model.prompt import write_prompt
 from mendd.draft.model.region import find_region
@@ -43,14 +51,20 @@ def server():
 async def draft(server, names, precedents=(PRECEDENT,), allowed=99, **settings):
     calls = []
     models = tuple(f"openai/{name}" for name in names)
+    model = Model(models=models, api_base=server.api_base, **settings)
+    source, calling = Workers(seconds=60), model_workers(model)
     result = await draft_with_model(
-        Model(models=models, api_base=server.api_base, **settings),
+        model,
         SITE,
         precedents,
+        source_workers=source,
+        model_workers=calling,
         secrets=["env-secret-1"],
         may_call=lambda: len(calls) < allowed,
         on_call=calls.append,
     )
+    await source.close()
+    await calling.close()
     return result, calls
 
 
@@ -81,7 +95,7 @@ def prompts(monkeypatch):
     """Stands in for the worker, which is slow to start. Only "openai/vague" answers."""
     asked = []
 
-    async def ask(settings, name, messages, secrets):
+    async def ask(settings, name, messages, secrets, workers):
         asked.append(messages[-1]["content"])
         return Call(name, "" if name == "openai/vague" else "retired"), "Perhaps restart it."
 

@@ -16,7 +16,7 @@ from support.healing import CRASHES_LATER, broken_service, learned, outcomes, so
 from support.project import Project, wait_for
 
 HOOK = Path(support.project.__file__).with_name("faults")
-MOST_STEPS = {"heal": 23, "rollback": 35, "undo": 11}  # a test below keeps these true
+MOST_STEPS = {"heal": 32, "rollback": 36, "undo": 13}  # a test below keeps these true
 EVERY_FAULT = [
     (story, how, at)
     for story, steps in MOST_STEPS.items()
@@ -57,7 +57,7 @@ def play(project, memory, story, how, at):
 def at_rest(project):
     incidents = project.incidents()
     with contextlib.closing(Store(project.home.database)) as store:
-        exposed = Journal(store).exposed()
+        exposed = Journal(store).unkept()
     settled = incidents and incidents[0]["state"] in ("healed", "needs-human") and not exposed
     return settled and incidents == project.incidents() and incidents
 

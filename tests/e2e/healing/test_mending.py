@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import signal
 import subprocess
 
 import pytest
@@ -15,7 +16,6 @@ from support.healing import (
     outcomes,
     source,
     teach_dials,
-    teach_empty_average,
     teach_rename,
     until_file,
     wait_on_trial,
@@ -141,26 +141,18 @@ def test_a_failing_test_rolls_back_before_anything_runs_the_patch(project):
     assert source(project) == before
 
 
-def test_nothing_in_the_tree_starts_between_the_patch_and_its_test(project):
+def test_a_test_that_hangs_holds_up_no_other_service_in_the_tree(project):
     teach_rename(project)
-    app = broken_service(project, test="touch testing; until [ -e go ]; do sleep 0.02; done")
-    idle = {"command": "sleep 600", "autostart": False}
-    (project.root / "apart").mkdir()
-    project.up(app=app, beside=idle | {"cwd": "app"}, apart=idle | {"cwd": "apart"})
-    wait_for((project.root / "app/testing").exists)
-    project.call("start", names=["beside", "apart"], wait=False)
-    project.wait_state("apart", "running")
-    assert project.service("beside")["pid"] is None
-    project.write("app/go", "")
-    project.wait_state("beside", "running")
-
-
-@pytest.mark.parametrize(("test", "state"), [(None, "proposed"), ("true", "healed")])
-def test_an_invented_value_needs_a_test_or_a_person(project, test, state):
-    teach_empty_average(project)
-    project.write("job.py", "def load(rows):\n    return 100 / len(rows)\n\n\nprint(load([]))\n")
-    job = {"command": "python job.py", "heal": "auto"} | ({"test": test} if test else {})
-    assert project.up(job=job).wait_incident("proposed", "healed")["state"] == state
+    app = broken_service(project, folder=".", test="touch testing; sleep 600")
+    other = {"command": "sleep 600", "heal": "off"}
+    job = {"command": "echo ran >> slots", "schedule": "* * * * * *"}
+    project.up(app=app, other=other, job=job)
+    wait_for((project.root / "testing").exists)
+    pid, slots = project.wait_state("other", "running")["pid"], len(project.lines("slots"))
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: project.service("other")["pid"] not in (None, pid))
+    wait_for(lambda: len(project.lines("slots")) > slots)
+    assert project.service("app")["pid"] is None
 
 
 def test_a_patched_service_that_is_alive_but_unhealthy_has_failed(project):
@@ -328,7 +320,7 @@ def test_a_crash_that_returns_at_the_patch_withdraws_the_fix(project):
     """)
     before += until_file("zeros") + "share([0])\n"
     project.write("main.py", before)
-    project.up(app={"command": "python main.py", "heal": "auto", "window": 1.5, "test": "true"})
+    project.up(app={"command": "python main.py", "heal": "eager", "window": 1.5})
     project.wait_incident("healed")
     assert len(learned(project)) == 1
     project.write("zeros", "")

@@ -91,6 +91,6 @@ def test_a_javascript_service_is_mended_through_the_model(project, server):
     project.write("job.js", note + "console.log('users', note(new Set(), 'ada'));\n")
     server.script("m", fenced(note.replace("push", "add"), "js"))
     tables = {"model": model_only(server, "m")["model"]}
-    project.up(tables, job={"command": "node job.js", "heal": "auto"})
+    project.up(tables, job={"command": "node job.js", "heal": "eager"})
     assert project.wait_incident("healed", "needs-human")["proven"]
     assert "users 1" in project.log("job")

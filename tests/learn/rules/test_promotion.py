@@ -5,6 +5,7 @@ import pytest
 from mendd.learn.rules.check import disproof
 from mendd.learn.rules.fixes import fixed
 from mendd.learn.rules.writing import retire, verify
+from support.past import rewrite
 from support.rules import clock_fix, sides
 
 # Two fixes, other code whose marked lines the rule must flag, and a piece of that code once fixed.
@@ -255,7 +256,7 @@ def test_a_rule_goes_with_its_evidence_and_new_evidence_brings_it_back(history, 
     rule = learned(history)
     verify(file_of(history, rule), "ada")
     if how == "undo":
-        history.journal.revise(history.journal.attempts(1)[0], outcome="undone")
+        rewrite(history.journal, 1, {"outcome": "undone"})
     else:
         history.precedents.retract(rule.precedents[0], "wrong", "ada")
     assert (history.rules(), mirrored(history)) == ([], [])

@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from mendd.base.redact import redact
 from mendd.base.text import one_line
-from mendd.base.worker import WorkerFailed, call_worker
+from mendd.base.worker import WorkerFailed, Workers
 from mendd.config.model import Model
+from mendd.draft.model.worker import complete
 
 START_TIME = 60  # for importing litellm on a busy host; `timeout` is the model's alone
+_MOST_AT_ONCE = 4  # each takes about 250 MB
 
 
 class Call(Struct, frozen=True):
@@ -22,9 +24,19 @@ class Call(Struct, frozen=True):
     seconds: float = 0
 
 
+def model_workers(settings: Model) -> Workers:
+    """For these settings alone: a worker that has served an `api_base` has dropped other keys."""
+    return Workers(_MOST_AT_ONCE, seconds=settings.timeout + START_TIME)
+
+
 async def ask(
-    settings: Model, name: str, messages: list[dict[str, str]], secrets: Sequence[str] = ()
+    settings: Model,
+    name: str,
+    messages: list[dict[str, str]],
+    secrets: Sequence[str] = (),
+    workers: Workers | None = None,
 ) -> tuple[Call, str]:
+    """Without `workers`, one is started for this call."""
     request = {
         "model": name,
         "messages": messages,
@@ -35,12 +47,14 @@ async def ask(
         "timeout": settings.timeout,
     }
     began = time.monotonic()
+    pool = workers or model_workers(settings)
     try:
-        reply = await call_worker(
-            "mendd.draft.model.worker", request, settings.timeout + START_TIME
-        )
+        reply = await pool.call(complete, request)
     except WorkerFailed as error:
         reply = {"problem": str(error)}
+    finally:
+        if not workers:
+            await pool.close()
     text = reply.pop("text", "")
     problem = one_line(redact(reply.pop("problem"), (*secrets, settings.api_key or "")), 300)
     return Call(name, problem, **reply, seconds=time.monotonic() - began), text

@@ -1,10 +1,10 @@
 """From a crash to a draft, through the first model that answers."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from mendd.base.worker import Workers
 from mendd.config.model import Model
 from mendd.draft.model.answer import read_answer
 from mendd.draft.model.calls import Call, ask
@@ -27,6 +27,8 @@ async def draft_with_model(
     site: Site,
     precedents: Sequence[Precedent],
     *,
+    source_workers: Workers,
+    model_workers: Workers,
     secrets: Sequence[str] = (),
     hint: str = "",
     feedback: Feedback | None = None,
@@ -35,11 +37,11 @@ async def draft_with_model(
     on_call: Callable[[Call], None],
 ) -> Draft | Declined | Unavailable:
     secrets = (*secrets, settings.api_key or "")
-    region = await asyncio.to_thread(find_region, site, secrets)
+    region = await source_workers.call(find_region, site, secrets)
     if isinstance(region, Declined):
         return region
     shown = precedents[: settings.examples]
-    messages = await asyncio.to_thread(
+    messages = await source_workers.call(
         write_prompt,
         site.crash,
         region,
@@ -49,16 +51,18 @@ async def draft_with_model(
         feedback=feedback,
         guidance=guidance,
     )
-    reply = await ask_in_turn(settings, messages, secrets, may_call=may_call, on_call=on_call)
+    reply = await ask_in_turn(
+        settings, messages, secrets, may_call=may_call, on_call=on_call, workers=model_workers
+    )
     if isinstance(reply, Unavailable):
         return reply
     name, answer = reply
     examples = [precedent.after for precedent in shown]
-    after = await asyncio.to_thread(read_answer, answer, region, examples)
+    after = await source_workers.call(read_answer, answer, region, examples)
     if isinstance(after, Declined):
         return Declined(f"{name}: {after.reason}")
     basis = shown or precedents
-    return await asyncio.to_thread(_draft, site, region, after, name, basis, len(shown))
+    return await source_workers.call(_draft, site, region, after, name, basis, len(shown))
 
 
 async def ask_in_turn(
@@ -68,6 +72,7 @@ async def ask_in_turn(
     *,
     may_call: Callable[[], bool],
     on_call: Callable[[Call], None],
+    workers: Workers | None = None,
 ) -> tuple[str, str] | Unavailable:
     """The name and the answer of the first model that gives one."""
     problems = []
@@ -75,7 +80,7 @@ async def ask_in_turn(
         if not may_call():
             problems.append("the limit on model calls for the day is reached")
             break
-        call, answer = await ask(settings, name, messages, secrets)
+        call, answer = await ask(settings, name, messages, secrets, workers)
         on_call(call)
         if not call.problem:
             return name, answer

@@ -1,11 +1,11 @@
-"""The process that imports litellm. It makes one call to one model."""
+"""One call to one model through litellm, which only a worker may import."""
 
 import asyncio
+import functools
 import os
 from typing import Any
 
 from mendd.base.redact import secrets_in
-from mendd.base.worker import serve
 
 _NO_KEY = "none"  # litellm insists on a key, and would otherwise go looking for one
 
@@ -23,13 +23,17 @@ def complete(request: dict[str, Any]) -> dict[str, Any]:
     litellm.suppress_debug_info = True
     call = litellm.acompletion(**request, max_retries=0, num_retries=0, drop_params=True)
     try:
-        # Not asyncio.run, which would wait for litellm's background tasks.
-        loop = asyncio.new_event_loop()
-        return _reply(loop.run_until_complete(asyncio.wait_for(call, request["timeout"])))
+        return _reply(_loop().run_until_complete(asyncio.wait_for(call, request["timeout"])))
     except (TimeoutError, litellm.exceptions.Timeout):
         return {"problem": f"no answer within {request['timeout']:g} s"}
     except Exception as error:  # providers raise classes with nothing in common
         return {"problem": str(error).replace("litellm.", "") or type(error).__name__}
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all calls: litellm keeps its clients, and tasks that `asyncio.run` would wait for."""
+    return asyncio.new_event_loop()
 
 
 def _forget_credentials() -> None:
@@ -58,7 +62,3 @@ def _reply(response: Any) -> dict[str, Any]:
         "completion_tokens": getattr(usage, "completion_tokens", 0) or 0,
         "cost": response._hidden_params.get("response_cost"),
     }
-
-
-if __name__ == "__main__":
-    serve(complete)

@@ -1,23 +1,25 @@
-"""Seeing whether a patch's lines run, for a fix that has no other evidence.
+"""Seeing whether a repair's lines run, where it has no other evidence.
 
-The service is started with `hook/` on its PYTHONPATH. The hook prints one line when the changed
-statements nearest the crash have all run, and the keeper reports that line.
+The service is started with `hook/` on its PYTHONPATH. On Python 3.12 and later, the hook prints one
+line when the changed statements nearest the crash have all run, and the keeper reports that line.
 """
 
-import ast
+import contextlib
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from mendd.code import diffs
-from mendd.code.syntax import parse
+from mendd.base.worker import WorkerFailed, Workers
 from mendd.heal import blame
-from mendd.heal.desk import Case
-from mendd.store.incident import Attempt, Step
+from mendd.heal.case import Case
+from mendd.process.unit import Unit
+from mendd.store.incident import Attempt, Incident
 
-EVIDENCE = "the changed lines were seen to run, and the service held"
-_MARKER = re.compile(r"mendd: the fix for incident (\d+) has run \(attempt (\d+), \w+\)")
+Statements = tuple[tuple[str, int, int], ...]  # each one's file, first line and last line
+
+_MARKER = re.compile(r"mendd: the fix for incident (\d+) has run \(attempt \d+, \w+\)")
 _HOOK = str(Path(__file__).with_name("hook"))
 
 
@@ -27,62 +29,44 @@ def marker(attempt: Attempt) -> str:
     return f"mendd: the fix for incident {attempt.incident} has run ({detail})"
 
 
-def named_in(text: str) -> tuple[int, int] | None:
-    """The incident and the attempt of a marker."""
-    found = _MARKER.fullmatch(text)
-    return (int(found[1]), int(found[2])) if found else None
+def incident_in(text: str) -> int | None:
+    """The incident that a marker names."""
+    return int(found[1]) if (found := _MARKER.fullmatch(text)) else None
 
 
-def engage(case: Case, attempt: Attempt) -> None:
-    """Takes effect from the service's next start."""
-    wanted = [_statements(case, attempt, step) for step in attempt.steps]
-    if case.incident.crash.runtime != "python" or not all(spans for _, spans in wanted):
-        return
-    task = {"say": marker(attempt), "wanted": wanted}
-    for unit in case.units:
-        inherited = unit.spec.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-        path = os.pathsep.join(filter(None, (_HOOK, inherited)))
-        unit.extra_env = {"PYTHONPATH": path, "MENDD_WITNESS": json.dumps(task)}
-        unit.extra_expect = [marker(attempt)]
-
-
-def dismiss(case: Case, attempt: Attempt) -> None:
-    for unit in case.units:
-        if marker(attempt) in unit.extra_expect:
+def follow(units: Iterable[Unit], incident: Incident) -> None:
+    """Watch for the latest attempt if it still needs that, from the service's next start."""
+    attempt = incident.latest_if("trial", "kept") if not incident.proven else None
+    for unit in units:
+        if attempt and attempt.watched:
+            inherited = unit.spec.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+            path = os.pathsep.join(filter(None, (_HOOK, inherited)))
+            task = {"say": marker(attempt), "statements": attempt.watched}
+            unit.extra_env = {"PYTHONPATH": path, "MENDD_WITNESS": json.dumps(task)}
+            unit.extra_expect = [marker(attempt)]
+        elif incident.id in map(incident_in, unit.extra_expect):
             unit.extra_env, unit.extra_expect = {}, []
             unit.rearm()
 
 
-def _statements(case: Case, attempt: Attempt, step: Step) -> tuple[str, list[tuple[int, int]]]:
-    """The file, and the first and last line of each statement that must be seen."""
-    before, after = (case.desk.text(digest) for digest in attempt.files[step.file])
-    lines = [f.line for f in blame.own_frames(step.crash) if f.file == step.file and f.line]
-    return os.path.join(attempt.root, step.file), statements(
-        before, after, lines[0] if lines else 1
-    )
+async def statements_of(case: Case, workers: Workers) -> Statements:
+    """Those to watch. None for a choice: that its lines ran does not show that they were needed."""
+    attempt, found = case.attempt, list[tuple[str, int, int]]()
+    if attempt.choice or attempt.no_lesson or case.incident.crash.runtime != "python":
+        return ()
+    for step in attempt.steps:
+        before, after = map(case.text, attempt.files[step.file])
+        line = next((f.line for f in blame.own_frames(step.crash) if f.file == step.file), None)
+        spans = []
+        with contextlib.suppress(WorkerFailed):
+            spans = await workers.call(_changed_statements, before, after, line or 1)
+        if not spans:
+            return ()
+        found += [(os.path.join(attempt.root, step.file), *span) for span in spans]
+    return tuple(found)
 
 
-def statements(before: str, after: str, failing_line: int) -> list[tuple[int, int]]:
-    tree, changes = parse(after), diffs.hunks(before, after)
-    if tree is None or not changes:
-        return []
-    nearest = min(
-        changes, key=lambda h: max(h.old.start - failing_line, failing_line - h.old.stop + 1)
-    )
-    spans = sorted(_own_lines(node) for node in ast.walk(tree) if _leaves_a_trace(node))
-    if not nearest.new:  # a deletion: the statement that it was in, or else the next
-        return [span for span in spans if span[1] >= nearest.new.start][:1]
-    return [span for span in spans if span[0] < nearest.new.stop and span[1] >= nearest.new.start]
+def _changed_statements(before: str, after: str, line: int) -> list[tuple[int, int]]:
+    from mendd.heal.witness.statements import changed_near
 
-
-def _leaves_a_trace(node: ast.AST) -> bool:
-    if isinstance(node, ast.Expr):
-        return not isinstance(node.value, ast.Constant)
-    return isinstance(node, ast.stmt) and not isinstance(node, ast.Global | ast.Nonlocal)
-
-
-def _own_lines(node: ast.AST) -> tuple[int, int]:
-    assert isinstance(node, ast.stmt)
-    body = getattr(node, "body", None)
-    last = body[0].lineno - 1 if body else node.end_lineno or node.lineno
-    return node.lineno, max(last, node.lineno)
+    return changed_near(before, after, line)

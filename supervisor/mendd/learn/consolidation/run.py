@@ -4,14 +4,9 @@ import contextlib
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from mendd.base.worker import serve
 from mendd.config.model import Config
 from mendd.config.secrets import secrets_of
-from mendd.errors import MenddError
 from mendd.learn.consolidation.duplicates import merge_duplicates, wider_scopes
 from mendd.learn.consolidation.tuning import keep_refusals, tune_replay
 from mendd.learn.rules.evidence import gather
@@ -57,14 +52,7 @@ def _summary(merged: list[Merge], expired: Expired, variants: list[Contest]) -> 
     return ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count)
 
 
-def _for_the_daemon(request: dict[str, Any]) -> Any:
-    config = msgspec.convert(request["config"], Config)
-    try:
-        changes = consolidate(Path(request["database"]), config, dry_run=request["dry_run"])
-    except (MenddError, OSError) as error:
-        return {"problem": str(error)}
-    return msgspec.to_builtins(changes)
-
-
-if __name__ == "__main__":
-    serve(_for_the_daemon)
+def handle(request: tuple[Path, Config, bool]) -> Changes:
+    """For the daemon, in a worker."""
+    database, config, dry_run = request
+    return consolidate(database, config, dry_run=dry_run)

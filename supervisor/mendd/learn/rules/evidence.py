@@ -41,7 +41,7 @@ def gather(journal: Journal, secrets: Sequence[str]) -> list[Evidence]:
             found += _noted(journal, attempt, secrets) if attempt.drafter != "person" else []
             continue
         incident = journal.incident(attempt.incident)
-        if not incident.proven or (incident.shares and attempt.drafter == "person"):
+        if not incident.proven or (incident.changed_by and attempt.drafter == "person"):
             continue
         for each in _noted(journal, attempt, secrets):
             if each.lesson and not precedents.tombstone(each.lesson.id):

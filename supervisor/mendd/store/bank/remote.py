@@ -13,7 +13,6 @@ from hindsight_client import Hindsight
 from hindsight_client_api.exceptions import ApiException
 from msgspec.structs import replace
 
-from mendd.base.worker import serve
 from mendd.store.bank.labels import CHOICE, MAX_TEXT, RETRACTION, SOLVED, document_id, label, tag
 from mendd.store.bank.messages import (
     LONG_TASK,
@@ -261,11 +260,7 @@ async def answer(request: Request) -> Reply:
         return Reply(problem=_problem(error, request, limit), readable=readable)
 
 
-def _handle(request: Any) -> Any:
+def handle(request: Any) -> Any:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
     return msgspec.to_builtins(asyncio.run(answer(msgspec.convert(request, Request))))
-
-
-if __name__ == "__main__":
-    serve(_handle)

@@ -25,13 +25,20 @@ _TEST_FILES = ("test_*", "*_test.*", "*_tests.*", "test.*", "tests.py", "conftes
 _TEST_FILES_JS = ("*.test.*", "*.spec.*")
 
 
-class Scene(NamedTuple):
+class Editable(NamedTuple):
+    """The files of a crash that mendd may edit, or why there are none."""
+
     files: dict[str, bytes]  # the culprit first; empty if the culprit is off limits
     off_limits: str = ""
 
 
-def crash_in(output: bytes, status: int, cwd: str, tree: Tree, secrets: Sequence[str]) -> Crash:
-    """Read a crash, naming each of its own files by where it really is."""
+def crash_in(
+    output: bytes, status: int, cwd: str, tree: Tree, secrets: Sequence[str]
+) -> tuple[Crash, dict[str, str]]:
+    """Read a crash, naming each of its own files by where it really is.
+
+    With it come the names that it gave to those files through a link, and where each led.
+    """
     if cwd != tree.root:  # reached through a link, as a `current` release is
         output = output.replace(os.fsencode(cwd) + b"/", os.fsencode(tree.root) + b"/")
     crash = read_crash(output, root=Path(tree.root), exit_status=status)
@@ -43,18 +50,17 @@ def crash_in(output: bytes, status: int, cwd: str, tree: Tree, secrets: Sequence
 
     chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
     file = crash.file and real.get(crash.file, crash.file)
-    return redact_crash(
-        replace(crash, frames=frames(crash.frames), chain=chain, file=file), secrets
-    )
+    crash = replace(crash, frames=frames(crash.frames), chain=chain, file=file)
+    return redact_crash(crash, secrets), {name: to for name, to in real.items() if name != to}
 
 
-def survey(
+def editable_files(
     crash: Crash,
     tree: Tree,
     home: Home,
     secrets: Sequence[str],
     patched: Mapping[str, bytes] | None = None,
-) -> Scene:
+) -> Editable:
     """`patched` stands in for files that a trial had changed when this crash happened."""
     frames = blame.own_frames(crash)
     files: dict[str, bytes] = {}
@@ -62,15 +68,16 @@ def survey(
         try:
             _permit(tree, file, home)
             data = (patched or {}).get(file) or tree.read(file)
+            tree.check_editable(file)
             _compare(next((f for f in frames if f.file == file), None), data, secrets)
             files[file] = data
         except (OSError, ValueError) as error:
             if file == crash.file:
                 why = getattr(error, "strerror", None) or error
-                return Scene({}, f"mendd will not edit {file}: {why}")
+                return Editable({}, f"mendd will not edit {file}: {why}")
         if len(files) == MOST_FILES:
             break
-    return Scene(files if crash.file else {})
+    return Editable(files if crash.file else {})
 
 
 def _permit(tree: Tree, file: str, home: Home) -> None:

@@ -1,0 +1,88 @@
+"""Running a service's `test` and `exercise`, before a patch and after it."""
+
+import asyncio
+import contextlib
+import time
+from typing import Literal
+
+from mendd.base.redact import redact
+from mendd.base.text import one_line, plain
+from mendd.heal import editable
+from mendd.heal.case import Case
+from mendd.heal.events import Event, Failed, Inconclusive, Provoked
+from mendd.heal.evidence import shows_fault
+from mendd.process.keeper_client import Report
+from mendd.process.launch import command_launch
+from mendd.process.narration import exit_words
+
+Name = Literal["test", "exercise"]
+_DYING = 2  # seconds that a service may take to exit, once `exercise` has crashed it
+
+
+async def verdict_of(case: Case, name: Name) -> Event | None:
+    """On the patched code. None if the command passes, or the service has none."""
+    if not getattr(case.spec, name):
+        return None
+    report = await _run(case, name)
+    if report is None:
+        return Failed(f"`{name}` did not finish within {case.spec.test_timeout:g} s")
+    if report.status == 0:
+        return None
+    said = report.error or one_line(_printed(case, report)[-16_000:].strip().rpartition("\n")[2])
+    if report.error or report.status in (126, 127):
+        return Inconclusive(f"`{name}` could not be run: {said}")
+    crash, _ = editable.crash_in(
+        report.output, report.status, case.spec.cwd, case.tree, case.secrets
+    )
+    reason = f"`{name}` failed ({exit_words(report.status)}): {said}".removesuffix(": ")
+    return Failed(reason, crash, uncovered_by=f"`{name}`")
+
+
+async def provoke(case: Case) -> Provoked:
+    """On the unpatched code. A command that passes there, or fails otherwise, can judge nothing."""
+    failed = []
+    if case.spec.test and _met_fault(case, await _run(case, "test")):
+        failed.append("`test`")
+    if case.spec.exercise:
+        steady, count = await _is_steady(case), case.incident.count
+        report = await _run(case, "exercise")
+        if steady and report and report.status:  # The fault may show in the service instead.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_DYING):
+                    await case.unit.until(lambda state: state.run != steady or not state.alive)
+        crashed_it = steady and report and report.status and case.incident.count > count
+        if crashed_it or _met_fault(case, report):
+            failed.append("`exercise`")
+    return Provoked(" and ".join(failed))
+
+
+async def _is_steady(case: Case) -> int | None:
+    """The service's run, once it has lasted well beyond where it would have crashed unprovoked."""
+    unit, spec = case.unit, case.spec
+    enough = min(spec.window, 2 * case.incident.lasted + 1)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(spec.start_timeout):
+            await unit.until(lambda state: state.phase not in ("starting", "backoff"))
+    if (state := unit.state).phase != "running":
+        return None
+    try:
+        async with asyncio.timeout(state.began + enough - time.monotonic()):
+            await unit.until(lambda now: now.run != state.run or now.phase != "running")
+    except TimeoutError:
+        return state.run
+    return None
+
+
+def _met_fault(case: Case, report: Report | None) -> bool:
+    if not report or not report.status:
+        return False
+    return shows_fault(_printed(case, report), case.attempt.steps[0].crash)
+
+
+async def _run(case: Case, name: Name) -> Report | None:
+    launch = command_launch(case.spec, case.unit.replica, getattr(case.spec, name))
+    return await case.unit.keeper.run(launch, case.spec.test_timeout)
+
+
+def _printed(case: Case, report: Report) -> str:
+    return redact(plain(report.output.decode(errors="replace")), case.secrets)

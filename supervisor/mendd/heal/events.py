@@ -1,0 +1,308 @@
+"""What can happen to an incident, and what must then be done. `transitions` joins the two.
+
+An event about an attempt is about the incident's latest. Text is for people, and already redacted.
+"""
+
+from msgspec import Struct
+
+from mendd.config.model import Notice
+from mendd.crash.model import Crash
+from mendd.store.incident import Attempt, Gate, TrialRun, Why
+from mendd.store.precedent import Precedent
+
+
+class Event(Struct, frozen=True):
+    pass
+
+
+class Effect(Struct, frozen=True):
+    pass
+
+
+# What the service does.
+
+
+class Seen(Event, frozen=True, kw_only=True):
+    """A sighting of the fault. The fields that `Incident` has too mean the same there."""
+
+    unit: str
+    root: str
+    crash: Crash
+    output: str = ""
+    lasted: float = 0
+    launch: str = ""
+    sources: dict[str, str] = {}
+    links: dict[str, str] = {}
+    off_limits: str = ""
+    in_old_code: bool = False  # the files no longer hold what this run loaded
+    why: Why = ""  # if set, it is not for mending, and `reason` says so in words
+    reason: str = ""
+
+
+class RanWell(Event, frozen=True):
+    """A run that was no trial has succeeded, or outlived its window."""
+
+    window: float
+    root: str  # where the service runs now
+    with_edit: bool  # it loaded a person's edit to the code that crashed
+
+
+class Relapsed(Event, frozen=True):
+    """A crash shows that the kept fix was wrong."""
+
+    reason: str
+
+
+class Removed(Event, frozen=True):
+    """Its service is no longer configured."""
+
+
+class Displaced(Event, frozen=True):
+    """Its service has too many open incidents, and this one has been quiet the longest."""
+
+
+# What happens to the files.
+
+
+class Edited(Event, frozen=True):
+    """Someone else has changed the code that crashed."""
+
+    attempt: Attempt
+
+
+class Rebased(Event, frozen=True):
+    """mendd has changed a file of this incident, for another one."""
+
+    sources: dict[str, str]
+    crash: Crash | None  # with its lines moved; None if the failing line has been rewritten
+
+
+class FixedByOther(Event, frozen=True):
+    """Another incident's fix has rewritten the failing line, and may have mended this too."""
+
+    incident: int
+
+
+class Occupied(Event, frozen=True):
+    """Another project's mendd has a patch on trial in one of its files."""
+
+    digest: str
+    reason: str
+
+
+# Drafting.
+
+
+class Gated(Event, frozen=True):
+    gate: Gate
+
+
+class Drafting(Event, frozen=True):
+    by_model: bool = False
+
+
+class ModelCalled(Event, frozen=True):
+    pass
+
+
+class Drafted(Event, frozen=True):
+    """The attempt is `queued`, or `refused` by the checks."""
+
+    attempt: Attempt
+
+
+class Exhausted(Event, frozen=True):
+    """There is no further draft."""
+
+    why: Why
+    reason: str
+    further: str = ""  # the same for the crash that the latest attempt uncovered
+    used: tuple[str, ...] = ()  # see `Incident.exhausted`
+
+
+class Broke(Event, frozen=True):
+    """mendd itself has failed."""
+
+    reason: str
+
+
+# Between a draft and its trial.
+
+
+class Provoked(Event, frozen=True):
+    """`test` and `exercise` have been run on the unpatched code."""
+
+    failed: str  # those that failed with this fault
+
+
+class Withheld(Event, frozen=True):
+    """The draft may not be tried unasked."""
+
+    reason: str
+
+
+class Deferred(Event, frozen=True):
+    """The service may not be run just now."""
+
+    when: str
+    stopped: bool
+
+
+class Outdated(Event, frozen=True):
+    """The attempt no longer fits the files, the folder or memory."""
+
+    reason: str
+
+
+# The trial.
+
+
+class Applying(Event, frozen=True):
+    """Written before any file is touched."""
+
+    run: TrialRun
+
+
+class Starting(Event, frozen=True):
+    run: int
+    watched: tuple[tuple[str, int, int], ...] = ()
+
+
+class Watching(Event, frozen=True):
+    goal: str
+    until: float | None
+
+
+class Witnessed(Event, frozen=True):
+    """The changed lines have run."""
+
+
+class Held(Event, frozen=True):
+    reason: str
+    evidence: str = ""
+    lessons: tuple[Precedent, ...] = ()  # those that memory does not hold yet
+
+
+class BesideThePoint(Event, frozen=True):
+    """A person's edit held, but nothing in it concerns the crash."""
+
+    sources: dict[str, str]
+    crash: Crash
+
+
+class Failed(Event, frozen=True):
+    reason: str
+    uncovered: Crash | None = None  # a further crash, which the patch did not cause
+    has_precedent: bool = False  # the read gate opens for that one
+    uncovered_by: str = ""  # `test` or `exercise`, if it was met there
+
+
+class Inconclusive(Event, frozen=True):
+    """The environment failed during the trial, which says nothing of the fix."""
+
+    reason: str
+
+
+class Interrupted(Event, frozen=True):
+    """The trial ends with no verdict, and will start again."""
+
+    reason: str
+
+
+class Reverted(Event, frozen=True):
+    """An attempt that was not kept is off the disk. If it had no verdict, it gets none."""
+
+    number: int
+    edited: tuple[str, ...] = ()  # the files that a person has saved since, and that stay so
+
+
+class Proven(Event, frozen=True):
+    """Evidence has come for a fix that was kept without any."""
+
+    evidence: str
+    lessons: tuple[Precedent, ...] = ()
+
+
+# What a person decides.
+
+
+class Decided(Event, frozen=True):
+    by: str
+    why: str = ""
+
+
+class Approve(Decided, frozen=True):
+    always: bool = False
+
+
+class AskModel(Decided, frozen=True):
+    pass
+
+
+class Reject(Decided, frozen=True):
+    pass
+
+
+class Dismiss(Decided, frozen=True):
+    pass
+
+
+class Confirm(Decided, frozen=True):
+    lessons: tuple[Precedent, ...] = ()
+
+
+class Undo(Decided, frozen=True):
+    pass
+
+
+# Effects that are committed with the incident.
+
+
+class Learn(Effect, frozen=True):
+    lessons: tuple[Precedent, ...]
+
+
+class Retract(Effect, frozen=True):
+    ids: tuple[str, ...]
+    why: str
+    by: str
+
+
+class Score(Effect, frozen=True):
+    """Count a win or a loss for the precedents behind a draft."""
+
+    ids: tuple[str, ...]
+    won: bool
+
+
+class Vouch(Effect, frozen=True):
+    """Make a standing approval of the attempt's choices, or with no `by`, take it back."""
+
+    attempt: Attempt
+    by: str = ""
+
+
+class Tell(Effect, frozen=True):
+    """Send a notice."""
+
+    notice: Notice
+    reason: str
+    command: str  # what the person should run, after `mendd`
+
+
+# Effects that follow the commit.
+
+
+class Say(Effect, frozen=True):
+    """Add a line to the feed."""
+
+    kind: str
+    text: str
+
+
+class Revert(Effect, frozen=True):
+    """Take a patch that will not be kept off the disk."""
+
+
+class Mend(Effect, frozen=True):
+    """There is something new for the flow to act on."""

@@ -1,0 +1,50 @@
+"""Who may choose: whether a draft may go on trial without a person's word."""
+
+from collections.abc import Container
+from typing import Literal, NamedTuple
+
+from mendd.config.model import Service
+from mendd.heal.case import Case
+from mendd.store import approvals
+from mendd.store.incident import Incident
+
+
+class Permission(NamedTuple):
+    # `if-provoked`: only if `test` or `exercise` turns out to fail with this fault.
+    verdict: Literal["yes", "no", "if-provoked"]
+    reason: str = ""
+
+
+def permission(incident: Incident, spec: Service, standing: Container[str]) -> Permission:
+    """For the latest attempt. `standing` holds the changes that are approved for this service."""
+    attempt = incident.attempts[-1]
+    if attempt.by_person or attempt.approved_by:
+        return Permission("yes")
+    if attempt.outcome == "proposed":
+        return Permission("no", attempt.reason)
+    if reason := next((step.only_proposed for step in attempt.steps if step.only_proposed), ""):
+        return Permission("no", reason)
+    if incident.overruled:
+        return Permission("no", "a person has stepped into this incident")
+    if spec.heal not in ("auto", "eager"):
+        return Permission("no", f'{attempt.reason}, and heal is "{spec.heal}"')
+    unvouched = [
+        step
+        for step in attempt.steps
+        if step.choice and not step.failed_before and step.change not in standing
+    ]
+    if spec.heal == "eager" or not unvouched:
+        return Permission("yes")
+    reason = attempt.reason if unvouched[0].change else "an earlier release of mendd drafted it"
+    if not (spec.test or spec.exercise):
+        return Permission("no", f"{reason}, and there is no `test` to judge that")
+    # Only the first step's fault can be met in the code as it stands.
+    if not attempt.provoked and unvouched == [attempt.steps[0]]:
+        return Permission("if-provoked")
+    judge = "`test`" if spec.test else "`exercise`"
+    return Permission("no", f"{reason}, and {judge} does not fail with this fault")
+
+
+def permission_for(case: Case) -> Permission:
+    standing = approvals.changes_approved(case.journal.store, case.service)
+    return permission(case.incident, case.spec, standing)

@@ -1,0 +1,112 @@
+"""The rules' part in healing: they refuse drafts, advise the model, and grow from what is kept.
+
+The daemon imports this at its start. The rules themselves are read and run only in a worker.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mendd.base.tasks import Tasks
+from mendd.base.worker import Workers, call_once
+from mendd.config.model import Service
+from mendd.draft.types import Draft, Site
+from mendd.errors import MenddError
+from mendd.home import Home
+from mendd.learn.corrections import MISTAKES, correction_of
+from mendd.store.database import Store
+from mendd.store.feed import Feed
+from mendd.store.journal import Journal
+
+MOST_GUIDANCE = 12
+_MOST_REASONS = 4
+_REFRESH_TIME = 600  # seconds
+
+
+class Rulebook:
+    def __init__(
+        self,
+        home: Home,
+        journal: Journal,
+        feed: Feed,
+        secrets: Callable[[], Sequence[str]],
+        on_refreshed: Callable[[], None],
+    ) -> None:
+        self._home, self._journal, self._feed = home, journal, feed
+        self._secrets, self._on_refreshed = secrets, on_refreshed
+        self._tasks = Tasks()
+        self._due = self._closed = False
+        self._problems: set[str] = set()
+
+    async def objection(self, workers: Workers, service: Service, draft: Draft) -> str:
+        """Why a rule refuses the draft, if one does."""
+        if not self._home.rules.exists():
+            return ""
+        return await workers.call(_objection, self._home, service, draft)
+
+    async def guidance(self, workers: Workers, service: Service, site: Site) -> list[str]:
+        """What the model should be told."""
+        reasons, advice = self._reasons(service.name, site), []
+        if self._home.rules.exists():
+            advice = await workers.call(_advice, self._home, service, site)
+        return [*advice[: MOST_GUIDANCE - len(reasons)], *reasons]
+
+    def refresh_soon(self) -> None:
+        """A fix has been kept or taken back, or memory has changed."""
+        self._due = True
+        if "rules" not in self._tasks and not self._closed and self._journal.store.path:
+            self._tasks.start("rules", self._keep_up())
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._tasks.close()
+
+    def _reasons(self, service: str, site: Site) -> list[str]:
+        """What people said when they turned down a fix for this kind of error, newest first."""
+        said = []
+        for attempt in reversed(self._journal.with_outcome("rejected", "undone")[-200:]):
+            correction = correction_of(self._journal, attempt)
+            if correction.reason and attempt.steps[-1].crash.type == site.crash.type:
+                said.append((correction.service != service, correction.reason))
+        reasons = [*dict.fromkeys(reason for _, reason in sorted(said, key=lambda pair: pair[0]))]
+        return [
+            f"A fix for this kind of error was turned down: {r}" for r in reasons[:_MOST_REASONS]
+        ]
+
+    async def _keep_up(self) -> None:
+        try:
+            while self._due:
+                self._due = False
+                if self._home.rules.exists() or self._journal.has_lessons_for_rules(*MISTAKES):
+                    self._report(
+                        *await call_once(_REFRESH_TIME, _refresh, self._home, self._secrets())
+                    )
+                    self._on_refreshed()
+        except MenddError as error:
+            self._report([], [f"the rules are not up to date: {error}"])
+
+    def _report(self, news: list[str], problems: list[str]) -> None:
+        for text in news:
+            self._feed.add("rule", text)
+        for text in (each for each in problems if each not in self._problems):
+            self._feed.add("problem", text)
+        self._problems = set(problems)
+
+
+def _objection(home: Home, service: Service, draft: Draft) -> str:
+    from mendd.learn.rules import drafting, load_rules
+
+    return drafting.objection(load_rules(home), service.name, Path(service.cwd, draft.file), draft)
+
+
+def _advice(home: Home, service: Service, site: Site) -> list[str]:
+    from mendd.learn.rules import drafting, load_rules
+
+    return drafting.advice(load_rules(home), service, site)
+
+
+def _refresh(home: Home, secrets: Sequence[str]) -> tuple[list[str], list[str]]:
+    from mendd.learn.rules.refresh import refresh
+
+    with contextlib.closing(Store(home.database)) as store:
+        return refresh(home, store, secrets)
