@@ -2,6 +2,8 @@
 
 import ast
 from collections import Counter
+from collections.abc import Hashable
+from functools import lru_cache
 
 from mendd.code.diffs import differences, pair_alike, unchanged
 from mendd.code.edits import Editor
@@ -16,7 +18,7 @@ class Comparison:
         self.pairs = self._pair()
         if renamed := self._renamed_variables():
             after.rename(renamed)
-        if inlined := _without_new_names(before, after):
+        if inlined := without_new_names(before, after):
             self.after = after = inlined
             after.rename(renamed)
         if renamed or inlined:
@@ -103,9 +105,10 @@ class Comparison:
         return node.id if isinstance(node, ast.Name) and source.home(node.id, node) else ""
 
 
-def _without_new_names(before: Source, after: Source) -> Source | None:
-    """The fixed code without the names that it gave to constants and to parts of the old code."""
-    known = before.variables(before.tree) | after.renamed.keys()
+def without_new_names(before: Source, after: Source) -> Source | None:
+    """`after` without its new names for constants and parts of `before`, if it has any."""
+    known = {name for name, uses in before.named.items() if any(map(before.is_variable, uses))}
+    known |= after.renamed.keys()
     fresh = [
         (name, statement)
         for names in [*after.bound.values()]
@@ -135,8 +138,14 @@ def _statements(source: Source) -> list[ast.stmt]:
 
 def likeness(old: ast.AST, new: ast.AST) -> float:
     """How alike the heads of two statements are. 0 if they have too little in common."""
-    ours, theirs = (Counter(map(label, within(each))) for each in (old, new))
-    first = [[ast.dump(part) for part in [*parts(each).values()][:1]] for each in (old, new)]
+    (ours, our_first), (theirs, their_first) = _features(old), _features(new)
     score = (ours & theirs).total() / (ours | theirs).total()
-    score += 0.25 * (type(old) is type(new)) + 0.5 * (first[0] == first[1])
+    score += 0.25 * (type(old) is type(new)) + 0.5 * (our_first == their_first)
     return score if score > 0.3 else 0
+
+
+@lru_cache(maxsize=256)
+def _features(node: ast.AST) -> tuple[Counter[Hashable], str]:
+    """What a statement's head is made of, and its first part."""
+    first = next(iter(parts(node).values()), None)
+    return Counter(map(label, within(node))), ast.dump(first) if first else ""

@@ -86,7 +86,7 @@ def is_repeatable(source: Source, node: ast.AST) -> bool:
     return True
 
 
-def may_mean(source: Source, node: ast.AST, steps: int = 4) -> set[str]:
+def may_mean(source: Source, node: ast.AST, steps: int = 3) -> set[str]:
     """Every dotted name that an expression may stand for, through imports and assignments."""
     match node:
         case ast.Name(id=name):

@@ -71,6 +71,7 @@ REFUSED = {
         "mean = (total\n  / len(rows))",
         "pass\n§",
         "print(rows)\n§",
+        "count = len(rows)\nprint(count)\nmean = total / count",
         "import pprint\npprint.pprint(rows)\n§",
         "if not rows:\n    print(total)\n§",
         "import logging\nlogging.basicConfig(level=10)\n§",
@@ -121,11 +122,13 @@ REFUSED = {
         "from itertools import islice\nrows = list(islice(rows, 5))\n§",
         "rows = rows.head(3)\n§",
         "total = 1\n§",
+        "rows = [rows[0]]\n§",
     ],
     "exits early": [
         "if not rows:\n    sys.exit()\n§",
         "os._exit(0)\n§",
         "quit()\n§",
+        "assert False, rows\n§",
         "raise SystemExit\n§",
         "from sys import exit as done\ndone(0)\n§",
         "import sys as s\nstop = s.exit\nstop()\n§",
@@ -141,6 +144,7 @@ REFUSED = {
         "while True:\n    pass\n§",
         "import threading\nthreading.Event().wait()\n§",
         "input()\n§",
+        "import ipdb; ipdb.set_trace()\n§",
     ],
     "defined": ["mean = statistics.fmean(rows, total)", "time = time.time()\n§"],
 }
@@ -324,6 +328,10 @@ def test_a_missing_member_is_not_just_left_out(marked, verdict):
     assert judge(before, after, 2, "no attribute 'name'").verdict == verdict
 
 
+def test_a_slice_that_is_narrowed_to_one_item_is_refused():
+    assert judge(*versions("import sys\nrun(sys.argv[1:«|2»])"), 2).verdict == "refuse"
+
+
 def test_a_name_that_a_package_exports_must_stay():
     before, after = "from collections import Set, deque\n", "from collections import deque\n"
     assert judge(before, after, file="pkg/__init__.py").verdict == "refuse"
@@ -392,6 +400,10 @@ def test_the_class_that_lacks_a_member_is_not_itself_missing():
     assert judge(*versions(marked), 2, message).verdict == "pass"
 
 
-def test_a_loop_that_is_left_after_one_round_is_refused():
-    marked = "def f(rows):\n  for row in rows:\n    row.save()\n«|    break\n»"
-    assert "first round" in judge(*versions(marked), 3).reason
+@pytest.mark.parametrize(
+    ("added", "verdict"),
+    [("break", "refuse"), ("if n >= 5: break", "refuse"), ("if row.last: break", "pass")],
+)
+def test_a_loop_may_not_be_cut_to_its_first_rounds(added, verdict):
+    marked = f"def f(rows):\n  for n, row in enumerate(rows):\n    row.save()\n«|    {added}\n»"
+    assert judge(*versions(marked), 3).verdict == verdict

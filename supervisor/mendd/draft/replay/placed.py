@@ -17,13 +17,12 @@ MESSAGE_LIMIT = 500
 FRAME_LIMIT = 8
 _OPERATOR = ast.BinOp | ast.AugAssign
 _LOOP = ast.For | Comprehension
-# The interpreter's own wording says which operation failed. The first that fits counts.
+# Which operation failed, for the errors that `Fault` has no family for. The first that fits counts.
 _OPERATIONS: tuple[tuple[str, UnionType | type], ...] = (
     ("subscriptable|indices must be|item assignment", ast.Subscript),
-    ("not supported between", ast.Compare),
     ("during iteration", _LOOP),
-    ("unsupported operand|can only concatenate|can't concat|can't multiply", _OPERATOR),
-    ("to unpack|cannot unpack", ast.Assign | _LOOP),
+    ("can't multiply", _OPERATOR),
+    ("cannot unpack", ast.Assign | _LOOP),
     ("not iterable", _LOOP | ast.Call | ast.Compare),
     ("", ast.Call | ast.Subscript | ast.Compare | ast.Await | ast.With | ast.Raise | _OPERATOR),
 )
@@ -166,6 +165,9 @@ def _able_to_raise(
     if said.family == "keyword" and name:
         calls = (node for node in nodes if isinstance(node, ast.Call))
         return [call for call in calls if any(k.arg in (name, None) for k in call.keywords)]
+    if said.family in ("operands", "unpacking"):
+        operation = ast.Compare if said.operator in ("<", ">") else _OPERATOR
+        return [n for n in nodes if isinstance(n, operation if said.sides else ast.Assign | _LOOP)]
     return [node for node in nodes if may_fail(kind, raised.message[:MESSAGE_LIMIT], node)]
 
 

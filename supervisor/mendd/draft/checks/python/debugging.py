@@ -1,11 +1,15 @@
 """What a person writes to look into a crash or to get past it for now, and not to mend it."""
 
 import ast
+import contextlib
+import re
 from collections.abc import Iterator
 
+from mendd.code.compare import without_new_names
+from mendd.code.edits import Unfit
 from mendd.code.syntax import Importing, is_output, name_of
 from mendd.draft.checks.finding import Finding, refuse
-from mendd.draft.checks.python.constants import is_constant
+from mendd.draft.checks.python.constants import is_constant, truth
 from mendd.draft.checks.python.difference import Difference
 from mendd.draft.checks.python.statements import Statement, binds
 
@@ -13,31 +17,50 @@ _LOG_SETTINGS = ("basicConfig", "setLevel", "set_debug", "print_stack")
 
 
 def objections(change: Difference) -> Iterator[Finding]:
-    if _only_changes_output(change):
+    if _only_changes_output(change) or _only_shows_a_part(change):
         yield refuse("it changes nothing but logging")
-    indexed = {
-        ast.dump(n.value) for s in change.removed for n in s.nodes if type(n) is ast.Subscript
-    }
+    lookups = (n for old in change.removed for n in old.nodes if isinstance(n, ast.Subscript))
+    indexed = {ast.dump(each.value) for each in lookups if not isinstance(each.slice, ast.Slice)}
     for sample in change.gained(lambda statement: _samples(statement, indexed)):
         yield refuse(f"it removes work: `{sample}` leaves out the rest of the data")
     for statement in change.fresh:
-        owner, block = statement.within[-1] if statement.within else (None, "")
-        if isinstance(statement.node, ast.Break) and isinstance(owner, ast.For) and block == "body":
-            yield refuse("it removes work: a loop now ends after its first round")
+        if _stops_early(statement):
+            yield refuse("it removes work: a loop now ends after its first rounds")
+        if isinstance(node := statement.node, ast.Assert) and truth(node.test, {}) is False:
+            yield refuse(f"it exits early with {statement}")
         if name := _overwritten(change.news, statement):
             yield refuse(f"it removes work: a constant takes the place of `{name}` in {statement}")
 
 
 def _only_changes_output(change: Difference) -> bool:
-    if any(
-        change.is_failing(statement) or not is_output(statement.node)
-        for statement in change.removed
-    ):
+    if any(change.is_failing(old) or not is_output(old.node) for old in change.removed):
         return False
     changed = [statement.node for statement in (*change.removed, *change.added)]
     reporting = [node for node in changed if _only_reports(node)]
     imports = [statement.node for statement in change.added if _feeds_only(change, statement)]
     return bool(reporting) and len(reporting) + len(imports) == len(changed)
+
+
+def _only_shows_a_part(change: Difference) -> bool:
+    """Whether a part of a statement was given a name only so that it could be printed."""
+    fresh = [statement.node for statement in change.fresh]
+    if not any(map(is_output, fresh)) or not any(isinstance(node, ast.Assign) for node in fresh):
+        return False
+    with contextlib.suppress(Unfit, SyntaxError):
+        if inlined := without_new_names(change.before, change.after):
+            return _only_changes_output(Difference(change.before, inlined, change.crash))
+    return False
+
+
+def _stops_early(statement: Statement) -> bool:
+    """Whether it is a `break` in the first round of a loop, or at a fixed count of rounds."""
+    match statement.within if isinstance(statement.node, ast.Break) else ():
+        case [*_, (ast.For(), "body")]:
+            return True
+        case [*_, (ast.For(ast.Tuple([counter, *_]), items), "body"), (ast.If(test), "body")]:
+            limit = re.fullmatch(rf"{name_of(counter)} [>=]=? \d+", ast.unparse(test))
+            return bool(limit) and name_of(items) == "enumerate"
+    return False
 
 
 def _feeds_only(change: Difference, statement: Statement) -> bool:
@@ -83,6 +106,8 @@ def _cut(node: ast.AST) -> tuple[ast.expr, int] | None:
             return data, stop - start
         case ast.Subscript(data, ast.Slice(ast.UnaryOp(ast.USub(), ast.Constant(int(size))), None)):
             return data, size
+        case ast.List([ast.Subscript(data, ast.Constant(int()))]):
+            return data, 2  # `[rows[0]]` counts only where it is looped over.
         case ast.Call(ast.Attribute(data, "head" | "tail"), [ast.Constant(int())]):
             return data, 1  # A table's first rows are a sample, however many they are.
         case ast.Call(args=[data, ast.Constant(int(size))]) if name_of(node) == "islice":

@@ -26,7 +26,7 @@ class Difference:
     """
 
     def __init__(self, before: Source, after: Source, crash: Crash) -> None:
-        self.before, self.after = before, after
+        self.before, self.after, self.crash = before, after, crash
         self.olds = Reachable(before).statements
         self.news = Reachable(after, earlier=before.text).statements
         self.fault, self.blamed = fault_of(crash), names_blamed(crash)

@@ -22,7 +22,8 @@ _EXITS = re.compile(
     r"|_thread\.interrupt_main|(?:typer|click(?:\.exceptions)?)\.Exit"
 )
 _WAITS = re.compile(
-    r"input|breakpoint|pdb\..*|signal\.(?:pause|sigwait\w*)|select\.select|sys\.stdin\.read\w*"
+    r"input|breakpoint|(?:i?pdb|pudb|debugpy)\..*|IPython\.embed|code\.interact"
+    r"|signal\.(?:pause|sigwait\w*)|select\.select|sys\.stdin\.read\w*"
     r"|itertools\.(?:count|cycle)|.*\.(?:run_forever|serve_forever)"
 )
 _RISKS = {

@@ -134,9 +134,8 @@ def _is_hollow(statement: Statement) -> bool:
 
 def _inputs(change: Difference, statement: Statement) -> set[str]:
     """The variables that a statement reads, other than for what the crash blames."""
-    spared = _blamed(change, statement) | {
-        n.func for n in statement.nodes if isinstance(n, ast.Call)
-    }
+    callees = {node.func for node in statement.nodes if isinstance(node, ast.Call)}
+    spared = _blamed(change, statement) | callees
     names = {
         node.id
         for node in statement.nodes
@@ -179,20 +178,12 @@ def _lost_calls(change: Difference) -> Iterator[Finding]:
     own = {s.node.name for s in change.olds if isinstance(s.node, Function)}
 
     def calls(statements: list[Statement]) -> Counter[str]:
-        nodes = (
-            node
-            for statement in statements
-            for node in {*statement.nodes} - _blamed(change, statement)
-        )
-        return Counter(name_of(node) for node in nodes if isinstance(node, ast.Call))
+        nodes = ((s, node) for s in statements for node in {*s.nodes} - _blamed(change, s))
+        found = ((s, node) for s, node in nodes if isinstance(node, ast.Call))
+        # `yaml.load` is not this file's `load`.
+        return Counter("." * s.source.is_imported(call.func) + name_of(call) for s, call in found)
 
     old, new = calls(change.removed), calls(change.added)
-    old -= Counter(  # `yaml.load` is not this file's `load`
-        name_of(node)
-        for statement in change.removed
-        for node in statement.nodes
-        if isinstance(node, ast.Call) and change.before.is_imported(node.func)
-    )
     lost = (old - new).keys() & own - change.blamed
     if lost and not (new - old).keys() - BUILTINS:
         yield refuse(f"it removes work: the call to `{min(lost)}`")
@@ -200,10 +191,8 @@ def _lost_calls(change: Difference) -> Iterator[Finding]:
 
 def _unreplaced(change: Difference) -> Iterator[Finding]:
     """A library's function is missing, so some other function has to do its work."""
-    name, probes = (
-        change.fault.name,
-        change.gained(lambda s: {"hasattr", "getattr"} & {*map(name_of, s.nodes)}),
-    )
+    name = change.fault.name
+    probes = change.gained(lambda new: {"hasattr", "getattr"} & {*map(name_of, new.nodes)})
     if change.fault.family != "member" or not probes:
         return
     failing = [statement for statement in change.olds if change.is_failing(statement)]
@@ -231,11 +220,7 @@ def _deferred(change: Difference) -> Iterator[Finding]:
 
     def generators(statements: list[Statement]) -> set[str]:
         kinds = ast.Yield | ast.YieldFrom
-        return {
-            statement.scope
-            for statement in statements
-            if any(isinstance(n, kinds) for n in statement.nodes)
-        }
+        return {s.scope for s in statements if any(isinstance(n, kinds) for n in s.nodes)}
 
     yielding = generators(change.added)
     olds = [statement for statement in change.olds if statement.scope in yielding]
