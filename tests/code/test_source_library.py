@@ -79,7 +79,7 @@ def test_a_name_is_undefined_where_no_scope_binds_it(text, undefined):
         ("import os as o\nrun = o.system\nrun", "os.system"),
         ("from os import *\nsystem", "os.system"),
         ("getattr(__import__('os'), 'system')", "os.system"),
-        ("a = b\nb = a\na", "a"),
+        ("import os as b\na = b\nb = a\na", "os"),
     ],
 )
 def test_a_name_is_followed_through_imports_and_assignments(text, name):

@@ -21,8 +21,9 @@ def members(owner: str) -> dict[str, str]:
     }
 
 
+_FROM_SITE = ("exit", "quit", "help", "copyright", "credits", "license")
 _SPECIAL = ("name", "doc", "import", "debug", "spec", "loader", "package")
-BUILTINS = frozenset([*members("builtins"), "exit", "quit", *(f"__{n}__" for n in _SPECIAL)])
+BUILTINS = frozenset([*members("builtins"), *_FROM_SITE, *(f"__{n}__" for n in _SPECIAL)])
 
 
 def is_module(name: str) -> bool:
