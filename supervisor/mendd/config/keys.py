@@ -131,6 +131,16 @@ SERVICE = _table(
     ),
     stop_timeout=Key(v.DURATION, "How long it has to stop, before SIGKILL."),
     heal=Key(_choices(Service, "heal"), "Which fixes are tried unasked: none, repairs, or all."),
+    survived=Key(
+        _choices(Service, "survived"),
+        "For errors that do not end it: propose fixes, follow `heal`, or do not look for them.",
+    ),
+    ignore_errors=Key(
+        v.list_of(v.NAME), "Survived errors to pass over, by type or by text in the message."
+    ),
+    record=Key(
+        v.BOOLEAN, 'Whether Python saves its failing calls. Unset: true unless `heal` is "off".'
+    ),
     window=Key(v.DURATION, "How long it must stay up and healthy for a fix to be kept."),
     test=Key(v.COMMAND, "Must pass before a fix is tried.", per_replica=True),
     exercise=Key(

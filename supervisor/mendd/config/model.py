@@ -68,6 +68,9 @@ class Service(Struct, frozen=True, kw_only=True):
     stop_timeout: float = 10
 
     heal: Literal["ask", "auto", "eager", "off"] = "ask"
+    survived: Literal["ask", "auto", "off"] = "ask"
+    ignore_errors: tuple[str, ...] = ()
+    record: bool | None = None  # unset: see `records`
     window: float = 30
     test: Command | None = None
     exercise: Command | None = None
@@ -79,6 +82,10 @@ class Service(Struct, frozen=True, kw_only=True):
     log_max_size: int = 50 * 1024 * 1024  # 0 never rotates
     log_backups: int = 10
     log_timestamps: bool = False
+
+    @property
+    def records(self) -> bool:
+        return self.heal != "off" if self.record is None else self.record
 
     @property
     def runs_once(self) -> bool:
