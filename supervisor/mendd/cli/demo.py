@@ -25,9 +25,15 @@ from mendd.home import CONFIG_NAME, Home
 from mendd.lessons.lesson import crash_in, make_precedent
 from mendd.protocol import ops
 from mendd.store.database import Store
+from mendd.store.precedent import Meaning
 from mendd.store.precedents import Precedents
 
 _PATIENCE = 60  # seconds; it takes about five
+_MEANINGS: dict[str, Meaning] = {
+    "empty-average": "choice",
+    "moved-class": "equivalent",
+    "renamed-encoder": "equivalent",
+}
 
 
 class Ending(NamedTuple):
@@ -39,10 +45,17 @@ class Ending(NamedTuple):
 
 EXPECTED = {
     "web": (Ending("running", None, (), False), "healthy throughout"),
-    "nightly": (Ending("done", "healed", ("kept",), True), "mended from a precedent, and learned"),
+    "nightly": (
+        Ending("done", "healed", ("kept",), True),
+        "a choice that its test vouched for: kept",
+    ),
+    "ratings": (
+        Ending("needs-human", "proposed", ("proposed",), False),
+        "the same choice, with no test: it waits for a person",
+    ),
     "mailer": (
         Ending("needs-human", "needs-human", ("rolled-back",), False),
-        "its fix failed the write gate: restored",
+        "a repair that did not hold: restored",
     ),
     "ledger": (
         Ending("needs-human", "needs-human", (), False),
@@ -51,7 +64,7 @@ EXPECTED = {
     "publisher": (Ending("running", "closed", (), False), "environment fault: recovered unpatched"),
     "scheduler": (
         Ending("needs-human", "proposed", ("proposed",), False),
-        "a fix waits for approval",
+        'a repair, but heal is "ask": it waits for approval',
     ),
 }
 
@@ -119,12 +132,13 @@ def _teach(home: Home) -> None:
                 scope="project",
                 project=load_config(home.config).memory.project,
                 service="",
+                meaning=_MEANINGS[lesson.name],
             )
             Precedents(store).add(precedent)
 
 
 def _narrate(home: Home) -> bool:
-    say("Six services start. mendd knows three fixes, each written for other code.\n")
+    say("Seven services start. mendd knows three fixes, each written for other code.\n")
     expected = {name: ending for name, (ending, _) in EXPECTED.items()}
     deadline, after, endings = time.monotonic() + _PATIENCE, 0, dict[str, Ending]()
     while endings != expected and time.monotonic() < deadline:
