@@ -10,7 +10,7 @@ from released import surface
 
 OFFERED = json.loads((surface.HERE / "offered.json").read_text())
 ANSWERS = json.loads((surface.HERE / "answers.json").read_text())
-OPS = {op.wire_name(): op for op in ops.Op.__subclasses__()}
+OPS = {op.wire_name(): op for op in ops.Op.__subclasses__() if op.__module__ == ops.__name__}
 
 
 def test_every_command_takes_what_it_took_and_needs_nothing_more():

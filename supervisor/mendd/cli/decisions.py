@@ -29,8 +29,6 @@ def approve_command(id: int, attempt: int | None, hint: str, always: bool) -> No
     more than one proposal and none is named. For an incident with no proposal, the model drafts
     once, and its draft is proposed.
     """
-    if always:
-        ask(ops.Approvals())  # A daemon too old to keep them says so, and how to upgrade it.
     say(ask(ops.Approve(id, user_name(), attempt, hint, always)))
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from mendd.errors import MenddError
+from mendd.errors import BadInput, MenddError
 from mendd.protocol import client, messages, upkeep
 
 R = TypeVar("R", covariant=True)
@@ -20,6 +20,8 @@ Id = Annotated[int, Meta(ge=0, le=2**62)]
 Route = tuple[type["Op[Any]"], Callable[[Any], object]]  # an operation, and what answers it
 
 _ANYONE = "a client"
+# How release 0.1.0, and then later ones, refuse an argument that they do not have.
+_UNKNOWN_ARGUMENT = ("unexpected keyword argument", "Object contains unknown field")
 
 
 class Op(Struct, Generic[R], tag_field="op", omit_defaults=True, forbid_unknown_fields=True):
@@ -45,7 +47,13 @@ class Op(Struct, Generic[R], tag_field="op", omit_defaults=True, forbid_unknown_
 
     def ask_json(self, socket: Path) -> object:
         """The result just as the daemon sent it, with any fields that this client does not know."""
-        return client.call(socket, self.wire_name(), **self.arguments())
+        try:
+            return client.call(socket, self.wire_name(), **self.arguments())
+        except BadInput as error:
+            if any(words in str(error) for words in _UNKNOWN_ARGUMENT):
+                remedy = "The running daemon is older than this command. Run `mendd upgrade`."
+                raise BadInput(f"{error} {remedy}") from error
+            raise
 
     def read(self, result: object) -> R:
         (result_type,) = get_args(vars(type(self))["__orig_bases__"][0])
