@@ -25,7 +25,9 @@ from mendd.protocol.client import keeper_pid
     default="on-failure",
     show_default=True,
 )
-@click.option("--heal", type=click.Choice(["ask", "auto", "off"]), default="ask", show_default=True)
+@click.option(
+    "--heal", type=click.Choice(["ask", "auto", "eager", "off"]), default="ask", show_default=True
+)
 def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: str) -> None:
     """Supervise one command, with no configuration.
 

@@ -24,7 +24,7 @@ command = "while true; do echo hello; sleep 5; done"
 # env = { PORT = "${PORT:-8000}" }
 # restart = "on-failure"          # or "always", "never"
 # ready = { tcp = 8000 }          # or http, command, log; dependants wait for this
-# heal = "ask"                    # propose fixes; "auto" applies them, "off" drafts none
+# heal = "ask"                    # propose fixes; "auto" tries repairs, "eager" all, "off" none
 # test = "pytest -q"              # must pass before a fix is tried
 # window = "30s"                  # how long a fix must hold to be kept
 
