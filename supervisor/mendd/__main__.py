@@ -3,7 +3,7 @@
 import os
 import sys
 
-from mendd.errors import MenddError
+from mendd.errors import MenddError, NoDaemon
 
 
 def main() -> None:
@@ -42,7 +42,12 @@ def _print_status(config: str | None) -> None:
     from mendd.protocol.client import call
 
     home = find_home(None if config is None else Path(config))
-    print(json.dumps(call(home.socket, "status")), flush=True)
+    try:
+        print(json.dumps(call(home.socket, "status")), flush=True)
+    except NoDaemon as error:
+        from mendd.cli.status import with_warnings
+
+        raise with_warnings(error, home) from None
 
 
 def _fail(message: str, status: int) -> None:

@@ -108,9 +108,33 @@ def _end_of(log: Path) -> str:
 
 @click.command()
 def down_command() -> None:
-    """Stop every service, in order, and then mendd."""
-    stop_everything(current_home())
+    """Stop every service, in order, and then mendd.
+
+    A patch that a killed mendd left in mid-trial is taken out. If one cannot be, this names its
+    file and exits with 1.
+    """
+    home = current_home()
+    try:
+        stop_everything(home)
+    except NoDaemon:
+        if not _take_out_unproven_patches(home):
+            raise
+    else:
+        _take_out_unproven_patches(home)
     say("mendd is down.")
+
+
+def _take_out_unproven_patches(home: Home) -> bool:
+    """Whether there were any. Those of a mendd that has started meanwhile are its own business."""
+    from mendd.heal.abandoned import restore_abandoned, unrestored
+    from mendd.process.keeper.main import take_lock
+
+    if not (found := unrestored(home)) or not take_lock(home):
+        return False
+    if warnings := restore_abandoned(home):
+        raise MenddError("mendd is down, but:\n" + "\n".join(f"  {each}." for each in warnings))
+    say(f"Restored {len(found)} file{'s' * (len(found) > 1)} that still held an unproven patch.")
+    return True
 
 
 def stop_everything(home: Home) -> None:

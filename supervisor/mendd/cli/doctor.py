@@ -15,9 +15,11 @@ from mendd.config.advice import warnings_for
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory, Model
 from mendd.errors import BadInput, MenddError, NoDaemon
+from mendd.heal.abandoned import unrestored
 from mendd.home import Home
 from mendd.protocol import ops
 from mendd.protocol.client import connect, decode, encode, keeper_pid
+from mendd.protocol.messages import Status
 
 DAEMON_TIMEOUT = 10  # seconds
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -60,21 +62,30 @@ def _examine(home: Home) -> Iterator[Finding]:
             yield Finding("configuration", "note", f"{name}: {warning}")
     yield check_store(home)
     yield from check_permissions(home, config or Config())
-    yield _check_daemon(home)
+    status = _daemon_status(home)
+    yield status if isinstance(status, Finding) else _answered(status)
+    for warning in unrestored(home):
+        # A running daemon has no complaint of the patches that it has on trial.
+        if isinstance(status, Finding) or warning in status.daemon.problems:
+            yield Finding("patches", "failed", f"{warning}.")
     if config:
         yield from _check_models(config.model)
         yield _check_bank(config.memory)
 
 
-def _check_daemon(home: Home) -> Finding:
+def _answered(status: Status) -> Finding:
+    if status.needs_reload:
+        return Finding("daemon", "note", f"It answers, but {status.needs_reload}.")
+    return Finding("daemon", "ok", f"It answers, as pid {status.daemon.pid}.")
+
+
+def _daemon_status(home: Home) -> Status | Finding:
+    """Or else why there is none."""
     try:
         with connect(home.socket) as connection, connection.makefile("rb") as answers:
             connection.settimeout(DAEMON_TIMEOUT)
             connection.sendall(encode("status", {}))
-            status = ops.Status().read(decode(answers.readline()))
-        if status.needs_reload:
-            return Finding("daemon", "note", f"It answers, but {status.needs_reload}.")
-        return Finding("daemon", "ok", f"It answers, as pid {status.daemon.pid}.")
+            return ops.Status().read(decode(answers.readline()))
     except NoDaemon:
         if keeper_pid(home.lock) is None:
             return Finding("daemon", "note", "None is running. Start one with `mendd up`.")

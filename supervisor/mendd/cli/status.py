@@ -2,7 +2,9 @@
 
 import click
 
-from mendd.cli.common import ask, complete_service, json_option, print_json
+from mendd.cli.common import ask, complete_service, current_home, json_option, print_json
+from mendd.errors import NoDaemon
+from mendd.home import Home
 
 
 @click.command()
@@ -14,7 +16,10 @@ def status_command(names: tuple[str, ...], as_json: bool) -> None:
 
     from mendd.protocol import ops
 
-    status = ask(ops.Status(fresh=not as_json))
+    try:
+        status = ask(ops.Status(fresh=not as_json))
+    except NoDaemon as error:
+        raise with_warnings(error, current_home()) from None
     if names:
         chosen = ask(ops.LogFiles(list(names)))
         status.services[:] = [row for row in status.services if row.name in chosen]
@@ -24,3 +29,10 @@ def status_command(names: tuple[str, ...], as_json: bool) -> None:
         from mendd.cli.status_table import print_status
 
         print_status(status)
+
+
+def with_warnings(error: NoDaemon, home: Home) -> NoDaemon:
+    """With no daemon to tell of the patches that it has left on disk, the database does."""
+    from mendd.heal.abandoned import unrestored
+
+    return NoDaemon("\n".join([str(error), *(f"Warning: {each}." for each in unrestored(home))]))

@@ -42,5 +42,5 @@ def warnings_for(attempts: Iterable[Attempt]) -> list[str]:
 @contextlib.contextmanager
 def _journal(home: Home) -> Iterator[Journal]:
     path = home.database if home.database.exists() else None
-    with contextlib.closing(Store(path, patience=2)) as store:
+    with contextlib.closing(Store(path, read_only=True)) as store:
         yield Journal(store)

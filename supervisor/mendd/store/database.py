@@ -36,12 +36,26 @@ def set_aside(path: Path) -> Path:
     return aside
 
 
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    """It writes none of the files beside the database either, so it works on a full disk."""
+    mode = "immutable=1"  # With no log beside it, nobody has it open.
+    if os.path.exists(f"{path}-wal"):
+        mode = f"mode=ro&readonly_shm={int(os.path.exists(f'{path}-shm'))}"
+    return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
+
+
 class Store:
-    def __init__(self, path: Path | None, *, patience: float = 30) -> None:
-        """Open `path`, or an empty store in memory. `patience` is the wait for another writer."""
+    def __init__(self, path: Path | None, *, patience: float = 30, read_only: bool = False) -> None:
+        """Open `path`, or an empty store in memory. `patience` is the wait for another writer.
+
+        A file that is opened `read_only` must exist, and stays in whatever format it has.
+        """
         self.path = path
         self.on_corrupt: Callable[[], None] = lambda: None
         with self._errors():
+            if path and read_only:
+                self._db = connect_read_only(path)
+                return
             if path and not path.exists():
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
             self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None)

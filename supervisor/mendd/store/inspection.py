@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from mendd.base.text import one_line
-from mendd.store.database import VERSION
+from mendd.store.database import VERSION, connect_read_only
 
 OLDEST_SQLITE = (3, 26)
 
@@ -49,9 +49,7 @@ def examine(path: Path) -> tuple[bool, str]:
 
 
 def _format_and_integrity(path: Path) -> tuple[int, str]:
-    # With no log beside it nobody has it open, and even a reader would create one.
-    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
-    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
+    with contextlib.closing(connect_read_only(path)) as database:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
     return version, verdict

@@ -16,7 +16,7 @@ from mendd.learn.review.recall import Record
 from mendd.store import learning
 from mendd.store.bank import share
 from mendd.store.database import Store
-from mendd.store.journal import DAY
+from mendd.store.journal import Journal
 
 
 class Opinion(Struct, frozen=True, kw_only=True):
@@ -45,22 +45,16 @@ def ask_models(
     service: str,
 ) -> tuple[str, str]:
     """The name and answer of the first that answers. It shares `calls_per_day` with healing."""
-    calls: list[tuple[int]] = []
+    journal, calls = Journal(store), list[int]()
 
     def may_call() -> bool:
-        calls[:] = store.rows(
-            "INSERT INTO model_calls (at, service, incident) SELECT ?1, ?2, 0"
-            f" WHERE (SELECT count(*) FROM model_calls WHERE at > ?1 - {DAY}) < ?3 RETURNING id",
-            *(time.time(), service, settings.calls_per_day),
-        )
-        return bool(calls)
+        if id := journal.begin_model_call(service, 0, settings.calls_per_day):
+            calls.append(id)
+        return bool(id)
 
     def on_call(call: Call) -> None:
-        store.run(
-            "UPDATE model_calls SET model = ?, problem = ?, tokens = ?, cost = ? WHERE id = ?",
-            *(call.model, call.problem, call.prompt_tokens + call.completion_tokens, call.cost),
-            *calls[0],
-        )
+        tokens = call.prompt_tokens + call.completion_tokens
+        journal.end_model_call(calls[-1], call.model, call.problem, tokens, call.cost)
 
     reply = asyncio.run(
         ask_in_turn(settings, messages, secrets, may_call=may_call, on_call=on_call)
