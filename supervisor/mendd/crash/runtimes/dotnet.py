@@ -10,7 +10,7 @@ HINTS = ("Unhandled exception. ", "Unhandled Exception: ")
 _THROWN = r"(?:[\w`]++[.+])*+(\w++)(?: \([^)]*+\))?(?:: (.*))?$"
 _UNHANDLED = re.compile(rf"Unhandled [eE]xception[.:] {_THROWN}")
 _INNER = re.compile(rf" ---> {_THROWN}")
-_FRAME = re.compile(r" ++at ([^(]++)\(.*?(?: in (.+):line (\d{1,9}))?$")
+_FRAME = re.compile(r" ++at ([^(]++)\([^)]*+\)(?: in (.+):line (\d{1,9})$)?")
 
 
 def read(lines: list[str]) -> list[Report]:

@@ -17,7 +17,9 @@ _ERROR = re.compile(
 _ANY_NAME = re.compile(r"([A-Za-z_$][\w$]*+)(?: \[\w++\])?(?:: (.*))?$")
 _POSITION = re.compile(r":(\d{1,9}):\d{1,9}$")
 _PLACE = re.compile(r"(\S.*):(\d{1,9})$")
-_DIAGNOSTIC = re.compile(r"(\S.*?\.[cm]?tsx?)[(:](\d{1,9})[,:]\d++(?:\):| -) error (TS\d++: .*)")
+_DIAGNOSTIC = re.compile(
+    r"(?m)^(\S.*?\.[cm]?tsx?)[(:](\d{1,9})[,:]\d++(?:\):| -) error (TS\d++: .*)"
+)
 _FOOTER = ("Node.js v", "(Use `node --trace-uncaught")
 _ABOVE_STACK = MESSAGE_LINES * 3
 

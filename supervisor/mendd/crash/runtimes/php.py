@@ -11,7 +11,7 @@ _START = re.compile(
     r"(?:(?:^|PHP )(?P<kind>Fatal|Parse) error: ++(?P<uncaught>Uncaught )?|^(?P<next>Next ))"
 )
 _THROWN = re.compile(r"(?:\w++\\)*+(\w++):? ?(.*)", re.DOTALL)
-_PLACE = re.compile(r"(.*) in (\S[^:]*?)(?::| on line )(\d{1,9})$")
+_PLACE = re.compile(r"(?=.*(?::| on line )\d{1,9}$)(.*) in (\S.*)(?::| on line )(\d{1,9})$")
 _CALLER = re.compile(r"#\d++ (?:(.+?)\((\d{1,9})\): ([^(]*+))?")
 _VENDOR = re.compile(r"(?:.*/)?vendor/")
 
@@ -27,7 +27,7 @@ def read(lines: list[str]) -> list[Report]:
         count, place = next(((n, each) for n, each in places if each), (0, None))
         if not place:
             continue
-        message = "\n".join([*text[:count], place[1]])
+        message = "\n".join([*text[:count], place[1].removesuffix(" and defined")])
         error_type = "ParseError" if found["kind"] == "Parse" else None
         if (found["uncaught"] or found["next"]) and (thrown := _THROWN.match(message)):
             error_type, message = thrown[1], thrown[2]
