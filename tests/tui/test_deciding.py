@@ -121,3 +121,9 @@ async def test_a_standing_approval_is_listed_and_taken_back(canned):
         canned.data["approvals"].clear()
         await press(pilot, "enter", then="No standing approvals")
     assert canned.sent == [("revoke", {"id": 7, "by": "operator"})]
+
+
+async def test_a_long_reason_gives_way_to_the_change_on_a_small_screen(canned):
+    canned.propose_a_choice()["reason"] = "it is a choice, " * 20
+    async with opened(canned) as (app, _):
+        await see(app, DECIDES, "it is a choice", '+ total += order.get("amount", 0)')

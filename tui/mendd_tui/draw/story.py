@@ -70,8 +70,9 @@ def brief(incident: Incident, now: float, width: int, height: int) -> list[Line]
     for context in (3, 2, 1, 0):
         change = code.diff(attempt.diff, decisive=True, context=context)
         if used + len(change) <= height:
-            break
-    return [*lines, *change]
+            return [*lines, *change]
+    # The change matters more than the end of the reason, which the whole story has.
+    return [*lines[:-1], Line(lines[-1].text.truncate(width, ellipsis=True)), *change]
 
 
 def story(incident: Incident, now: float, *, fix_first: bool = False) -> list[Line]:
