@@ -38,7 +38,7 @@ IDLE = "new stuck no-verdict"
 # For each event: where it may happen, and the "state/outcome" that it leads to. `=` is no change.
 CELLS = [
     (SEEN, {f"{EVERY_OPEN} unproven proven dismissed": "=/=", "recovered": "healing/="}),
-    (on.RanWell(30, "/srv", False), {EVERY_OPEN: "=/="}),
+    (on.RanWell(30, False, False), {EVERY_OPEN: "=/="}),
     (on.Relapsed("it is back"), {"unproven proven": "needs-human/withdrawn"}),
     (
         on.Removed(),
@@ -158,7 +158,7 @@ def test_a_person_is_told_once_and_again_when_it_comes_back(seen):
     give_up = [on.Exhausted("gate-closed", "unknown")] * (seen is SEEN)
     incident, effects = play(an_incident(count=0), seen, *give_up, seen, *give_up)
     assert len(of(Tell, effects)) == 1
-    assert len(of(Tell, play(incident, on.RanWell(30, "/srv", False), seen, *give_up)[1])) == 1
+    assert len(of(Tell, play(incident, on.RanWell(30, False, False), seen, *give_up)[1])) == 1
 
 
 def test_the_reason_stays_what_became_of_the_fix_when_memory_changes():
@@ -171,7 +171,7 @@ def test_the_reason_stays_what_became_of_the_fix_when_memory_changes():
     ("between", "starts"),
     [
         ([], 2),
-        ([on.RanWell(30, "/srv", False)], 1),
+        ([on.RanWell(30, False, False)], 1),
         ([replace(SEEN, crash=replace(CRASH, message="'other'"))], 1),
         ([replace(SEEN, launch="other")], 1),
         ([replace(SEEN, sources={"app.py": "other"})], 1),
@@ -190,7 +190,7 @@ def test_only_news_runs_the_flow_again():
 VARIANTS = [
     NOT_CODE,
     replace(SEEN, sources={"app.py": "other"}),
-    on.RanWell(30, "/srv", True),
+    on.RanWell(30, False, True),
     on.Edited(replace(EDIT, no_lesson="it goes back to earlier code")),
     on.Drafted(an_attempt("refused")),
     on.Held("up", "", (LESSON,)),

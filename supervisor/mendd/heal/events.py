@@ -43,7 +43,7 @@ class RanWell(Event, frozen=True):
     """A run that was no trial has succeeded, or outlived its window."""
 
     window: float
-    root: str  # where the service runs now
+    moved: bool  # the service now runs other files than those that crashed
     with_edit: bool  # it loaded a person's edit to the code that crashed
 
 

@@ -4,8 +4,9 @@ import asyncio
 import time
 
 from mendd.heal import events, learning
-from mendd.heal.case import Case, tree_of
+from mendd.heal.case import Case
 from mendd.heal.flow import Flow
+from mendd.heal.targets import moved
 from mendd.heal.transitions import allows
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
@@ -38,7 +39,7 @@ async def holds(unit: Unit, run: int, since: float = 0) -> float | None:
 
 def ran_well(case: Case, began: float) -> events.RanWell:
     with_edit = any(not case.tree.changed_since(file, began) for file in case.edited_files())
-    return events.RanWell(case.spec.window, tree_of(case.spec).root, with_edit)
+    return events.RanWell(case.spec.window, bool(moved(case)), with_edit)
 
 
 async def prove(case: Case, flow: Flow) -> None:

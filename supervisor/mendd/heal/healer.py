@@ -16,7 +16,7 @@ from mendd.heal.intake import MOST_OPEN, Intake, Sighting, is_its_trial_run, rea
 from mendd.heal.parking import Parking, is_parked, wake
 from mendd.heal.permission import permission_for
 from mendd.heal.remedies import remedy_for
-from mendd.heal.targets import outdated
+from mendd.heal.targets import moved, outdated
 from mendd.heal.transitions import allows
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import State
@@ -172,6 +172,9 @@ class Healer:
                 self._parking.forget(case.units)
                 rolling = follow_up.bring_replicas_along(case, self._supervisor)
                 self._tasks.start(("follow", case.service), rolling)
+            elif case.is_open and moved(case):  # Its crashes say nothing of the new files.
+                self._parking.forget(case.units)
+                wake(case.units)
             self._await_recovery(case.unit)
             self._settle(case.service)
         if not self._mending:

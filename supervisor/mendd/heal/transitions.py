@@ -142,7 +142,7 @@ def _code_of(incident: Incident) -> object:
 
 def _ran_well(incident: Incident, run: on.RanWell, now: float) -> Result:
     crash = incident.crash
-    nothing_to_mend = run.root != incident.root or not incident.sources
+    nothing_to_mend = run.moved or not incident.sources
     is_rare = crash.cause == "code" and incident.lasted >= run.window
     if incident.state == "needs-human" and nothing_to_mend and not is_rare:
         reason = f"it recovered unpatched from: {crash.explanation or crash.headline}"

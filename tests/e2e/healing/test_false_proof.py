@@ -80,7 +80,11 @@ def test_another_projects_trial_teaches_this_one_nothing(project, make_project, 
 
 def test_undoing_a_fix_does_not_mend_a_later_crash_on_its_line(project):
     teach_rename(project)
-    app = broken_service(project, until_file("go") + "os.remove('go')\nlevel(7)\n", window=1)
+    app = broken_service(
+        project,
+        until_file("go") + "gauge.sample = lambda tank, scale: None\nlevel('a')\n",
+        window=1,
+    )
     project.up({"notify": {"command": "cat >> told"}}, app=app).wait_incident("healed")
     project.write("app/go", "")
     project.wait_incident("needs-human")
