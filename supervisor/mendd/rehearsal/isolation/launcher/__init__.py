@@ -1,0 +1,1 @@
+"""The process that sets up isolation. It uses only the standard library, and imports little."""
