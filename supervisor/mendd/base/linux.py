@@ -7,12 +7,17 @@ import fcntl
 import os
 import resource
 import signal
+import socket
+import struct
 import sys
 from collections.abc import Container, Iterator
 
 ON_LINUX = sys.platform == "linux"
 MARK_VARIABLE = "MENDD_RUN"
 
+_ATTACH_FILTER, _DETACH_FILTER = 26, 27
+# Classic BPF: load the TCP flags; if SYN is set, keep none of the packet, and else all of it.
+_DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
 _M_MMAP_THRESHOLD = -3
 _PR_SET_CHILD_SUBREAPER = 36
 _RENAME_EXCHANGE = 2
@@ -130,6 +135,15 @@ def widen_pipe(fd: int, size: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
+
+
+def defer_connections(listener: socket.socket, *, on: bool) -> None:
+    """Have a TCP socket ignore calls to connect. Each caller's kernel repeats its call in 1 s."""
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *op) for op in _DROP_SYN))
+    option = struct.pack("HP", len(_DROP_SYN), ctypes.addressof(program))
+    if not ON_LINUX:
+        raise OSError(errno.ENOSYS, "it needs Linux")
+    listener.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER if on else _DETACH_FILTER, option)
 
 
 def exchange(folder: int, first: str, second: str) -> bool:

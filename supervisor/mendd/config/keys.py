@@ -103,6 +103,7 @@ SERVICE = _table(
         per_replica=True,
     ),
     listen_mode=Key(v.MODE, "The permissions of its Unix sockets."),
+    drain=Key(v.BOOLEAN, "Whether new connections to `listen` are put off while it stops."),
     stdin=Key(_choices(Service, "stdin"), "Its input: at an end at once, or silent for ever."),
     autostart=Key(v.BOOLEAN, "Whether `mendd up` starts it."),
     schedule=Key(v.CRON, "Run at these local times."),

@@ -43,6 +43,7 @@ class Service(Struct, frozen=True, kw_only=True):
     groups: tuple[str, ...] = ()
     listen: tuple[str, ...] = ()  # HOST:PORT, or the path of a Unix socket
     listen_mode: int = 0o660
+    drain: bool = False
     stdin: Literal["null", "open"] = "null"
 
     autostart: bool = True

@@ -63,7 +63,8 @@ def command_launch(
 
 def way_to_stop(spec: Service, replica: int) -> dict[str, Any]:
     command = spec.stop_command and command_launch(spec, replica, spec.stop_command)
-    return {"stop_target": spec.stop_target, "stop_command": command}
+    drain = spec.addresses(replica) if spec.drain else []
+    return {"stop_target": spec.stop_target, "stop_command": command, "drain": drain}
 
 
 def newer_keys(spec: Service) -> list[str]:

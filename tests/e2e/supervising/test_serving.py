@@ -10,7 +10,17 @@ import pytest
 
 from support.load import Load, get
 from support.project import free_port, wait_for
-from support.supervising import IDLE, needs_root, nobody, pid_of, pids, said, wait_log
+from support.supervising import (
+    IDLE,
+    needs_linux,
+    needs_root,
+    nobody,
+    pid_of,
+    pids,
+    said,
+    wait_lines,
+    wait_log,
+)
 
 SERVER = """
     import os, select, signal, socket, sys
@@ -96,6 +106,20 @@ def test_a_request_waits_through_crashes_and_is_refused_after_a_stop(project, we
 
     with pytest.raises(ConnectionRefusedError):
         get(web["listen"])
+
+
+@needs_linux
+@needs_root
+def test_drain_puts_off_a_connection_until_the_next_run(project, web):
+    slow = {"drain": True, "stop_command": "echo > stopping; sleep 0.3; kill $MAINPID"}
+    project.up(web=web | slow)
+    pid_of(project, "web")
+    project.write("version", "2")
+
+    project.call("restart", names=["web"], wait=False)
+    wait_lines(project, "stopping")
+
+    assert get(web["listen"]) == "2"
 
 
 def test_a_roll_stops_at_the_first_failure_and_the_rest_serve(project, web):

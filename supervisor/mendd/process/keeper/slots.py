@@ -19,6 +19,8 @@ from mendd.process.keeper.sockets import Listeners, NotifySocket
 from mendd.process.keeper.spawn import spawn
 
 _AFTER_CRASH = 2  # seconds that a dead process's children get to follow it
+_DRAIN_LEAD = 0.05  # seconds in which a server reads what it has accepted, before it is signalled
+_LONGEST_DRAIN = 0.9  # seconds: a caller that was put off tries again after one
 _UNKILLABLE = 10  # seconds after SIGKILL at which descendants are given up on
 
 
@@ -57,13 +59,17 @@ class Slots:
     def stop(
         self, slot: str, timeout: float, signal_number: int, how: Launch | None = None
     ) -> None:
-        """`how` overrides the `stop_command` and `stop_target` of its launch."""
+        """`how` overrides the keys of its launch that concern stopping."""
         if not (run := self.runs.get(slot)):
             return
         if not run.stopping and run.status is None:
             run.launch = run.launch | {"stop_signal": signal_number} | (how or {})
-            if not (timeout and self._run_stop_command(run)):
+            if not timeout:
                 run.ask_to_stop()
+            elif run.launch.get("drain"):
+                self._drain(run)
+            else:
+                self._ask_to_stop(run)
             run.timer = self._loop.later(timeout, lambda: self._kill(run))
         run.stopping = True
         if not timeout:
@@ -134,6 +140,25 @@ class Slots:
             linux.set_mark(self._project)
             if stdin != subprocess.DEVNULL:
                 os.close(stdin)
+
+    def _drain(self, run: Run) -> None:
+        """Keep new connections from a server that would drop those it has only just accepted."""
+
+        def resume() -> None:
+            with contextlib.suppress(OSError):  # It has resumed already.
+                self.listeners.defer(run.launch["drain"], on=False)
+
+        try:
+            self.listeners.defer(run.launch["drain"], on=True)
+        except OSError as error:
+            self._say(run.slot, f"cannot drain, so requests may be lost: {error.strerror}")
+        run.cleanup.callback(resume)
+        run.cleanup.callback(self._loop.later(_DRAIN_LEAD, lambda: self._ask_to_stop(run)).cancel)
+        run.cleanup.callback(self._loop.later(_LONGEST_DRAIN, resume).cancel)
+
+    def _ask_to_stop(self, run: Run) -> None:
+        if run.status is None and not self._run_stop_command(run):
+            run.ask_to_stop()
 
     def _run_stop_command(self, run: Run) -> bool:
         """False if it has none that starts. The command is part of the run, and shares its log."""

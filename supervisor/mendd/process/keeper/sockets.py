@@ -8,6 +8,7 @@ import stat
 import struct
 from collections.abc import Callable, Iterable
 
+from mendd.base import linux
 from mendd.base.users import User, acting_as, can_redirect
 from mendd.process.keeper.loop import Loop
 
@@ -36,6 +37,11 @@ class Listeners:
                 why = "another program listens there. Stop that, or change `listen`"
             raise ValueError(f"cannot listen on {address}: {why}") from error
         return self._open[address].fileno()
+
+    def defer(self, addresses: Iterable[str], *, on: bool) -> None:
+        for address in addresses:
+            if address in self._open and not address.startswith("/"):
+                linux.defer_connections(self._open[address], on=on)
 
     def close(self, addresses: Iterable[str] | None = None) -> None:
         for address in list(self._open if addresses is None else addresses):
