@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import shutil
+import signal
 import sys
 import time
 
@@ -84,6 +85,7 @@ def main():
     frameworks.program("node", "nodejs")
     leave_the_network()
     linux.adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up
     rows = {}
     for contender, work in works.items():
         if shutil.which(contender.program) and contender.name in (options.only or [contender.name]):
@@ -91,6 +93,7 @@ def main():
                 print(f"{contender.name}, {server}", file=sys.stderr)
                 with scratch() as folder:
                     for row, figure in work(folder, server, options.restarts):
+                        print(f"  {row}: {figure}", file=sys.stderr)
                         rows.setdefault(row, {})[server] = figure
     print("| Requests lost, and the longest wait |", " | ".join(servers), "|")
     print("|---" * (len(servers) + 1) + "|")

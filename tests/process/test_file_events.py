@@ -49,6 +49,11 @@ NEW = "mkdir -p new/app; echo 22 > new/app/a.py"
         pytest.param(PLAIN, f"{NEW}; mv top/app old; mv new/app top", id="replaced"),
         pytest.param(PLAIN, f"{NEW}; mv top old; mv new top", id="parent replaced"),
         pytest.param(PLAIN, f"rm -r top; {PLAIN}2; echo 22 > top/app/a.py", id="rebuilt"),
+        pytest.param(
+            "mkdir -p top/app; cd top/app; touch x.py y.py; ln -s x.py a.py",
+            "ln -sf y.py top/app/a.py",
+            id="link within",
+        ),
         pytest.param(":", PLAIN, id="made later"),
         pytest.param(
             f"{PLAIN}; mv top one; ln -s one top", f"{NEW}; ln -sfn new top", id="link moved"
@@ -73,10 +78,10 @@ async def test_changes_go_on_being_seen(heard, tmp_path, before, change, recursi
     for each in (heard, other):
         await each.until(file)
     other.changes.close()
-    # The first is heard for certain only by the new watch, which has then been set up.
-    for name in ("b.py", "a.py"):
-        file.with_name(name).write_text("333")
-        await heard.until(file.with_name(name))
+    for each in (file.with_name("b.py"), file):
+        each.write_text("333")
+        within = recursive and each.resolve().parent == file.parent  # Then its own name is used.
+        await heard.until(each.resolve() if within else each)
 
 
 async def test_a_linked_folder_is_entered_and_a_loop_of_links_ends(heard, tmp_path):

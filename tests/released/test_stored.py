@@ -78,6 +78,10 @@ def test_todays_daemon_supervises_and_mends_under_the_released_keeper(shop):
             shop.call("signal", names=["idle"], signal="KILL")
             wait_for(lambda: shop.service("idle")["pid"] not in (None, idle["pid"]), "a restart")
 
+            config = shop.home.config.read_text()
+            shop.home.config.write_text(f'{config}\n[services.new]\ncommand = "a"\nlisten = "/s"')
+            assert "`mendd down` and then `mendd up`" in shop.mendd("reload", status=1).stderr
+
             shop.call("start", names=["asks"], wait=False)
             wait_for(lambda: "AttributeError" in shop.log("asks"), "its crash to be logged")
             shop.call("approve", id=3)

@@ -128,6 +128,7 @@ def break_and_wait_for_the_fix(project, port):
     file.write_text(sound.replace("gauge.sample", "gauge.poll").replace("seen.add", "seen.push"))
     project.call("restart", names=["web"], wait=False)
     if file.suffix == ".js":  # A model's draft waits for a person.
+        wait_for(lambda: project.feed("proposed"), "the model's library to load", timeout=120)
         project.mendd("approve", project.wait_incident("proposed")["id"])
     project.wait_incident("healed")
     assert file.read_text() == sound

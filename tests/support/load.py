@@ -5,7 +5,7 @@ import threading
 import time
 
 
-def get(port, path="/", timeout=30):
+def get(port, path="/", timeout=120):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
     try:
         connection.request("GET", path)

@@ -18,7 +18,7 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
         yield f"its cwd, {service.cwd}, is not a folder."
     elif (program := _program(service)) and not _can_run(program, service, environ):
         yield f'its program, "{program}", is not found or is not executable.'
-    if "\u00a0" in "".join(service.command):
+    if "\u00a0" in service.command_line:
         yield "its command holds a no-break space, which does not part words."
     if service.user is not None:
         yield from _user_warnings(service.user)
@@ -29,6 +29,8 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
             "its command leaves sh as the main process, so `listen`, `reload_signal` and "
             "`stop_target` cannot reach its program. End the command with `exec PROGRAM`."
         )
+    if service.listen and re.search(r"\buvicorn\s(?!.*--fd)", service.command_line, re.DOTALL):
+        yield "uvicorn takes the socket of `listen` only if it is given `--fd 3`."
     for key, check in (("ready", service.ready), ("live", service.live)):
         if check and service.is_blind(check):
             yield (

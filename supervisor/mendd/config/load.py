@@ -57,7 +57,7 @@ def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None
     sections["memory"] = replace(memory, project=memory.project or home.root.name or "root")
     included = [path.parent for path in problems.texts if path != home.config]  # for new files
     read = map(str, (*problems.texts, *included, *reader.env_files))
-    sources = {path: signature(path) for path in read}
+    sources = {path: signature(path) for path in read if path.isprintable()}
     return Config(services=services, exit_when_done=exit_when_done, sources=sources, **sections)
 
 

@@ -101,6 +101,11 @@ class Service(Struct, frozen=True, kw_only=True):
         return self.runs_once and not (self.ready or self.live)
 
     @property
+    def command_line(self) -> str:
+        """Its command as one text, to search."""
+        return self.command if isinstance(self.command, str) else " ".join(self.command)
+
+    @property
     def needs_own_pid(self) -> bool:
         """Whether a setting is meant for its program alone, and would be lost on a shell."""
         return bool(self.listen or self.reload_signal or self.stop_target == "main")
@@ -110,8 +115,9 @@ class Service(Struct, frozen=True, kw_only=True):
 
     def is_blind(self, check: Check) -> bool:
         """Whether the check passes even if this replica is not serving, as mendd holds its port."""
-        url = urlsplit((check.http or f"tcp://{check.tcp or ''}").replace(REPLICA, "0"))
+        url = urlsplit((check.http or "").replace(REPLICA, "0"))
         port = str(url.port or {"http": 80, "https": 443}.get(url.scheme))
+        port = check.tcp.replace(REPLICA, "0").rpartition(":")[2] if check.tcp else port
         held = [a for a in self.listen if a.replace(REPLICA, "0").rpartition(":")[2] == port]
         return any(check.tcp or (self.replicas > 1 and REPLICA not in a) for a in held)
 

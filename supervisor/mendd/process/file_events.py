@@ -22,7 +22,8 @@ _NAMES: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent),
     *(events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
 ]
-_CONTENTS = [*_NAMES, events.FileModifiedEvent, events.EventsLostEvent]
+# One filter for every watch: a second watch on a folder replaces the first one's in the kernel.
+_ALL = [*_NAMES, events.FileModifiedEvent, events.EventsLostEvent]
 _MOST_PATHS = 1000  # remembered from one burst
 _MOST_LINKS = 200  # followed from one path
 _FOLLOW_AGAIN = 0.1  # seconds, in which all who shared a replaced folder's watch let go of it
@@ -143,12 +144,13 @@ class _Followed(events.FileSystemEventHandler):
     def _follow(self) -> dict[str, tuple[int, ...]]:
         """Set up the watches, and return the signatures of the wanted files."""
         self._names, self._steps = {}, set()
-        places, files = [self._path], {}
+        places, files = [self._path], dict[str, tuple[int, ...]]()
         try:
             for place in places:
                 for path in self._entries(place) if self._reach(place) else ():
                     if path != place and os.path.islink(path) and len(places) <= _MOST_LINKS:
                         places.append(path)
+                        files[path] = (hash(os.path.realpath(path)),)  # It may lead within.
                     elif not os.path.isdir(path) and (found := signature(path)):
                         files[path] = found
         except OSError:
@@ -162,7 +164,7 @@ class _Followed(events.FileSystemEventHandler):
             if step not in self._steps:
                 self._steps.add(step)
                 with contextlib.suppress(PermissionError):
-                    self._take(os.path.dirname(step), False, _NAMES)
+                    self._take(os.path.dirname(step), False)
         real = os.path.realpath(place)
         if self._recursive and (seen := self._name_of(real)) and self._counts(seen):
             return False
@@ -179,14 +181,12 @@ class _Followed(events.FileSystemEventHandler):
             yield from (f"{folder}/{name}" for name in folders)
             yield from filter(self._owner.wanted, (f"{folder}/{name}" for name in files))
 
-    def _take(
-        self, folder: str, recursive: bool, kinds: list[type[events.FileSystemEvent]] = _CONTENTS
-    ) -> None:
+    def _take(self, folder: str, recursive: bool) -> None:
         if not _observer.is_alive():
             _observer.start()
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # A step is guarded.
             if os.path.isdir(folder):
-                watch = _observer.schedule(self, folder, recursive=recursive, event_filter=kinds)
+                watch = _observer.schedule(self, folder, recursive=recursive, event_filter=_ALL)
                 _users[watch] += watch not in self._watches
                 self._watches.add(watch)
 

@@ -29,6 +29,7 @@ def ending_words(last: Exit, report: Report) -> tuple[str, str]:
     return "exited", f"finished ({how})"
 
 
+BLINDLY_READY = "taken to be ready, though its check proves nothing. See `mendd check`"
 LEFT_BEHIND = (
     "it exited but left processes behind, which mendd has ended. "
     "If it puts itself in the background, run it in the foreground instead"

@@ -38,7 +38,7 @@ class Rolls:
         self, units: list[Unit], *, force: bool = False, only_outdated: bool = False
     ) -> Problems:
         """Those that are not serving go first. With `only_outdated`, the others must just be up."""
-        left = self._in_order(sorted(units, key=lambda u: (u.state.outdated, _serves(u.state))))
+        left = self._in_order(sorted(units, key=lambda u: (_serves(u.state), u.state.outdated)))
         while left:
             unit = left.pop(0)
             async with self._turns[unit.spec.name]:
@@ -149,8 +149,7 @@ def _signal_will_do(unit: Unit) -> bool:
 
 def preloads(spec: Service) -> bool:
     """Whether its command, or a file that this names, has the main process load the code."""
-    command = spec.command if isinstance(spec.command, str) else " ".join(spec.command)
-    command += " " + (os.environ | spec.env).get("GUNICORN_CMD_ARGS", "")
+    command = f"{spec.command_line} {(os.environ | spec.env).get('GUNICORN_CMD_ARGS', '')}"
     texts = [command]
     words = re.split(r"""[\s='":]+""", command)
     for name in (*words, *(f"{w.replace('.', '/')}.py" for w in words), "gunicorn.conf.py"):

@@ -90,13 +90,13 @@ class Supervisor:
         changed = [unit for unit in self.units.values() if unit.spec != names[unit.name][0]]
         stale = [unit for unit in changed if self._respecify(unit, names[unit.name][0])]
         self._index(specs)
+        self._roll_outdated(dict.fromkeys(unit.spec.name for unit in changed))
         self._hold_for_dependencies(specs)
         for unit in added + changed:
             self.triggers.attach(unit)
         for unit in self.order.for_starting(stale):
             unit.send("start")
         self._autostart(added + changed)
-        self._roll_outdated(dict.fromkeys(unit.spec.name for unit in changed))
         return {
             "added": [name for name in specs if name not in old],
             "changed": [name for name in specs if name in old and specs[name] != old[name]],
@@ -300,7 +300,8 @@ class Supervisor:
             others = (u for u in self.services[unit.spec.name] if u.state.phase not in _AT_REST)
             self._close_sockets([unit], (a for u in others for a in u.spec.addresses(u.replica)))
         if unit.spec.ready and (old.phase, unit.state.phase) == ("starting", "running"):
-            self._note(unit, "ready", "ready")
+            blind = unit.spec.is_blind(unit.spec.ready)
+            self._note(unit, "ready", narration.BLINDLY_READY if blind else "ready")
         self.on_change(unit, old)
 
     def _monitor(self, unit: Unit) -> None:

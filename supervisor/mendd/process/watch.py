@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatch
+from fnmatch import fnmatch, translate
 
 from mendd.config.model import Service
 from mendd.process.file_events import Changes
@@ -15,15 +15,16 @@ _BY_PRODUCTS = (
     *("*.log", "*.log.*", "*.out", "*.pyc", "*.pid", "*.sock", "*.lock", "*.tmp", "*~", "#*#"),
     *("*.db", "*.db-*", "*.sqlite*", "4913", "sed??????"),
 )
-_MENDDS_OWN = (".mendd-*", ".*.mendd-*")  # beside a file that is on trial
+_BY_PRODUCT = re.compile("|".join(map(translate, _BY_PRODUCTS)))
+_MENDDS_OWN = re.compile(r"/(?:\.[^/]*)?\.mendd-[^/]*$")  # beside a file that is on trial
 _WILDCARD = re.compile(r"[*?[]")
 _QUIET = 0.3
 
 
 def triggers(spec: Service, path: str, *, is_folder: bool = False) -> bool:
     """Whether a change to this file restarts it or, for a folder, whether one inside might."""
-    relative = os.path.relpath(path, spec.cwd)
-    if any(_names(pattern, relative) for pattern in (*_MENDDS_OWN, *spec.watch_ignore)):
+    ignored = (_names(pattern, os.path.relpath(path, spec.cwd)) for pattern in spec.watch_ignore)
+    if _MENDDS_OWN.search(path) or any(ignored):
         return False
     for base, pattern in _targets(spec):
         below, pattern = os.path.relpath(path, base), "" if is_folder else pattern
@@ -33,7 +34,7 @@ def triggers(spec: Service, path: str, *, is_folder: bool = False) -> bool:
         if parts[0] == ".." or (pattern and not _glob(pattern, below)):
             continue
         unnamed = parts[:-1] if pattern and not pattern.endswith("*") else parts
-        if not any(fnmatch(part, noise) for part in unnamed for noise in _BY_PRODUCTS):
+        if not any(map(_BY_PRODUCT.match, unnamed)):
             return True
     return False
 

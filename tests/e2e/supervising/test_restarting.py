@@ -51,6 +51,19 @@ def test_the_retry_limit_counts_instant_crashes_and_those_after_readiness(projec
         assert project.wait_state(name, "needs-human")["restarts"] == 2
 
 
+def test_a_parked_service_keeps_its_next_try_across_a_new_daemon(project):
+    project.write("bug.py", "1 / 0\n")
+    project.up(app={"command": "python -S bug.py", "backoff_min": 0.01})
+    project.wait_state("app", "needs-human")
+
+    project.kill_daemon()
+    assert project.service("app")["detail"] == "it is tried again every minute"
+    project.write("bug.py", "import time; time.sleep(600)\n")
+    project.call("start", names=["app"], wait=False)
+
+    assert pid_of(project, "app")
+
+
 def test_an_app_waits_for_a_ready_database_and_a_successful_migration(project):
     project.up(
         app={"command": "echo app >> order; exec sleep 600", "depends_on": ["db", "migrate"]},
