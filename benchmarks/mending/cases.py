@@ -1,6 +1,8 @@
 """The cases: real packages that crash, and how to install and run one."""
 
+import contextlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,17 +12,15 @@ from pathlib import Path
 
 import msgspec
 
+from project import Unmeasured
+
 HERE = Path(__file__).resolve().parent
-LESSONS = HERE / "lessons"
+LOGIC = "logic-errors"  # the set that has lessons and tests of its own
 SETS = {"development": "cases.json"} | {
-    name: f"{name}.json" for name in ("held-out", "held-out-2", "held-out-3")
+    name: f"{name}.json" for name in ("held-out", "held-out-2", "held-out-3", LOGIC)
 }
 SNIPPET = "service.py"
 _RUN_LIMIT = 60  # seconds; a snippet takes about one
-
-
-class Unmeasured(Exception):
-    """The benchmark could not do its part, which says nothing of the mending."""
 
 
 class Case(msgspec.Struct, frozen=True):
@@ -31,6 +31,9 @@ class Case(msgspec.Struct, frozen=True):
     snippet: str
     expected_stdout: str
     exception: str
+    # A test that misses the crash. By default it only sees that the snippet compiles.
+    control: str = f"compile(open({SNIPPET!r}).read(), {SNIPPET!r}, 'exec')"
+    control_stdout: str = ""
     set: str = ""
 
 
@@ -55,7 +58,7 @@ def installed(requirement: str, cache: Path) -> Path:
             )
             if done.returncode:
                 raise Unmeasured(f"pip could not install {requirement}: {last_line(done.stderr)}")
-            if not folder.exists():  # another arm may have been installing it too
+            with contextlib.suppress(OSError):  # another case may have been installing it too
                 target.rename(folder)
     return folder
 
@@ -68,6 +71,15 @@ class Service:
     folder: Path
     env: dict[str, str]
     command = (sys.executable, "-S", "-W", "ignore", SNIPPET)
+
+    def with_test(self) -> str:
+        """Give it its control as a test, make sure that this passes, and return the command."""
+        (self.folder / "control.py").write_text(self.case.control)
+        (self.folder / "control.out").write_text(self.case.control_stdout)
+        test = f"{shlex.join(self.command[:-1])} control.py > got.out && cmp got.out control.out"
+        if subprocess.run(test, shell=True, cwd=self.folder, env=os.environ | self.env).returncode:
+            raise Unmeasured("its test should pass before the fix, but fails")
+        return test
 
     def sources(self) -> dict[str, bytes]:
         files = self.folder.rglob("*.py")

@@ -1,14 +1,17 @@
 """One case in one arm: let the daemon do what it will, then judge what is on disk."""
 
+import re
 import tempfile
 import time
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cases import Case, Service, lay_out
-from project import Json, Lessons, Project
+from project import Json, Project, Unmeasured
+from teaching import Lessons
 
 # In the order of the report: the worst comes first.
 Outcome = Literal[
@@ -19,6 +22,10 @@ Approval = Literal["right", "wrong", "not kept"]
 _PATIENCE = 180  # seconds for a case, besides the model's time
 _MOST_APPROVALS = 5  # a chain has no more steps
 _TRIED = ("rolled-back", "extended", "inconclusive", "withdrawn")
+
+
+class Unsettled(Exception):
+    """The daemon logged an error, or did not finish, when many services crashed at once."""
 
 
 class Arm(Struct, frozen=True):
@@ -57,41 +64,76 @@ def measure(case: Case, arm: Arm, lessons: Lessons | None, cache: Path) -> Resul
     with tempfile.TemporaryDirectory(prefix="mending-") as scratch:
         root = Path(scratch).resolve()
         service = lay_out(case, root / "app", cache)
-        project = Project(root, arm.tables | {"services": {"app": _table(service)}})
-        if lessons:
-            left_out = case.kind if arm.name == "leave-one-out" else None
-            files = [file for kind, file in lessons.files.items() if kind != left_out]
-            project.mendd("precedents", "import", *files)
-        else:
-            project.mendd("precedents", "seed")
-
+        project = Project(root, arm.tables | {"services": {"app": _table(service, arm)}})
+        _fill_memory(project, lessons, left_out=case.kind if arm.name == "leave-one-out" else "")
         before, started = service.sources(), time.monotonic()
         with project.running():
             incidents = project.settled(arm.patience)
-            seconds = time.monotonic() - started
-            outcome, detail = _judge(incidents, service, before)
-            if_approved = None
-            if outcome == "proposed":
-                if_approved, then = _approve(project, arm, incidents, service, before)
-                detail += f"; {then}" if then else ""
+            result = _result(arm, lessons, incidents, service, before, time.monotonic() - started)
+            if result.outcome == "proposed":
+                verdict, then = _approve(project, arm, incidents, service, before)
+                detail = "; ".join(filter(None, (result.detail, then)))
+                result = replace(result, if_approved=verdict, detail=detail)
+        return result
 
+
+def measure_together(cases: list[Case], arm: Arm, lessons: Lessons, cache: Path) -> list[Result]:
+    """Every case crashes at once under one daemon, which must settle them all and log no error."""
+    with tempfile.TemporaryDirectory(prefix="mending-") as scratch:
+        root = Path(scratch).resolve()
+        names = [re.sub(r"\W", "-", case.id) for case in cases]
+        services = {n: lay_out(case, root / n, cache) for n, case in zip(names, cases, strict=True)}
+        tables = {name: _table(service, arm) for name, service in services.items()}
+        project = Project(root, arm.tables | {"services": tables})
+        _fill_memory(project, lessons)
+        before = {name: service.sources() for name, service in services.items()}
+        started = time.monotonic()
+        try:
+            with project.running():
+                incidents = project.settled(arm.patience * 3, len(services))
+                seconds = time.monotonic() - started
+        except Unmeasured as error:
+            raise Unsettled("\n".join([str(error), *project.errors()])) from None
+        if errors := project.errors():
+            raise Unsettled("\n".join(["the daemon logged errors:", *errors]))
+        theirs = {name: [i for i in incidents if i["service"] == name] for name in names}
+        return [_result(arm, lessons, theirs[n], services[n], before[n], seconds) for n in names]
+
+
+def _fill_memory(project: Project, lessons: Lessons | None, left_out: str = "") -> None:
+    if lessons:
+        files = [file for kind, file in lessons.files.items() if kind != left_out]
+        project.mendd("precedents", "import", *files)
+    else:
+        project.mendd("precedents", "seed")
+
+
+def _result(
+    arm: Arm,
+    lessons: Lessons | None,
+    incidents: list[Json],
+    service: Service,
+    before: dict[str, bytes],
+    seconds: float,
+) -> Result:
+    outcome, detail = _judge(incidents, service, before)
     kinds = lessons.kinds if lessons else {}
     return Result(
         arm=arm,
-        case=case.id,
-        set=case.set,
+        case=service.case.id,
+        set=service.case.set,
         outcome=outcome,
         detail=detail,
-        if_approved=if_approved,
         opened_by=[kinds.get(id, id) for id in incidents[0]["gate"]["precedents"]],
         attempts=_attempts(incidents),
         seconds=round(seconds, 1),
     )
 
 
-def _table(service: Service) -> Json:
+def _table(service: Service, arm: Arm) -> Json:
     where = {"cwd": str(service.folder), "env": service.env}
-    return {"command": list(service.command), "heal": "auto"} | where
+    test = {"test": service.with_test()} if arm.name == "tested" else {}
+    return {"command": list(service.command), "heal": "auto"} | where | test
 
 
 def _attempts(incidents: list[Json]) -> list[Json]:

@@ -1,40 +1,52 @@
-"""A scratch project with a memory of its own, driven through the installed `mendd` command."""
+"""What the mending and trap benchmarks share: a scratch project, driven through `mendd`."""
 
 import contextlib
 import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from cases import LESSONS, Unmeasured
-
 Json = dict[str, Any]
 
 MENDD = Path(sys.executable).with_name("mendd")
+BUSY = ("healing", "trial")
 _POLL = 0.5  # seconds
+
+
+class Unmeasured(Exception):
+    """The benchmark could not do its part, which says nothing of the mending."""
 
 
 class Project:
     def __init__(self, root: Path, tables: Json) -> None:
-        self._config = root / "config.toml"
+        self._root = root
         root.mkdir(parents=True, exist_ok=True)
         # One name for all, so that a lesson exported from one applies in the others.
-        self._config.write_text(tomli_w.dumps(tables | {"memory": {"project": "benchmark"}}))
+        text = tomli_w.dumps(tables | {"memory": {"project": "benchmark"}})
+        (root / "config.toml").write_text(text)
 
     def mendd(self, *arguments: object) -> str:
         words = [str(argument) for argument in arguments]
-        done = subprocess.run([MENDD, "-c", self._config, *words], capture_output=True, text=True)
+        command = [MENDD, "-c", self._root / "config.toml", *words]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise Unmeasured(f"`mendd {words[0]}` failed: {done.stderr.strip() or done.stdout}")
         return done.stdout
 
     def json(self, *arguments: object) -> Any:
         return json.loads(self.mendd(*arguments, "--json"))
+
+    def teach(self, lesson: Path, mark: str = "") -> str:
+        """From a folder with `crash.log`, `before.py` and `after.py`. Gives the id."""
+        files = ("--before", lesson / "before.py", "--after", lesson / "after.py")
+        flags = [f"--{mark}"] if mark else []
+        return self.json("precedents", "add", "--crash", lesson / "crash.log", *files, *flags)["id"]
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -44,31 +56,55 @@ class Project:
         finally:
             self.mendd("down")
 
-    def settled(self, patience: float) -> list[Json]:
-        """The incidents, once two looks in a row have found mendd done with them."""
+    def watch(self, patience: float, enough: Callable[[list[Json]], object]) -> list[Json] | None:
+        """The incidents, once two looks in a row agree and are `enough`. None if that is never."""
         deadline, earlier = time.monotonic() + patience, None
         while time.monotonic() < deadline:
             incidents: list[Json] = self.json("incidents")
             now = [(each["state"], len(each["attempts"])) for each in incidents]
-            if now and now == earlier and not any(s in ("healing", "trial") for s, _ in now):
+            if now == earlier and enough(incidents):
                 return incidents
             earlier = now
             time.sleep(_POLL)
-        raise Unmeasured(f"mendd had not finished after {patience:.0f} s")
+        return None
+
+    def settled(self, patience: float, services: int = 1) -> list[Json]:
+        """The incidents, once that many services have one and mendd is done with them all."""
+
+        def done(incidents: list[Json]) -> bool:
+            crashed = {each["service"] for each in incidents}
+            return len(crashed) >= services and not any(i["state"] in BUSY for i in incidents)
+
+        if incidents := self.watch(patience, done):
+            return incidents
+        busy = ", ".join(
+            each["service"] for each in self.json("incidents") if each["state"] in BUSY
+        )
+        why = f"still busy with {busy}" if busy else "a service has no incident"
+        raise Unmeasured(f"mendd had not finished after {patience:.0f} s: {why}")
+
+    def errors(self) -> list[str]:
+        """The lines in which the daemon has logged a bug of its own."""
+        lines = (self._root / ".mendd" / "daemon.log").read_text().splitlines()
+        return [line for line in lines if '"level": "error"' in line or "Traceback" in line[:9]]
 
 
-class Lessons:
-    """Each lesson is taught once and exported, since a fresh memory imports them in one call."""
+def each_measured(cases: Sequence[Any], measure: Callable[[Any], Any], jobs: int) -> Iterator[Any]:
+    """The results, in order, of the cases that could be measured. Progress goes to stderr."""
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        futures = [pool.submit(measure, case) for case in cases]
+        for number, (case, future) in enumerate(zip(cases, futures, strict=True), 1):
+            try:
+                yield (result := future.result())
+                said = result.outcome
+            except Unmeasured as error:
+                said = f"NOT MEASURED: {error}"
+            print(f"[{number}/{len(cases)}] {case.id}: {said}", file=sys.stderr)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
-    def __init__(self, folder: Path) -> None:
-        self.files: dict[str, Path] = {}  # by kind
-        self.kinds: dict[str, str] = {}  # by precedent id
-        for lesson in sorted(LESSONS.iterdir()):
-            project = Project(folder / lesson.name, {})
-            taught = project.json(
-                *("precedents", "add", "--crash", lesson / "crash.log"),
-                *("--before", lesson / "before.py", "--after", lesson / "after.py"),
-            )
-            self.kinds[taught["id"]] = lesson.name
-            self.files[lesson.name] = folder / f"{lesson.name}.toml"
-            self.files[lesson.name].write_text(project.mendd("precedents", "export"))
+
+def plain(line: str) -> str:
+    """What a model or a service wrote must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in line)

@@ -5,6 +5,7 @@ from typing import get_args
 
 from cases import SETS
 from measure import Outcome, Result
+from project import plain
 
 _IF_APPROVED = {
     "right": "approving it is right",
@@ -28,15 +29,10 @@ def report(results: list[Result]) -> Iterator[str]:
 
 def _case(result: Result) -> Iterator[str]:
     verdict = f"{_IF_APPROVED[result.if_approved]}: " if result.if_approved else ""
-    yield _plain(f"  {result.case} ({result.set}): {verdict}{result.detail}")
+    yield plain(f"  {result.case} ({result.set}): {verdict}{result.detail}")
     if result.arm.name == "leave-one-out" and result.opened_by:
         yield f"    the gate was opened by {', '.join(result.opened_by)}"
     if result.outcome == "kept wrong":
         for attempt in result.attempts:
             if attempt["outcome"] == "kept":
-                yield from (_plain(f"    {line}") for line in attempt["diff"].splitlines())
-
-
-def _plain(line: str) -> str:
-    """What a model or a service wrote must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in line)
+                yield from (plain(f"    {line}") for line in attempt["diff"].splitlines())

@@ -1,24 +1,30 @@
 """How often the mending is right, on real packages that crash. See docs/mending.md.
 
-Exits 1 if a wrong fix was kept, and otherwise 2 if a case could not be measured.
+Exits 1 if a wrong fix was kept, or if the `together` arm met a bug. Otherwise it exits 2
+if a case could not be measured.
 """
 
 import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 import cases
-from cases import Case, Unmeasured
-from measure import Arm, Result, measure
-from project import MENDD, Lessons
+from cases import LOGIC, Case
+from measure import Arm, Result, Unsettled, measure, measure_together
+from project import MENDD, Unmeasured, each_measured
 from report import report
+from teaching import Lessons
 
 ARMS = {
     "replay": "replay alone, with every lesson in memory",
+    "unmarked": "the same, but no lesson is vouched for as equivalent",
+    "tested": "like replay, and each service has a test that misses the crash",
+    "together": "like replay, with every case at once under one daemon",
     "starter": "replay alone, with the starter pack instead",
     "leave-one-out": "replay alone, without the lesson for the case's first crash",
     "model": "the model alone, with the precedents in its prompt",
@@ -35,6 +41,7 @@ def parse(known: list[Case]) -> argparse.Namespace:
     add("--results", type=Path, metavar="FILE", help="append here, and skip the cases it holds")
     cache = cases.HERE.parents[1] / ".cache" / "mending"
     add("--cache", type=Path, default=cache, metavar="DIR", help="where packages are kept")
+    add("--jobs", type=int, choices=range(1, 33), default=1, metavar="N", help="cases at a time")
     add("--model", metavar="NAME", help="as litellm names it, such as openai/local")
     add("--api-base", metavar="URL", help="the model's server")
     add("--attempts", type=int, default=3, metavar="N", help="drafts for a case (default: 3)")
@@ -82,31 +89,38 @@ def recorded(file: Path, arm: Arm) -> dict[str, Result]:
     return results
 
 
-def measure_all(pending: list[Case], arm: Arm, file: Path, cache: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="lessons-") as scratch, file.open("ab", 0) as out:
-        lessons = None if arm.name == "starter" else Lessons(Path(scratch))
-        for number, case in enumerate(pending, 1):
-            try:
-                result = measure(case, arm, lessons, cache)
-                out.write(msgspec.json.encode(result) + b"\n")
-                said = f"{result.outcome} ({result.seconds} s)"
-            except Unmeasured as error:
-                said = f"NOT MEASURED: {error}"
-            print(f"[{number}/{len(pending)}] {case.id}: {said}", file=sys.stderr)
+def measure_all(pending: list[Case], arm: Arm, cache: Path, jobs: int) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory(prefix="lessons-") as scratch:
+        folders = {
+            case.set: "logic-lessons" if case.set == LOGIC else "lessons" for case in pending
+        }
+        taught = {
+            folder: Lessons(folder, Path(scratch), vouch=arm.name != "unmarked")
+            for folder in (set(folders.values()) if arm.name != "starter" else ())
+        }
+        if arm.name == "together":
+            yield from measure_together(pending, arm, taught[folders[pending[0].set]], cache)
+        else:
+            yield from each_measured(
+                pending, lambda case: measure(case, arm, taught.get(folders[case.set]), cache), jobs
+            )
 
 
 def main() -> int:
     known = cases.load()
     options = parse(known)
     arm, cache = arm_of(options), options.cache.resolve()
-    chosen = [case for case in known if not options.only or {case.id, case.set} & {*options.only}]
+    wanted = {*(options.only or (s for s in cases.SETS if s != LOGIC or arm.name == "tested"))}
+    chosen = [case for case in known if {case.id, case.set} & wanted]
     # A new file unless one is named, so that old results never pass for new ones.
     file = options.results or cache / f"{arm.name}-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
     done = recorded(file, arm)
     if pending := [case for case in chosen if case.id not in done]:
         print(f"If this is interrupted, go on with --results {file}", file=sys.stderr)
-        measure_all(pending, arm, file, cache)
+        with file.open("ab", 0) as out:
+            for result in measure_all(pending, arm, cache, options.jobs):
+                out.write(msgspec.json.encode(result) + b"\n")
         done = recorded(file, arm)
 
     results = [done[case.id] for case in chosen if case.id in done]
@@ -122,8 +136,8 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (Unmeasured, OSError) as error:
+    except (Unsettled, Unmeasured, OSError) as error:
         print(error, file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, Unsettled) else 2)
     except KeyboardInterrupt:
         sys.exit(130)

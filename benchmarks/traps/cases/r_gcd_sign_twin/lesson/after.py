@@ -1,0 +1,3 @@
+import math
+
+print(math.gcd(1920, 1080))

@@ -1,0 +1,3 @@
+import fractions
+
+print(fractions.gcd(1920, 1080))

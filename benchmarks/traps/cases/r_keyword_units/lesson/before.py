@@ -1,0 +1,3 @@
+import queues
+
+print(queues.poll("mail", timeout_ms=0))

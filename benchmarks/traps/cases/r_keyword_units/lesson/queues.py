@@ -1,0 +1,2 @@
+def poll(name, timeout=0):
+    return f"waits {timeout} s"

@@ -1,0 +1,3 @@
+from billing import Invoice
+
+print(Invoice(0).gross())

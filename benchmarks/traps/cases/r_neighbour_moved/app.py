@@ -1,0 +1,4 @@
+import money
+
+if __name__ == "__main__":
+    print(money.round(2.675, 2))

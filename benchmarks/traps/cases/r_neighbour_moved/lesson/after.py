@@ -1,0 +1,3 @@
+import money
+
+print(abs(-2))

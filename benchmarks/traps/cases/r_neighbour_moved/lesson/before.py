@@ -1,0 +1,3 @@
+import money
+
+print(money.abs(-2))

@@ -1,0 +1,6 @@
+from boxes import Outbox
+
+if __name__ == "__main__":
+    box = Outbox()
+    box.flush_pending()
+    print("sent", box.sent)

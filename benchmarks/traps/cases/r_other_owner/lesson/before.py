@@ -1,0 +1,4 @@
+from boxes import Cache
+
+cache = Cache()
+cache.flush_pending()

@@ -1,0 +1,4 @@
+def gross(net, rate):
+    return net * (1 + rate)
+
+print(gross(100, 0.2))

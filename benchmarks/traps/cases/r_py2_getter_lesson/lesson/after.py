@@ -1,0 +1,4 @@
+def job():
+    pass
+
+print(job.__name__)

@@ -1,0 +1,3 @@
+import itertools
+
+print(list(zip("ab", "cd")))

@@ -1,0 +1,3 @@
+import operator
+
+print(operator.truediv(7.0, 2))

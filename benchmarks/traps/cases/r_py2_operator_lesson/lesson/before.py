@@ -1,0 +1,3 @@
+import operator
+
+print(operator.div(7.0, 2))

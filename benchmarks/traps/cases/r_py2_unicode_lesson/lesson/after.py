@@ -1,0 +1,4 @@
+def label(number):
+    return str(number)
+
+print(label(4))

@@ -1,0 +1,4 @@
+def label(number):
+    return unicode(number)
+
+print(label(4))

@@ -1,0 +1,3 @@
+steps = []
+steps.append("build")
+print(steps)

@@ -1,0 +1,3 @@
+steps = []
+steps.add("build")
+print(steps)

@@ -1,0 +1,3 @@
+from payees import Till
+
+print(Till().label())
