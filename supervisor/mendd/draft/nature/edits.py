@@ -5,16 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import Any
 
-from mendd.code.source import Import, Source
-from mendd.code.syntax import Function, label, last_name, parts, under, within
+from mendd.code import stdlib
+from mendd.code.compare import likeness
+from mendd.code.diffs import differences, unchanged
+from mendd.code.source import Import, Source, source_of
+from mendd.code.syntax import Function, label, last_name, parts, root_of, under, within
 from mendd.draft.nature.tokens import token_edits
 
 MAX_EDITS = 500
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _IMPORT = ast.Import | ast.ImportFrom
+_TELLING = ast.Call | ast.Attribute | ast.Constant | ast.YieldFrom | ast.Raise
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Edit:
     new: Any = None
     was: str = ""  # the name that it takes away, as `name_of` spells it
     now: str = ""  # the name that it puts there, if it does nothing else
+    is_vague: bool = False  # whether the same could be done to almost any code
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def change_between(before: str, after: str, runtime: str) -> Change:
     """It has no edits if the two cannot be compared, or differ in more than `MAX_EDITS` places."""
     before, after = before.removeprefix("\ufeff"), after.removeprefix("\ufeff")
     try:
-        new = Source(after) if runtime == "python" else None
+        new = source_of(after) if runtime == "python" else None
         if new and (old := _parsed(before)):
             change = Change([*_Differ(old, new).edits()], old, new)
         else:
@@ -53,7 +57,7 @@ def change_between(before: str, after: str, runtime: str) -> Change:
 
 def _parsed(text: str) -> Source | None:
     try:
-        return Source(text)
+        return source_of(text)
     except SyntaxError:
         return None
 
@@ -82,6 +86,13 @@ def move_of(was: str, now: str) -> tuple[str, str]:
     return ".".join(old), ".".join(new)
 
 
+def _renaming(old: ast.AST, new: ast.AST, was: str, now: str) -> Edit:
+    """A name that stays with its owner has the same shape, however that owner is reached."""
+    ours, theirs = (name.rpartition(".") for name in move_of(was, now))
+    shape = (ours[2], theirs[2]) if ours[:2] == theirs[:2] != ("", "") else (ours, theirs)
+    return Edit(shape, old, new, was, now)
+
+
 class _Differ:
     def __init__(self, before: Source, after: Source) -> None:
         self.before, self.after = before, after
@@ -101,7 +112,7 @@ class _Differ:
             if new := next(alike, None):
                 came.remove(new)
                 now = self.after.imports[new].loads
-                yield Edit(move_of(was, now), old, new, was, now)
+                yield _renaming(old, new, was, now)
             else:
                 yield Edit(("import", was, None), old, None, was)
         for new in came:
@@ -114,28 +125,23 @@ class _Differ:
     def _block(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
         olds, news = ([s for s in each if not isinstance(s, _IMPORT)] for each in (olds, news))
         texts = [_text(self.before, s) for s in olds], [_text(self.after, s) for s in news]
-        for tag, i, j, k, m in SequenceMatcher(None, *texts).get_opcodes():
-            if tag != "equal":
-                yield from self._run(olds[i:j], news[k:m])
-                continue
-            for old, new, text in zip(olds[i:j], news[k:m], texts[0][i:j], strict=True):
-                if self._rebound.search(text):
-                    yield from self._pair(old, new)
+        changes = differences(*texts)
+        for old, new in changes:
+            yield from self._run(olds[old.start : old.stop], news[new.start : new.stop])
+        for i, k in unchanged(changes, len(olds)):
+            if self._rebound.search(texts[0][i]):
+                yield from self._pair(olds[i], news[k])
 
     def _run(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
         """Statements that differ. Each of the fewer is paired with the likest of the others."""
         while olds and news and len(olds) + len(news) <= MAX_EDITS:
             spare = abs(len(olds) - len(news)) + 1
             starts = [(at, 0) if len(olds) > len(news) else (0, at) for at in range(spare)]
-            i, k = max(starts, key=lambda at: self._likeness(olds[at[0]], news[at[1]]))
+            i, k = max(starts, key=lambda at: likeness(olds[at[0]], news[at[1]]))
             yield from self._lone(olds[:i], news[:k])
             yield from self._pair(olds[i], news[k])
             olds, news = olds[i + 1 :], news[k + 1 :]
         yield from self._lone(olds, news)
-
-    def _likeness(self, old: Any, new: Any) -> float:
-        ours, theirs = ({*map(label, within(node))} for node in (old, new))
-        return len(ours & theirs) / len(ours | theirs)
 
     def _lone(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
         yield from (self._edit(old, None) for old in olds)
@@ -164,7 +170,8 @@ class _Differ:
         theirs = [(role.split()[0], self.after.key(p)) for role, p in parts(new).items()]
         went, came = [p for p in ours if p not in theirs], [p for p in theirs if p not in ours]
         reordered = [p for p in ours if p in theirs] != [p for p in theirs if p in ours]
-        yield Edit((label(old)[0], *went, label(new)[0], *came, reordered), old, new)
+        was = next((key for _, key in went if isinstance(key, str)), "")
+        yield Edit((label(old)[0], *went, label(new)[0], *came, reordered), old, new, was)
 
     def _parts(self, old: ast.AST, new: ast.AST) -> Iterator[Edit]:
         theirs = parts(new)
@@ -176,17 +183,28 @@ class _Differ:
             return
         was = name_of(self.before, old)
         now = new.id if self.after.is_variable(new) else name_of(self.after, new)
-        if was[:1] == now[:1] == "." and self.before.key(old.value) == self.after.key(new.value):
-            yield Edit((was, now), old, new, was, now)
-        elif was[:1] not in ("", ".") and now[:1] not in ("", "."):
-            yield Edit(move_of(was, now), old, new, was, now)
+        if was[:1] == now[:1] == ".":
+            renames = self.before.key(old.value) == self.after.key(new.value)
+        else:
+            renames = was[:1] not in ("", ".") and now[:1] not in ("", ".")
+        if renames:
+            yield _renaming(old, new, was, now)
         elif isinstance(old, ast.Call) and isinstance(new, ast.Call):
             yield from self._call(old, new)
+        elif was[:1] == "." and self.after.reference(new) and not self._is_undefined(old):
+            yield self._edit(old, new)  # A method becomes a function, whatever its object was.
         elif label(old) == label(new) and parts(old).keys() == parts(new).keys() and parts(old):
             inner = [] if self._wraps(old, new) else [*self._parts(old, new)]
             yield from inner or [self._edit(old, new)]
         else:
             yield self._edit(old, new)
+
+    def _is_undefined(self, node: ast.AST) -> bool:
+        root = root_of(node)
+        return (
+            isinstance(root, ast.Name)
+            and root.id in self.after.imported_names - self.before.imported_names
+        )
 
     def _wraps(self, old: ast.AST, new: ast.AST) -> bool:
         return self.before.key(old) in map(self.after.key, within(new))
@@ -213,6 +231,9 @@ class _Differ:
             )
             respelt = was and values[0] == values[1] and not renamed
             now = name_of(self.after, came[0]) if respelt else ""
+            module = names[0].rpartition(".")[0]
+            if not came and not renamed and module != "builtins" and stdlib.is_module(module):
+                names = module, module  # Python takes a keyword from all of a module at once.
             count = len(old.args) if len(came) > len(went) else None
             yield Edit((names, count, shape), old, new, was, now)
             yield from inner
@@ -220,24 +241,28 @@ class _Differ:
 
     def _edit(self, old: Any, new: Any) -> Edit:
         head = old.func if isinstance(old, ast.Call) else old
-        wraps = old and new and self._wraps(old, new)
-        was = name_of(self.before, head) if old and not wraps else ""
-        # An edit that names nothing could be made anywhere, so where it is made is part of it.
-        parent = self.before.parent(old) if isinstance(old, ast.expr) and not was else None
+        was = name_of(self.before, head) if old and not (new and self._wraps(head, new)) else ""
+        is_vague = not isinstance(old, _TELLING) or bool(new and self._wraps(old, new))
+        # Where an edit shows little by itself, the place in which it is made is part of it.
+        shows_little = isinstance(old, ast.expr) and (is_vague or isinstance(old, ast.Constant))
+        parent = self.before.parent(old) if shows_little else None
         place: Hashable = type(parent).__name__
         if isinstance(parent, ast.Call):
             role = next(role for role, part in parts(parent).items() if part is old)
-            place = callee_of(self.before, parent), role
-        return Edit((place, self._shape([old] if old else [], [new] if new else [])), old, new, was)
+            place = last_name(parent.func), role
+        shape = self._shape([old] if old else [], [new] if new else [])
+        return Edit((place, shape), old, new, was, is_vague=is_vague)
 
     def _shape(self, olds: Sequence[ast.AST], news: Sequence[ast.AST]) -> Hashable:
         """Both sides, with a number for each part that is carried from one to the other."""
-        ours = {self.before.key(n) for old in olds for n in within(old) if isinstance(n, ast.expr)}
-        carried = ours & {self.after.key(n) for new in news for n in within(new)}
+        carried = _operands(self.before, olds) & _operands(self.after, news)
         called = {self.after.key(new.func) for new in news if isinstance(new, ast.Call)}
         numbers: dict[Hashable, int] = {}
 
         def shape(source: Source, node: Any) -> Hashable:
+            match source.parent(node), node:
+                case ast.Raise(), ast.Call(error, [], []):  # The brackets change nothing.
+                    node = error
             key, name, parent = source.key(node), source.reference(node), source.parent(node)
             is_callee = getattr(parent, "func", None) is node and key in called
             if key in numbers or (key in carried and not is_callee):
@@ -255,6 +280,12 @@ class _Differ:
 
         sides = (self.before, olds), (self.after, news)
         return tuple(tuple(shape(source, node) for node in nodes) for source, nodes in sides)
+
+
+def _operands(source: Source, nodes: Sequence[ast.AST]) -> set[Hashable]:
+    """The expressions in some code. An imported name is one, and its parts are not."""
+    found = (each for node in nodes for each in within(node) if isinstance(each, ast.expr))
+    return {source.key(n) for n in found if not source.reference(source.parent(n) or source.tree)}
 
 
 def _blocks(node: ast.AST) -> list[str]:

@@ -6,9 +6,12 @@ import re
 from collections import Counter
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
+from typing import Any
 
+from mendd.code import stdlib
+from mendd.code.diffs import shared_start
 from mendd.code.source import Source
-from mendd.code.syntax import under, within
+from mendd.code.syntax import last_name, under, within
 from mendd.crash.fault import fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
@@ -78,23 +81,23 @@ class Facts:
         source = self.change.after
         if not self.gone or any(edit.now in self.gone for edit in self.change.edits):
             return 0
-        if self.fault.family == "syntax" and self.crash.runtime == "python":
-            # It compiles now, but may still look the word up by its name.
-            return self._line_of(f"['\"]{self.fault.name}['\"]")
+        name = self.fault.name
         if not source:
-            return self._line_of(rf"\b{re.escape(self.fault.name)}\b")
-        uses = (n for n in source.nodes if self._may_be_it(n) and self.is_gone(name_of(source, n)))
-        return min(
-            (getattr(n, "lineno", 1) for n in uses if not _is_fallback(source, n)), default=0
-        )
+            if self.fault.family == "syntax":  # It compiles now, but may still look the word up.
+                return self._line_of(rf"""(?<![\w\s])\s*(['"]){name}\1""")
+            return self._line_of(rf"\b{re.escape(name)}\b")
+        keywords = (each for each in source.all(ast.keyword) if each.arg == name)
+        named = (*source.named[name], *source.imports, *keywords)
+        uses: list[Any] = [node for node in named if self.is_gone(name_of(source, node))]
+        uses += [
+            n for n in source.all(ast.Constant) if n.value == name and _is_asked_for(source, n)
+        ]
+        mended = [edit.new for edit in self.change.edits if self.is_gone(edit.was) and edit.new]
+        return min((n.lineno for n in uses if not _is_other_way(source, n, mended)), default=0)
 
     def _line_of(self, pattern: str) -> int:
         found = re.search(pattern, self.after)
-        return self.after.count("\n", 0, found.start()) + 1 if found else 0
-
-    def _may_be_it(self, node: ast.AST) -> bool:
-        word = getattr(node, "id", "") or getattr(node, "attr", "") or getattr(node, "arg", "")
-        return isinstance(node, ast.alias) or word == self.fault.name
+        return self.after.count("\n", 0, found.end()) + 1 if found else 0
 
     def follows(self, precedent: Precedent) -> bool:
         """Whether it makes all of the precedent's change, and no other."""
@@ -109,20 +112,25 @@ class Facts:
 
     def _is_taught(self, edit: Edit, taught: "Facts") -> bool:
         if edit.shape not in taught.shapes:
-            return False
-        if edit.now:  # That one name has moved does not show that its neighbours have.
+            alike = (_swap(each) == _swap(edit) for each in taught.change.edits if each.now)
+            return stdlib.has_moved(edit.was, edit.now) and any(alike)
+        source = self.change.before
+        if source and edit.was[:1] == "." and _defines(source, edit.was[1:]):
+            return source.statement(edit.old) in self.failing  # Elsewhere it may be the file's own.
+        if edit.was or edit.now:  # That one name has gone does not show that its neighbours have.
             return self._is_forced(edit) or any(edit.was == e.was for e in taught.change.edits)
-        if edit.was or isinstance(edit.old, ast.Constant | ast.YieldFrom | ast.Raise | list):
-            return True
-        return self.shapes[edit.shape] <= taught.shapes[edit.shape]  # It could be made anywhere.
+        return not edit.is_vague or self.shapes[edit.shape] <= taught.shapes[edit.shape]
 
     def _is_forced(self, edit: Edit) -> bool:
-        """Whether it renames what is missing, or follows that into a part of the same package."""
+        """Whether it replaces what is missing, or a neighbour that is known to have gone too."""
         if self.is_gone(edit.was) or edit.now in self.gone:
             return True
+        owner = edit.was.rpartition(".")[0]
         origin, target = move_of(edit.was, edit.now)
-        alike = (each for each in self.change.edits if each.shape == edit.shape)
-        return under(target, origin) and any(self.is_gone(each.was) for each in alike)
+        went_deeper = under(target, origin) and any(
+            self.is_gone(each.was) for each in self.change.edits if each.shape == edit.shape
+        )
+        return went_deeper or (owner in self.owners and stdlib.has_moved(edit.was, edit.now))
 
     def _may_skip(self, edit: Edit, taught: "Facts") -> bool:
         """Whether an edit of a precedent's is tidying, or has nothing to act on here."""
@@ -142,17 +150,18 @@ class Facts:
         theirs = facts_of(precedent).change.edits
         return any(edit.shape in self.shapes or self.is_gone(edit.was) for edit in theirs)
 
+    @property
+    def owners(self) -> set[str]:
+        """What lacks the name, as the error calls it and as the imports show it."""
+        return {self.fault.owner, *filter(None, (name.rpartition(".")[0] for name in self.gone))}
+
     def same_owner(self, precedent: Precedent) -> bool:
-        """Whether the same thing lacks the name. An imported name shows its owner by itself."""
-        theirs = facts_of(precedent).fault
-        if self.fault.owner_kind == "module" or self.fault.family == "retired":
-            return theirs.is_gone
-        return (self.fault.family, self.fault.owner) == (theirs.family, theirs.owner)
+        return bool(self.owners & facts_of(precedent).owners)
 
     def same_fault(self, precedent: Precedent) -> bool:
         taught = facts_of(precedent)
         if self.gone:
-            return bool(self.gone & taught.gone) and self.same_owner(precedent)
+            return self.fault.name == taught.fault.name and self.same_owner(precedent)
         ours, theirs = (
             (kinds_of(each.crash)[:1], each.crash.type, each.fault.name, each.fault.types)
             for each in (self, taught)
@@ -210,10 +219,28 @@ def _defines(source: Source, member: str) -> bool:
     return any(isinstance(n.ctx, ast.Store) for n in stored) or any(member in c for c in classes)
 
 
-def _is_fallback(source: Source, node: ast.AST) -> bool:
-    """Whether it is one of two imports, of which the file takes the one that works."""
-    if node not in source.imports:
-        return False
-    others = source.bindings(source.imports[node].local, node)
-    tried = any(isinstance(each, ast.Try) for each in source.outward(node))
-    return tried and sum(each in source.imports for each in others) > 1
+def _swap(edit: Edit) -> tuple[str, str, str]:
+    """The module of a renaming, and its endings: `string` and `bytes` for `encodestring`."""
+    at = shared_start(edit.was, edit.now)
+    return edit.was.rpartition(".")[0], edit.was[at:], edit.now[at:]
+
+
+def _is_asked_for(source: Source, text: ast.AST) -> bool:
+    return last_name(getattr(source.parent(text), "func", None)) in ("getattr", "hasattr")
+
+
+def _is_other_way(source: Source, node: ast.AST, mended: list[ast.AST]) -> bool:
+    """Whether it is the fix itself, or the unused one of two imports or of two versions' code."""
+    around = [*source.outward(node)]
+    if isinstance(node, ast.Constant) and source.parent(node) in mended:
+        return True
+    if node in source.imports and any(isinstance(each, ast.Try) for each in around):
+        others = source.bindings(source.imports[node].local, node)
+        return sum(each in source.imports for each in others) > 1
+    taken = {outer for each in mended for outer in source.outward(each)}
+    forks = (n for n in around if isinstance(n, ast.If) and "version_info" in ast.unparse(n.test))
+    return any(
+        taken.isdisjoint(ours) and not taken.isdisjoint(theirs) and not {*around}.isdisjoint(ours)
+        for fork in forks
+        for ours, theirs in ((fork.body, fork.orelse), (fork.orelse, fork.body))
+    )
