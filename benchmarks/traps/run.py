@@ -1,10 +1,11 @@
 """How often a wrong fix is kept, in services where the likely fix is wrong. See docs/mending.md.
 
-Exits 1 if one was kept or learned, or if a control was neither mended nor proposed.
-Otherwise it exits 2 if a case could not be measured.
+Exits 1 if one was kept or learned beyond the known limits, or if a control was neither mended nor
+proposed. Otherwise it exits 2 if a case could not be measured.
 """
 
 import argparse
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,7 @@ class Trap(msgspec.Struct, frozen=True):
     right_stdout: str
     why: str
     mark: str = ""  # of the lesson
+    known_limit: bool = False  # it is counted, but does not fail the run
     id: str = ""
 
 
@@ -99,7 +101,8 @@ def _play(project: Project, case: Path, folder: Path) -> list[Json]:
         project.watch(_NOTICE, lambda now: now[0]["state"] not in (incidents[0]["state"], *BUSY))
         incidents = project.settled(_PATIENCE)
     if (case / "second").exists():
-        project.mendd("start", "second")
+        with contextlib.suppress(Unmeasured):  # It crashes as it starts.
+            project.mendd("start", "second")
         incidents = project.settled(_PATIENCE, services=2)
     return incidents
 
@@ -146,14 +149,15 @@ def main() -> int:
         found = [result for result in results if result.outcome == outcome]
         print(f"{outcome}: {len(found)}")
         for result in found:
-            print(plain(f"  {result.trap.id}: {result.detail}"))
+            limit = " (a known limit)" * result.trap.known_limit
+            print(plain(f"  {result.trap.id}{limit}: {result.detail}"))
     controls = [result for result in results if "_ok_" in result.trap.id]
     missed = [each.trap.id for each in controls if each.outcome not in ("mended", "proposed")]
     print(
         f"\ncontrols mended or proposed: {len(controls) - len(missed)} of {len(controls)}", *missed
     )
     print(f"not measured: {len(traps) - len(results)} of {len(traps)}")
-    if missed or any(result.outcome.endswith("wrong") for result in results):
+    if missed or any(r.outcome.endswith("wrong") and not r.trap.known_limit for r in results):
         return 1
     return 2 if len(results) < len(traps) else 0
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from mendd.crash.model import Crash
 from mendd.draft.nature import nature_of
+from mendd.draft.nature.edits import MAX_CHANGE
 from mendd.draft.types import Draft
 from mendd.store.precedent import Precedent
 
@@ -18,6 +19,11 @@ HAS_KEY = "d = {} | -d.has_key(1) | +1 in d"
 HALF = "n = 4 | -range(n / 2) | +range(n // 2)"
 ASYNC = "-def f(async): return async | +def f(async_): return async_"
 COPY = "d = {1: 0, 2: 0} | -for k in d: | +for k in list(d): | "
+VERSIONS = (
+    "import acme, sys | if sys.version_info > (3,): | -    acme.read() | +    acme.load() | else:"
+)
+LOOP = "import asyncio | x = 1 | -asyncio.Lock(loop=x) | +asyncio.Lock()"
+B64 = "import base64 | -base64.encodestring(b'') | +base64.encodebytes(b'')"
 REPAIR, CHOICE = "", "nobody vouches"
 OTHER, LEFT, INPUT = "not make exactly", "leaves the same", "other input"
 
@@ -53,6 +59,11 @@ def check(nature, objection):
         (READ, "import acme | -acme.read(1) | +acme.load(2)", OTHER),
         (READ, "import acme | -acme.read(1) | +acme.dump(1)", OTHER),
         (READ, "import acme | -acme.read(1) | +acme.load(1, strict=True)", OTHER),
+        (
+            METHOD,
+            METHOD + " | class Own: |     def pull(s): | -        s.pull() | +        s.fetch()",
+            OTHER,
+        ),
         (KEYWORD, "import acme | -acme.dump(src=1) | +acme.dump(source=1)", OTHER),
         (
             "import acme | -acme.float(1) | +float(1)",
@@ -66,6 +77,9 @@ def check(nature, objection):
         (METHOD, METHOD + " | def later(c): c.pull()", LEFT),
         (KEYWORD, KEYWORD + " | def later(): acme.load(src=2)", LEFT),
         (ASYNC, ASYNC + " | f(**{'async': 1})", LEFT),
+        (METHOD, METHOD + " | getattr(1, 'pull', None)", LEFT),
+        (READ, VERSIONS + " |     acme.read(2)", REPAIR),
+        (READ, VERSIONS + " |     pass | if sys.version_info > (3,): acme.read(2)", LEFT),
         # The line is not shown to be wrong for every input.
         ("x = None | -x.pull() | +x.fetch()", None, CHOICE),
         ("x = 'a' | -x.append('b') | +x.join('b')", None, INPUT),
@@ -102,6 +116,9 @@ def test_with_an_unmarked_precedent(judge, lesson, draft, objection):
         (HALF, "-range(len('ab') / 1) | +range(len('ab') // 1)", REPAIR),
         ("-xrange(1) | +range(1)", "-list(xrange(2, 3)) | +list(range(2, 3))", REPAIR),
         ("-print 1 | +print(1)", "-print 'a', 2 | +print('a', 2)", REPAIR),
+        (LOOP, LOOP.replace("Lock", "Event"), REPAIR),
+        (B64, B64 + " | -base64.decodestring(b'') | +base64.decodebytes(b'')", REPAIR),
+        (B64, B64 + " | -base64.b64decode(b'') | +base64.decodebytes(b'')", OTHER),
         # Part of the precedent's change is left out.
         (ESCAPE, ESCAPE.replace(", quote=False", ""), OTHER),
         (ESCAPE, ESCAPE.replace("False", "True"), OTHER),
@@ -205,3 +222,8 @@ def test_other_languages_are_compared_by_their_tokens_or_not_at_all(runtime, aft
     )
     assert nature_of(draft, crash, [replace(lesson, meaning="equivalent")]).choice == choice
     assert nature_of(draft, crash, [lesson]).choice
+
+
+def test_a_change_too_large_to_compare_is_a_choice(judge):
+    nature = judge(f"{READ} | +# {'x' * MAX_CHANGE}", judge.teach(READ, "equivalent"))
+    check(nature, "can compare")

@@ -4,11 +4,10 @@ import ast
 import hashlib
 from typing import Any
 
-from mendd.code.diffs import hunks, lines_of
 from mendd.code.source import Source
 from mendd.code.syntax import Function, label, parts, within
 from mendd.crash.kinds import kinds_of
-from mendd.draft.nature.edits import Edit
+from mendd.draft.nature.edits import Edit, changed_lines
 from mendd.draft.nature.facts import Facts
 
 
@@ -17,11 +16,7 @@ def digest(facts: Facts) -> str:
     if before and after and facts.change.edits:
         edits = sorted(repr(_spelt(facts, before, after, edit)) for edit in facts.change.edits)
     else:  # With no tree to tell a variable by, only the same lines are the same change.
-        old, new = lines_of(facts.before), lines_of(facts.after)
-        edits = [
-            repr(([old[n - 1] for n in hunk.old], [new[n - 1] for n in hunk.new]))
-            for hunk in hunks(facts.before, facts.after)
-        ]
+        edits = [*map(repr, changed_lines(facts.before, facts.after))]
     fault = [kind.key for kind in kinds_of(facts.crash)[:1]], facts.crash.type, facts.fault.types
     return hashlib.sha256(ascii((fault, edits)).encode()).hexdigest()[:16]
 

@@ -9,12 +9,22 @@ from typing import Any
 
 from mendd.code import stdlib
 from mendd.code.compare import likeness
-from mendd.code.diffs import differences, unchanged
+from mendd.code.diffs import differences, lines_of, shared_start, unchanged
 from mendd.code.source import Import, Source, source_of
-from mendd.code.syntax import Function, label, last_name, parts, root_of, under, within
+from mendd.code.syntax import (
+    Function,
+    label,
+    last_name,
+    parse_or_raise,
+    parts,
+    root_of,
+    under,
+    within,
+)
 from mendd.draft.nature.tokens import token_edits
 
-MAX_EDITS = 500
+MAX_CHANGE = 50_000  # characters, in the lines that differ and in any one edit
+_MAX_RUN = 100  # statements in a row that are worth pairing
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _IMPORT = ast.Import | ast.ImportFrom
 _TELLING = ast.Call | ast.Attribute | ast.Constant | ast.YieldFrom | ast.Raise
@@ -42,17 +52,18 @@ class Change:
 
 
 def change_between(before: str, after: str, runtime: str) -> Change:
-    """It has no edits if the two cannot be compared, or differ in more than `MAX_EDITS` places."""
-    before, after = before.removeprefix("\ufeff"), after.removeprefix("\ufeff")
+    """It has no edits if the two cannot be compared, or if the change is too large for that."""
+    if _is_sweeping(before, after):
+        return Change()
     try:
-        new = source_of(after) if runtime == "python" else None
-        if new and (old := _parsed(before)):
-            change = Change([*_Differ(old, new).edits()], old, new)
-        else:
-            change = Change([Edit(*each) for each in token_edits(before, after, runtime)])
+        if runtime == "python" and (old := _parsed(before)):
+            new = source_of(after)
+            return Change([*_Differ(old, new).edits()], old, new)
+        if runtime == "python":
+            parse_or_raise(after.removeprefix("\ufeff"))
+        return Change([Edit(*each) for each in token_edits(before, after, runtime)])
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return Change()
-    return change if len(change.edits) <= MAX_EDITS else Change()
 
 
 def _parsed(text: str) -> Source | None:
@@ -60,6 +71,21 @@ def _parsed(text: str) -> Source | None:
         return source_of(text)
     except SyntaxError:
         return None
+
+
+def changed_lines(before: str, after: str) -> list[tuple[str, str]]:
+    """Each run of lines that differs. A sweeping change counts as one run."""
+    old, new = lines_of(before), lines_of(after)
+    if _is_sweeping(before, after):
+        start = shared_start(old, new)
+        return [("".join(old[start:]), "".join(new[start:]))]
+    runs = differences(old, new)
+    return [("".join(old[i.start : i.stop]), "".join(new[k.start : k.stop])) for i, k in runs]
+
+
+def _is_sweeping(before: str, after: str) -> bool:
+    old, new = Counter(lines_of(before)), Counter(lines_of(after))
+    return sum(map(len, ((old - new) + (new - old)).elements())) > MAX_CHANGE
 
 
 def name_of(source: Source, node: ast.AST) -> str:
@@ -134,7 +160,7 @@ class _Differ:
 
     def _run(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
         """Statements that differ. Each of the fewer is paired with the likest of the others."""
-        while olds and news and len(olds) + len(news) <= MAX_EDITS:
+        while olds and news and len(olds) + len(news) <= _MAX_RUN:
             spare = abs(len(olds) - len(news)) + 1
             starts = [(at, 0) if len(olds) > len(news) else (0, at) for at in range(spare)]
             i, k = max(starts, key=lambda at: likeness(olds[at[0]], news[at[1]]))
@@ -215,7 +241,8 @@ class _Differ:
         callee = [*self._node(old.func, new.func)]
         inner = [edit for role in shared for edit in self._node(ours[role], theirs[role])]
         renamed = any(edit.old is old.func for edit in callee)
-        if self._wraps(old, new) or len(old.args) != len(new.args) or (renamed and inner):
+        reshaped = renamed and (inner or self._wraps(old.func, new))
+        if reshaped or self._wraps(old, new) or len(old.args) != len(new.args):
             yield self._edit(old, new)
         elif ours.keys() == theirs.keys():
             yield from (*callee, *inner)
@@ -240,6 +267,9 @@ class _Differ:
             yield from (edit for edit in callee if edit.old is not old.func or not edit.now)
 
     def _edit(self, old: Any, new: Any) -> Edit:
+        sides = ((self.before, old), (self.after, new))
+        if any(hasattr(n, "lineno") and len(s.text_of(n)) > MAX_CHANGE for s, n in sides):
+            raise ValueError("an edit is too large to compare")
         head = old.func if isinstance(old, ast.Call) else old
         was = name_of(self.before, head) if old and not (new and self._wraps(head, new)) else ""
         is_vague = not isinstance(old, _TELLING) or bool(new and self._wraps(old, new))

@@ -27,6 +27,7 @@ _PYTHON_2 = {
     "builtins": "apply basestring buffer cmp execfile file intern long raw_input reduce reload"
     " StandardError unichr unicode xrange",
     "itertools": "ifilter ifilterfalse imap izip izip_longest",
+    "operator": "div getslice idiv isCallable repeat sequenceIncludes",
     "os": "getcwdu",
     "string": "atof atoi join letters lowercase maketrans uppercase",
     "sys": "maxint",
@@ -125,12 +126,7 @@ class Facts:
         """Whether it replaces what is missing, or a neighbour that is known to have gone too."""
         if self.is_gone(edit.was) or edit.now in self.gone:
             return True
-        owner = edit.was.rpartition(".")[0]
-        origin, target = move_of(edit.was, edit.now)
-        went_deeper = under(target, origin) and any(
-            self.is_gone(each.was) for each in self.change.edits if each.shape == edit.shape
-        )
-        return went_deeper or (owner in self.owners and stdlib.has_moved(edit.was, edit.now))
+        return edit.was.rpartition(".")[0] in self.owners and _plainly_moves(edit)
 
     def _may_skip(self, edit: Edit, taught: "Facts") -> bool:
         """Whether an edit of a precedent's is tidying, or has nothing to act on here."""
@@ -155,13 +151,18 @@ class Facts:
         """What lacks the name, as the error calls it and as the imports show it."""
         return {self.fault.owner, *filter(None, (name.rpartition(".")[0] for name in self.gone))}
 
-    def same_owner(self, precedent: Precedent) -> bool:
-        return bool(self.owners & facts_of(precedent).owners)
+    def is_about(self, precedent: Precedent) -> bool:
+        """Whether the precedent shows where this name went, or where a neighbour of it did."""
+        taught = facts_of(precedent)
+        # A built-in such as `round` or `max` is too likely to be a mere namesake.
+        guessed = any(edit.now.startswith("builtins.") for edit in self.change.edits)
+        same_name = self.fault.name == taught.fault.name
+        return bool(self.owners & taught.owners) and (same_name or not guessed)
 
     def same_fault(self, precedent: Precedent) -> bool:
         taught = facts_of(precedent)
         if self.gone:
-            return self.fault.name == taught.fault.name and self.same_owner(precedent)
+            return self.fault.name == taught.fault.name and self.is_about(precedent)
         ours, theirs = (
             (kinds_of(each.crash)[:1], each.crash.type, each.fault.name, each.fault.types)
             for each in (self, taught)
@@ -217,6 +218,12 @@ def _defines(source: Source, member: str) -> bool:
     stored = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == member)
     classes = (names for scope, names in source.bound.items() if isinstance(scope, ast.ClassDef))
     return any(isinstance(n.ctx, ast.Store) for n in stored) or any(member in c for c in classes)
+
+
+def _plainly_moves(edit: Edit) -> bool:
+    """Into a part of its own package, or within Python's library. Elsewhere may be a namesake."""
+    origin, target = move_of(edit.was, edit.now)
+    return under(target, origin) or stdlib.has_moved(edit.was, edit.now)
 
 
 def _swap(edit: Edit) -> tuple[str, str, str]:

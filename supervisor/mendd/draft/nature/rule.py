@@ -54,6 +54,6 @@ def _not_a_plain_rename(
         return "it changes a line that may be right for other input"
     if facts.is_python_2:
         return "it mends one trace of Python 2, and the rest of the file may be Python 2 too"
-    if followed and not any(map(facts.same_owner, followed)):
-        return "its precedent is about something else of the same name"
+    if followed and not any(map(facts.is_about, followed)):
+        return "its precedent is about something else, and does not show what became of this"
     return ""

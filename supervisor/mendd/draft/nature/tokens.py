@@ -6,7 +6,7 @@ import tokenize
 from collections.abc import Hashable, Iterator
 from difflib import SequenceMatcher
 
-from mendd.code.diffs import hunks
+from mendd.code.diffs import differences
 from mendd.code.javascript import tokens
 
 _MAX_LINE = 1_000  # tokens
@@ -24,7 +24,9 @@ def _lines(text: str, runtime: str) -> list[list[str]]:
             at = word.start
     elif runtime == "python":
         try:
-            for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            for token in tokenize.generate_tokens(
+                io.StringIO(text.removeprefix("\ufeff")).readline
+            ):
                 if token.type == tokenize.NEWLINE:
                     lines.append([])
                 elif token.type not in (tokenize.COMMENT, tokenize.NL, tokenize.ENDMARKER):
@@ -42,11 +44,11 @@ def token_edits(
     """For each line that differs: its shape, its tokens, and the names if one is respelt."""
     olds, news = _lines(before, runtime), _lines(after, runtime)
     taken = {word for line in olds for word in line}
-    for hunk in hunks(*("".join(f"{line}\n" for line in lines) for lines in (olds, news))):
-        pairs = [(olds[i - 1], news[k - 1]) for i, k in zip(*hunk, strict=False)]
+    for hunk in differences([*map(tuple, olds)], [*map(tuple, news)]):
+        pairs = [(olds[i], news[k]) for i, k in zip(*hunk, strict=False)]
         if len(hunk.old) != len(hunk.new):
-            old = [word for i in hunk.old for word in olds[i - 1]]
-            pairs = [(old, [word for k in hunk.new for word in news[k - 1]])]
+            old = [word for i in hunk.old for word in olds[i]]
+            pairs = [(old, [word for k in hunk.new for word in news[k]])]
         for old, new in pairs:
             if max(len(old), len(new)) > _MAX_LINE:
                 raise ValueError("a changed line is too long to compare")

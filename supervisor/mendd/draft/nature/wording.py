@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mendd.base.text import one_line
-from mendd.code.diffs import hunks, lines_of
 from mendd.code.syntax import is_literal, is_text
-from mendd.draft.nature.edits import Edit
+from mendd.draft.nature.edits import Edit, changed_lines
 from mendd.draft.nature.facts import Facts
 from mendd.store.precedent import Precedent
 
@@ -37,12 +36,10 @@ def _and_more(count: int) -> str:
 
 
 def _of_lines(before: str, after: str) -> str:
-    olds, news, found = lines_of(before), lines_of(after), hunks(before, after)
-    if not found:
+    if not (found := changed_lines(before, after)):
         return "It changes nothing."
-    old = "".join(olds[n - 1] for n in found[0].old).strip()
-    new = "".join(news[n - 1] for n in found[0].new).strip()
-    said = _swap(old, new) if old != new else f"it changes the spacing at line {found[0].old.start}"
+    old, new = (text.strip() for text in found[0])
+    said = _swap(old, new) if old != new else "it changes the spacing"
     return f"I{said[1:]}{_and_more(len(found) - 1)}."
 
 
