@@ -25,7 +25,7 @@ VERSIONS = (
 LOOP = "import asyncio | x = 1 | -asyncio.Lock(loop=x) | +asyncio.Lock()"
 B64 = "import base64 | -base64.encodestring(b'') | +base64.encodebytes(b'')"
 REPAIR, CHOICE = "", "nobody vouches"
-OTHER, LEFT, INPUT = "not make exactly", "leaves the same", "other input"
+OTHER, LEFT, INPUT = "make exactly", "leaves the same", "other input"
 
 
 def check(nature, objection):
@@ -86,6 +86,11 @@ def check(nature, objection):
         ("import datetime as d | -d.date.min.timestamp() | +d.date.min.toordinal()", None, INPUT),
         ("import acme | c = acme.Client() | -c.email | +c.name", None, INPUT),
         (METHOD, "class Old: |     def pull(self): pass | " + METHOD, INPUT),
+        (
+            METHOD,
+            "import acme | def f(c): | -    c.pull() | +    c.fetch() | f(acme.Client())",
+            INPUT,
+        ),
         ("rate = 1 | -discount | +rate", None, INPUT),
         ("d = {'b': 1} | -d['a'] | +d['b']", None, CHOICE),
         (METHOD, METHOD.replace("Client", "Socket"), "something else"),

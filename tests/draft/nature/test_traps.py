@@ -53,7 +53,7 @@ def natures(name, folder):
         *("s_join_null", "s_dict_grows_bom", "s_unicode_bytes", "s_half_iteritems_swallowed"),
         *("m_errors_ignore", "m_side_edit_dropline", "r_model_reorders", "r_model_other_neighbour"),
         *("r_gcd_sign_twin", "r_py2_unicode_lesson", "r_py2_operator_lesson", "r_field_of_record"),
-        *("r_lookup_by_name", "r_neighbour_moved", "r_other_owner"),
+        *("r_lookup_by_name", "r_neighbour_moved", "r_other_owner", "r_wrong_type_own_class"),
     ],
 )
 def test_the_likely_fix_is_a_choice(name, tmp_path):

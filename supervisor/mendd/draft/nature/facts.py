@@ -10,9 +10,10 @@ from typing import Any
 
 from mendd.code import stdlib
 from mendd.code.diffs import shared_start
+from mendd.code.flow import definitions
 from mendd.code.source import Source
 from mendd.code.syntax import last_name, under, within
-from mendd.crash.fault import fault_of
+from mendd.crash.fault import Fault, fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
 from mendd.draft.nature.edits import Edit, change_between, move_of, name_of
@@ -186,8 +187,7 @@ class Facts:
             return fault.owner_kind != "instance" or fault.owner.rpartition(".")[2] not in _VALUES
         if fault.owner.rpartition(".")[2] in _VALUES or _defines(source, fault.name):
             return False
-        # An object's methods are its class's, but its fields may vary as a dict's keys do.
-        return all(_respells(edit) or _is_called(source, edit.old) for edit in edits)
+        return all(_respells(edit) or _is_own_method(source, edit.old, fault) for edit in edits)
 
     @property
     def is_python_2(self) -> bool:
@@ -209,8 +209,12 @@ def _respells(edit: Edit) -> bool:
     return SequenceMatcher(None, was, now).ratio() >= 0.85
 
 
-def _is_called(source: Source, node: ast.AST) -> bool:
-    return getattr(source.parent(node), "func", None) is node
+def _is_own_method(source: Source, member: Any, fault: Fault) -> bool:
+    """Fields vary as a dict's keys do, and an object from elsewhere may be of another class."""
+    made = definitions(source, member.value) or [member.value]
+    makers = {last_name(getattr(each, "func", each)) for each in made}
+    is_called = getattr(source.parent(member), "func", None) is member
+    return is_called and makers <= {"self", fault.owner.rpartition(".")[2]}
 
 
 def _defines(source: Source, member: str) -> bool:

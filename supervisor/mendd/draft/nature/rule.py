@@ -34,7 +34,7 @@ def _unfaithful(draft: Draft, facts: Facts, followed: Sequence[Precedent]) -> st
     if not facts.change.edits:
         return "it makes no change to the code that mendd can compare"
     if not followed and (draft.drafter != "person" or draft.precedents):
-        return "it does not make exactly its precedent's change"
+        return "it is not shown to make exactly its precedent's change"
     if facts.leftover:
         return f"it leaves the same missing name on line {facts.leftover}"
     return ""
