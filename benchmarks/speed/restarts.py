@@ -30,10 +30,10 @@ def answer():
         return get(PORT)
 
 
-def measure(restart, count):
+def measure(restart, count, timeout=20):
     """Each restart must have brought a new process to answer before the next begins."""
     old = wait_for(answer)
-    with Load(PORT) as load:
+    with Load(PORT, timeout=timeout) as load:
         for _ in range(count):
             time.sleep(BETWEEN)
             restart()
@@ -52,7 +52,7 @@ def with_mendd(folder, server, count):
             project.mendd("reload")
             yield "mendd with `drain`", measure(lambda: project.mendd("restart", "web"), count)
         mend = frameworks.break_and_wait_for_the_fix
-        yield "mendd, one mended crash", measure(lambda: mend(project, PORT), 1)
+        yield "mendd, one mended crash", measure(lambda: mend(project, PORT), 1, timeout=120)
 
 
 def with_supervisord(folder, server, count):
