@@ -97,7 +97,7 @@ def _run_isolated(plan: Plan, inputs: dict[str, bytes]) -> None:
         kernel.guard_this_process()
     with plan.step("the kernel does not let mendd make a throw-away copy of the files"):
         named = [plan.env[key] for key in ("HOME", "TMPDIR") if key in plan.env]
-        mirror.enter_mirror([plan.cwd, *named])
+        mirror.enter_mirror(plan.cwd, named)
         mirror.fill_scratch(inputs, *(plan.user or (os.geteuid(), os.getegid()))[:2])
         os.dup2(os.open(os.devnull, os.O_RDWR), 0)  # The real one's mode could be changed.
     plan.env["MENDD_SCRATCH"] = mirror.SCRATCH

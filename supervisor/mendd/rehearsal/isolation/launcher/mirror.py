@@ -30,29 +30,31 @@ _LEFT_OUT = tuple(
 )
 
 
-def enter_mirror(own_folders: list[str]) -> None:
+def enter_mirror(cwd: str, own_folders: list[str]) -> None:
     """Make the likeness this namespace's root, and let go of the real one.
 
-    An ordinary user's overlay cannot change what lies below another user's folder, so each of
-    `own_folders`, and of this user's folders in /var, gets an overlay to itself.
+    An ordinary user's overlay cannot change what lies below another user's folder, so `cwd`,
+    `own_folders` and this user's folders in /var each get an overlay to themselves.
     """
+    services_umask = os.umask(0o022)
     kernel.mount("tmpfs", _STAGE, _ROOM)
-    os.mkdir(_ROOT, 0o755)
+    os.mkdir(_ROOT)
     kernel.bind(_ROOT, _ROOT)
     above_mounts = _folders_above_mounts()
     _show_entries(os.open("/", os.O_PATH), "", above_mounts)
     if os.geteuid():
-        for folder in sorted({*map(os.path.realpath, own_folders), *_writable_in_var()}):
+        for folder in sorted(set(map(os.path.realpath, [cwd, *own_folders, *_writable_in_var()]))):
             if folder not in above_mounts and not f"{folder}/".startswith(("/dev/", "//")):
                 with suppress(OSError):
                     _overlay(os.open(folder, os.O_PATH | os.O_DIRECTORY), folder)
-    if not os.path.exists(_ROOT + os.path.realpath("/bin/sh")):
-        raise OSError(errno.ENOSYS, "overlayfs does not work in a user namespace here")
+    for needed in map(os.path.realpath, ("/bin", cwd)):
+        if _names_in(needed) and not _names_in(_ROOT + needed):
+            raise OSError(errno.ENOSYS, "no overlay can be made of this folder", needed)
     _make_system_folders()
     os.chdir(_ROOT)
     kernel.call("pivot_root", ".", ".")
     kernel.unmount(".")
-    os.chdir("/")
+    os.umask(services_umask)
 
 
 def fill_scratch(inputs: dict[str, bytes], uid: int, gid: int) -> None:
@@ -141,7 +143,7 @@ def _show_read_only(real: str, shown: str) -> None:
 def _overlay(folder: int, path: str) -> None:
     layer = f"{_STAGE}/{os.urandom(8).hex()}"
     for made in (f"{layer}/upper", f"{layer}/work", _ROOT + path):
-        os.makedirs(made, 0o755, exist_ok=True)
+        os.makedirs(made, exist_ok=True)
     _make_like(os.fstat(folder), f"{layer}/upper")
     options = f"lowerdir={_path_of(folder)},upperdir={layer}/upper,workdir={layer}/work,userxattr"
     kernel.mount("overlay", _ROOT + path, options)
@@ -171,7 +173,7 @@ def _make_system_folders() -> None:
 def _writable_in_var() -> list[str]:
     parents = ("/var", "/var/cache", "/var/lib", "/var/log", "/var/spool")
     paths = (f"{parent}/{name}" for parent in parents for name in _names_in(parent))
-    return [os.path.realpath(path) for path in paths if os.access(path, os.W_OK)]
+    return [path for path in paths if os.access(path, os.W_OK)]
 
 
 def _names_in(folder: str) -> list[str]:
