@@ -1,0 +1,262 @@
+"""Making each saved call in a process of its own, and writing down how it ended."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import io
+import itertools
+import json
+import marshal
+import os
+import signal
+import sys
+import time
+import traceback
+import types
+from collections.abc import Callable
+from typing import Any
+
+from mendd.recorder.hook.mendd_calls import FORMAT, find, is_scalar
+from mendd.rehearsal.runner import values
+from mendd.rehearsal.runner.sources import Moved, Sources, digest, in_loop
+
+_SCRATCH = os.environ["MENDD_SCRATCH"]
+_MOST_YIELDS = 10_000
+_LONGEST, _LONGEST_TRACEBACK = 4000, 60_000
+_FIRST_SECONDS, _LATER_SECONDS = 5, 1  # for a call, before and after an inner one has raised
+_CONTACTS = {"socket.connect", "socket.getaddrinfo", "socket.bind", "socket.sendto"}
+
+
+def main() -> None:
+    with open(f"{_SCRATCH}/plan", "rb") as file:
+        plan = json.load(file)
+    with open(f"{_SCRATCH}/calls", "rb") as file:
+        saved = marshal.load(file)
+    if saved["format"] != FORMAT:
+        sys.exit("the calls were saved by another version of mendd")
+    sys.path[:], sys.argv[:] = plan["path"], plan["argv"]
+    with contextlib.suppress(OSError):
+        os.chdir(plan["cwd"])
+    for name, value in saved["environment"].items():
+        os.environ.setdefault(name, value)
+    notes = json.loads(plan["notes"] or "{}")
+    try:
+        calls = _Calls(saved, notes)
+        ends = calls.make(plan["seconds"])
+        answer = {"ends": ends, "notes": json.dumps(notes), "skipped": calls.skipped}
+    except BaseException as error:
+        answer = {"unloaded": _raised(error)}
+    _write("result", answer)
+
+
+class _Calls:
+    def __init__(self, saved: dict[str, Any], notes: dict[str, Any]) -> None:
+        self._saved, self._notes = saved["calls"], notes
+        self._sources = Sources(saved["running"], notes)
+        self._values = values.Values(saved["rows"], self._sources, notes)
+        self._sources.start()
+        if saved["django"]:
+            __import__("django").setup()
+        for call in self._saved:
+            __import__(call["place"][0])
+        self._has_state = self._values.restore_globals(saved["globals"])
+        for variable, value in saved["context"]:
+            with contextlib.suppress(Exception, values.StandInUsed):
+                self._values.build(variable).set(self._values.build(value))
+        self.skipped = digest(*self._sources.skipped)
+
+    def make(self, limits: list[float] | None) -> list[dict[str, Any]]:
+        """Innermost first, each for its number of seconds. One with none is only described."""
+        ends, seconds = [], float(_FIRST_SECONDS)
+        for index, call in reversed(list(enumerate(self._saved))):
+            end: dict[str, Any] = {"name": call["place"][2], "how": "blocked"}
+            ends.append(end)
+            try:
+                code = self._sources.code(*call["place"][1:])
+                end["digest"] = digest(code)
+                if limit := limits[index] if limits else seconds:
+                    end.update(self._make(index, call, code, limit))
+            except (Moved, OSError) as error:
+                end["text"] = str(error)
+            if end["how"] == "raises":
+                seconds = min(_LATER_SECONDS + 3 * end["seconds"], _FIRST_SECONDS)
+        return ends[::-1]
+
+    def _make(self, index: int, call: Any, code: types.CodeType, limit: float) -> dict[str, Any]:
+        build = self._values.build
+        cells = {name: types.CellType(build(part)) for name, part in call["closure"].items()}
+        function = self._sources.function(call["place"], cells)
+        positional = [build(part) for _, part in call["positional"]]
+        named = {name: build(part) for name, part in call["named"]}
+        more, more_named = build(call["more"]) or (), build(call["more_named"]) or {}
+        if type(more) not in (tuple, list) or type(more_named) is not dict:
+            raise Moved("its arguments were not saved")
+        # An argument that had its default is left out, so that a draft's new default takes effect.
+        given, defaulted = self._notes.setdefault(
+            f"defaults {index}", _given(function, positional, named, bool(more))
+        )
+        positional = [*positional[:given], *more]
+        named = {**{k: v for k, v in named.items() if k not in defaulted}, **more_named}
+        case = None if self._has_state else _case(function, positional, named)
+        end = _in_child(functools.partial(function, *positional, **named), limit)
+        if end["how"] == "running":
+            end["loops"] = in_loop(code, call["line"])
+        return {**end, "case": case}
+
+
+def _given(function: Any, positional: list[Any], named: dict[str, Any], more: bool) -> Any:
+    """How many positional arguments to pass, and which named ones to leave out."""
+
+    def same(value: Any, default: Any) -> bool:
+        scalars = is_scalar(value) and type(value) is type(default)
+        return value is default or (scalars and value == default)
+
+    count, defaults = len(positional), [] if more else list(function.__defaults__ or ())
+    while defaults and same(positional[count - 1], defaults.pop()):
+        count -= 1
+    named_defaults = (function.__kwdefaults__ or {}).items()
+    return count, [name for name, value in named_defaults if same(named.get(name), value)]
+
+
+def _case(function: Any, positional: list[Any], named: dict[str, Any]) -> Any:
+    """The call as a test could write it, if it can be imported and is given only literals."""
+    module, name = function.__module__, function.__qualname__
+    found = find(module, name)
+    if getattr(found, "__func__", found) is not function or function.__code__.co_flags & 0x2A0:
+        return None  # It is decorated, nested, a generator or a coroutine.
+    arguments = _literal((positional, named))
+    case = {"module": module, "name": name, "arguments": arguments}
+    return {**case, "parameters": function.__code__.co_varnames} if arguments else None
+
+
+def _literal(value: Any) -> str:
+    def plain(each: Any, depth: int) -> bool:
+        if type(each) not in (list, tuple, set, dict):
+            return is_scalar(each)
+        inner = each.items() if type(each) is dict else each
+        return depth < 20 and all(plain(item, depth + 1) for item in inner)
+
+    with contextlib.suppress(ValueError):
+        if plain(value, 0) and len(text := repr(value)) < _LONGEST:
+            return text if ast.literal_eval(text) == value else ""
+    return ""
+
+
+def _in_child(call: Callable[[], Any], seconds: float) -> dict[str, Any]:
+    """Each call gets the loaded values as they are now, whatever the one before did to them."""
+    sys.stdout.flush()
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(f"{_SCRATCH}/end")
+    began = time.monotonic()
+    if not (child := os.fork()):
+        try:
+            _child(call, seconds)
+        finally:
+            os._exit(1)
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+    signal.setitimer(signal.ITIMER_REAL, seconds + 1)
+    status = os.waitpid(child, 0)[1]
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    took = time.monotonic() - began
+    try:
+        with open(f"{_SCRATCH}/end", "rb") as file:
+            end = json.load(file)
+    except (OSError, ValueError):
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        end = {"how": "running"} if took > seconds else {"how": "exits", "status": code}
+    with open(f"{_SCRATCH}/printed", "rb") as file:
+        printed = file.read(_LONGEST).decode(errors="replace")
+    return {**end, "seconds": took, "printed": printed}
+
+
+def _child(call: Callable[[], Any], seconds: float) -> None:
+    printed = os.open(f"{_SCRATCH}/printed", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    os.dup2(printed, 1)
+    os.dup2(printed, 2)
+    contacts: list[str] = []
+    pid = os.getpid()
+
+    def finish(end: dict[str, Any]) -> None:
+        if os.getpid() != pid:  # The call has forked.
+            os._exit(0)
+        if values.used:
+            end = {"how": "blocked", "text": f"it needs {values.used[0]}, which was not saved"}
+        with contextlib.suppress(Exception):
+            sys.stdout.flush()
+        _write("end", {**end, "contacts": len(contacts)})
+
+    def late(_: int, frame: types.FrameType | None) -> None:
+        stack = [each for each in traceback.extract_stack(frame, 50) if not _ours(each.filename)]
+        waiting = time.process_time() - worked < 0.03 * seconds
+        finish(
+            {"how": "running", "waiting": waiting, "output": "".join(traceback.format_list(stack))}
+        )
+
+    values.used.clear()
+    sys.addaudithook(lambda event, _: contacts.append(event) if event in _CONTACTS else None)
+    if "random" in sys.modules:  # A draft must not pass by luck.
+        sys.modules["random"].seed(0)
+    worked = time.process_time()
+    signal.signal(signal.SIGALRM, late)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        how, result = _completed(call())
+    except SystemExit as error:
+        status = error.code if isinstance(error.code, int) else int(error.code is not None)
+        finish({"how": "exits", "status": status})
+    except BaseException as error:
+        finish(_raised(error))
+    needed = list(values.used)
+    try:
+        text = repr(result)[:_LONGEST]
+    except BaseException:
+        text = f"a {type(result).__name__}"
+    values.used[:] = needed
+    finish({"how": how, "text": text, "literal": _literal(result)})
+
+
+def _completed(result: Any) -> tuple[str, Any]:
+    """A generator or a coroutine does its work only when it is driven."""
+
+    async def collect() -> list[Any]:
+        items = []
+        async for item in result:
+            items.append(item)
+            if len(items) == _MOST_YIELDS:
+                break
+        return items
+
+    if isinstance(result, types.GeneratorType):
+        return "yields", list(itertools.islice(result, _MOST_YIELDS))
+    if isinstance(result, types.AsyncGeneratorType):
+        return "yields", __import__("asyncio").run(collect())
+    if isinstance(result, types.CoroutineType):
+        return "returns", __import__("asyncio").run(result)
+    return "returns", result
+
+
+def _raised(error: BaseException) -> dict[str, Any]:
+    trace = error.__traceback__
+    while trace and _ours(trace.tb_frame.f_code.co_filename):
+        trace = trace.tb_next
+    if trace is None and isinstance(error, TypeError):
+        return {"how": "blocked", "text": "it no longer takes the saved arguments"}
+    # Before Python 3.12, only the interpreter's own printer adds "Did you mean".
+    with contextlib.redirect_stderr(io.StringIO()) as text:
+        sys.__excepthook__(type(error), error.with_traceback(trace), trace)
+    if "StandIn" in text.getvalue():
+        return {"how": "blocked", "text": "it needs a value that was not saved"}
+    return {"how": "raises", "output": text.getvalue()[-_LONGEST_TRACEBACK:]}
+
+
+def _ours(file: str) -> bool:
+    return file.startswith((f"{_SCRATCH}/runner.zip", "<frozen "))
+
+
+def _write(name: str, answer: dict[str, Any]) -> None:
+    """This also ends the process, before the service's threads or exit handlers can hold it up."""
+    with open(f"{_SCRATCH}/{name}", "wb") as file:
+        file.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
+    os._exit(0)
