@@ -42,6 +42,7 @@ from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.protocol import messages
 from mendd.protocol.server import ControlServer
+from mendd.recorder.recorders import Recorders
 from mendd.store.bank import Bank
 from mendd.store.database import StoreError, set_aside
 from mendd.store.journal import Journal
@@ -81,6 +82,7 @@ class Daemon:
             self.problems["store"] = self._storage.problem
         self.feed.listeners.append(log.entry)
         self.supervisor = Supervisor(home, keeper, self._note)
+        self.recorders = Recorders(home)
         self.config, self.journal = self._storage.usable(config), Journal(self.store)
         self.bank = self._bank(self.config.memory)
         self._notices = Notices(
@@ -145,6 +147,7 @@ class Daemon:
 
         await self._done.wait()
         self._outages.close()
+        self.recorders.close()
         await self.healer.close()
         await asyncio.gather(self._server.close(), self.supervisor.close(), self._notices.close())
         await self._tasks.close()

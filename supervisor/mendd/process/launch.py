@@ -10,6 +10,7 @@ from mendd.config.shell import argv
 from mendd.home import Home
 from mendd.process.keeper.stream import is_stream
 from mendd.process.lifecycle import stable_after
+from mendd.recorder.environment import recorder_env
 
 _LONGEST_GLOB = 300
 
@@ -81,7 +82,9 @@ def newer_keys(spec: Service) -> list[str]:
 
 def service_launch(spec: Service, replica: int, home: Home, *, foreground: bool) -> dict[str, Any]:
     name = unit_name(spec, replica)
-    return command_launch(spec, replica, spec.command, direct=spec.needs_own_pid) | {
+    launch = command_launch(spec, replica, spec.command, direct=spec.needs_own_pid)
+    return launch | {
+        "env": launch["env"] | recorder_env(spec, name, launch["env"], home),
         **way_to_stop(spec, replica),
         "listen": spec.addresses(replica),
         "listen_mode": spec.listen_mode,

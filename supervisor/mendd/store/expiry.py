@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from mendd.protocol.upkeep import Expired
+from mendd.store import recordings
 from mendd.store.database import Store
 from mendd.store.incident import BARRED, OPEN, Attempt, Incident
 from mendd.store.journal import DAY, Journal
@@ -20,6 +21,7 @@ _Row = TypeVar("_Row")
 def expire(store: Store, before: float) -> Expired:
     journal = Journal(store)
     settled = {each.id for each in _incidents(journal) if _is_settled(journal, each, before)}
+    recordings.expire(store, before, settled)
     return Expired(
         incidents=_archive(journal, settled, before),
         feed_entries=_expire_feed(store, settled, before),

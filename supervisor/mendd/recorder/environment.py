@@ -1,0 +1,109 @@
+"""What a service is started with so that it has a recorder: the hook's folder, and a ticket.
+
+A ticket names a unit and its user, and is signed with the project's key. It lets the daemon tell
+whose report it has, even after a restart of the daemon, and when the sender has already ended.
+"""
+
+import contextlib
+import functools
+import hashlib
+import hmac
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from mendd.base.users import other_user
+from mendd.config.model import Service
+from mendd.home import Home
+
+VARIABLE = "MENDD_RECORDER"
+_SHARED = Path("/run/mendd")
+
+
+def recorder_env(spec: Service, unit: str, env: dict[str, str], home: Home) -> dict[str, str]:
+    """What to add to `env`. Nothing where it cannot be set up: the service starts regardless."""
+    with contextlib.suppress(OSError):
+        if spec.records:
+            user = other_user(spec.user)
+            ticket = ticket_for(home, unit, user.uid if user else os.geteuid())
+            theirs = env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+            return {
+                "PYTHONPATH": os.pathsep.join(filter(None, (str(hook_folder(home)), theirs))),
+                VARIABLE: f"{address(home)},{os.geteuid()},{ticket},{spec.cwd}",
+            }
+    return {}
+
+
+def address(home: Home) -> str:
+    """The name of an abstract socket, which any user can reach, however private `home` is."""
+    return f"mendd-recorder-{_sign(home, str(home.state))[:16]}"
+
+
+def ticket_for(home: Home, unit: str, uid: int) -> str:
+    claim = f"{unit.encode().hex()}.{uid}"
+    return f"{claim}.{_sign(home, claim)}"
+
+
+def unit_of(home: Home, ticket: bytes, sender: int) -> str:
+    """Raises ValueError unless it is ours and that user's. Root's service may become anyone."""
+    name, uid, _ = ticket.decode().split(".")
+    unit = bytes.fromhex(name).decode()
+    genuine = hmac.compare_digest(ticket, ticket_for(home, unit, int(uid)).encode())
+    if not genuine or int(uid) not in (0, sender):
+        raise ValueError("not this sender's ticket")
+    return unit
+
+
+def hook_folder(home: Home) -> Path:
+    """A copy of hook/, which an upgrade leaves alone and in which Python may cache bytecode.
+
+    Root's copy is where every user can read it. It is never in /tmp, where another user could
+    take its place once it had been cleaned away.
+    """
+    files, name = _hook()
+    if os.geteuid() == 0:
+        with contextlib.suppress(OSError):
+            return _copied(files, _SHARED / name)
+    return _copied(files, home.state / name)
+
+
+@functools.cache
+def _hook() -> tuple[dict[str, bytes], str]:
+    paths = sorted(Path(__file__).with_name("hook").glob("*.py"))
+    files = {path.name: path.read_bytes() for path in paths}
+    return files, f"recorder-{hashlib.sha256(repr(files).encode()).hexdigest()[:12]}"
+
+
+def _copied(files: dict[str, bytes], folder: Path) -> Path:
+    if not folder.is_dir():
+        if not folder.parent.is_dir():
+            folder.parent.mkdir(exist_ok=True)
+            folder.parent.chmod(0o755 if folder.parent == _SHARED else 0o700)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        try:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
+                (draft / name).chmod(0o644)
+            (draft / "__pycache__").mkdir()  # so that no service's umask decides who may write it
+            for each in (draft / "__pycache__", draft):
+                each.chmod(0o755)
+            draft.rename(folder)
+        except OSError:
+            shutil.rmtree(draft)
+            if not folder.is_dir():  # unless another project's daemon was quicker
+                raise
+    return folder
+
+
+def _sign(home: Home, text: str) -> str:
+    return hmac.new(_key(home), os.fsencode(text), "sha256").hexdigest()[:32]
+
+
+@functools.cache
+def _key(home: Home) -> bytes:
+    path = home.state / "recorder.key"
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+        if not (key := file.read()):
+            file.write(key := os.urandom(32))
+    return key

@@ -1,0 +1,119 @@
+"""Making a recording of an error, and sending it. This runs in a thread of the recorder's own."""
+
+from __future__ import annotations
+
+import _socket
+import json
+import os
+import sys
+import traceback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from . import mendd_errors, mendd_values
+    from . import mendd_watch as watch
+else:
+    import mendd_errors
+    import mendd_values
+    import mendd_watch as watch
+
+LONGEST_TRACEBACK = 32_000  # characters
+LARGEST_CALLS = 3_000_000  # bytes
+SECONDS_TO_SAVE = 0.25
+SECONDS_TO_SEND = 0.25
+_MOST_CHAINED = 16
+_CO_OPTIMIZED = 1
+
+
+def describe(error: BaseException) -> tuple[dict[str, Any], bytes]:
+    """The fields of a `Recording`, and its `calls`."""
+    fields: dict[str, Any] = {"traceback": _printed(error), "interpreter": _interpreter()}
+    stack, calls = _own_stack(error), b""
+    if not stack:
+        return {**fields, "problem": "none of the service's own files was on the stack"}, b""
+    frames = [frame for frame, _ in stack]
+    try:
+        fields["values"], fields["shapes"] = mendd_values.of_frame(*stack[-1])
+        calls = __import__("mendd_calls").save(frames, watch.now() + SECONDS_TO_SAVE)
+    except Exception as failure:
+        fields["problem"] = f"the call could not be saved ({type(failure).__name__})"
+    if len(calls) > LARGEST_CALLS:
+        fields["problem"], calls = "the call's arguments were too large to save", b""
+    for frame in frames:
+        _drop_snapshot(frame)
+    return fields, calls
+
+
+def send(fields: dict[str, Any], calls: bytes) -> bool:
+    """One connection for each report, so that there is no descriptor to be closed or inherited."""
+    text = json.dumps(fields, ensure_ascii=False).encode("utf-8", "replace")
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.settimeout(SECONDS_TO_SEND)
+        connection.connect("\0" + watch.ADDRESS)
+        peer = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+        if memoryview(peer).cast("I")[1] != int(watch.DAEMON_UID):  # Another user took the address.
+            return False
+        head = f"{watch.TICKET} {len(text)} {len(calls)}\n".encode()
+        connection.sendall(head + text + calls, _socket.MSG_NOSIGNAL)
+        return True
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+def _printed(error: BaseException) -> str:
+    """Long parts lose their middle: the end of a stack and the start of a message say the most."""
+    parts = traceback.format_exception(type(error), error, mendd_errors.traceback_of(error))
+    return _shortened("".join(_shortened(part, 4000) for part in parts), LONGEST_TRACEBACK)
+
+
+def _shortened(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    start, end = text[: limit // 4], text[-limit * 3 // 4 :]
+    return (start.rpartition("\n")[0] or start + "…") + "\n" + end.partition("\n")[2]
+
+
+def _own_stack(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The service's frames and lines, outermost first: this error's, or else its causes'."""
+    chain = [error]
+    for each in chain:
+        stack = traceback.walk_tb(mendd_errors.traceback_of(each))
+        own = [step for step in stack if mendd_errors.is_own(step[0].f_code.co_filename)]
+        if own or len(chain) > _MOST_CHAINED:
+            return own
+        members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") else ()
+        chain += [e for e in (*members[:4], each.__cause__, each.__context__) if e is not None]
+    return []
+
+
+def _drop_snapshot(frame: FrameType) -> None:
+    """Before 3.13, reading a frame's variables leaves a copy in it, which keeps them alive."""
+    code, snapshot = frame.f_code, frame.f_locals
+    unshared = sys.getrefcount(snapshot) <= 3 and frame.f_trace is None
+    if type(snapshot) is dict and code.co_flags & _CO_OPTIMIZED and unshared:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+
+
+def _interpreter() -> dict[str, Any]:
+    counted = {"O": sys.flags.optimize, "b": sys.flags.bytes_warning, "s": sys.flags.no_user_site}
+    flags = ["-" + letter * times for letter, times in counted.items() if times]
+    flags += [f"-W{option}" for option in sys.warnoptions]
+    flags += [f"-X{k}" if v is True else f"-X{k}={v}" for k, v in sys._xoptions.items()]
+    try:
+        cwd = os.getcwd()
+    except OSError:
+        cwd = watch.FIRST_CWD
+    return {
+        "executable": sys.executable or "",
+        "flags": flags,
+        "path": [entry for entry in sys.path if type(entry) is str][:200],
+        "argv": [word[:1000] for word in sys.argv[:100] if type(word) is str],
+        "cwd": cwd,
+    }

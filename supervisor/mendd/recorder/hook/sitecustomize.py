@@ -1,0 +1,21 @@
+"""The recorder's way into a service. Every Python runs this, so it is in syntax that all know."""
+
+import os
+import sys
+
+if __name__ == "sitecustomize":
+    folder = os.path.dirname(__file__)
+    if sys.hexversion >= 0x03080000 and "mendd_watch" not in sys.modules:
+        try:  # noqa: SIM105 - importing contextlib would slow every start
+            __import__("mendd_watch").install()
+        except Exception:
+            pass
+    # Let the `sitecustomize` that this one hides, if there is one, run as it would have.
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        sys.modules["sitecustomize"] = ours
+        if getattr(error, "name", "sitecustomize") != "sitecustomize":
+            raise
