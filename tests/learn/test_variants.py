@@ -15,9 +15,9 @@ def contest(precedent, *examples, current=None):
 
 
 def replayed(precedent, tuning, change):
-    return replay_tuned(
-        Site(crash=change.crash, sources={"job.py": change.before}), precedent, tuning
-    )
+    site = Site(crash=change.crash, sources={"job.py": change.before})
+    result = replay_tuned(site, precedent, tuning)
+    return result if isinstance(result, Declined) else result[0]
 
 
 def test_a_misfire_narrows_the_pattern_to_leave_that_shape_alone():

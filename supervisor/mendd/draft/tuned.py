@@ -11,14 +11,15 @@ from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
 
 
-def replay_tuned(site: Site, precedent: Precedent, tuning: Tuning) -> Draft | Declined:
+def replay_tuned(site: Site, precedent: Precedent, tuning: Tuning) -> list[Draft] | Declined:
+    """The few ways in which the precedent could fit, with the likeliest first."""
     if avoids(tuning, site.crash):
         return Declined("its fix has misfired on a line like this one")
     result = replay(site, precedent)
     if isinstance(result, Declined) and tuning.by_shape:
         with contextlib.suppress(Unfit, SyntaxError, ValueError, RecursionError, MemoryError):
-            return _by_shape(site, precedent, result.reason) or result
-    return result
+            result = _by_shape(site, precedent, result.reason) or result
+    return result if isinstance(result, Declined) else [result]
 
 
 def avoids(tuning: Tuning, crash: Crash) -> bool:

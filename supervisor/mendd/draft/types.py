@@ -10,6 +10,9 @@ class Site(Struct, frozen=True, kw_only=True):
 
     crash: Crash
     sources: dict[str, str]  # the files that may be edited, by `Frame.file`, culprit first
+    # If the crash was recorded, the culprit frame's variables: their text, and their types.
+    values: dict[str, str] = {}
+    shapes: dict[str, str] = {}
 
 
 class Draft(Struct, frozen=True, kw_only=True):

@@ -23,7 +23,7 @@ class Examined(Struct, frozen=True, kw_only=True):
     risk: str = ""  # or why they leave it to a person
 
 
-def replay(site: Site, precedent: Precedent, tuning: Tuning) -> Draft | Declined:
+def replay(site: Site, precedent: Precedent, tuning: Tuning) -> list[Draft] | Declined:
     from mendd.draft.tuned import replay_tuned
 
     return replay_tuned(site, precedent, tuning)

@@ -73,16 +73,17 @@ class Drafters:
         choices, declines = [], []
         for precedent in fresh:
             tuning = case.precedents.tuning(precedent.id)
-            draft = await self._workers.call(worker.replay, target.site, precedent, tuning)
-            if isinstance(draft, Declined):
-                declines.append(Declined(f"replay of {precedent.id} declined: {draft.reason}"))
+            drafts = await self._workers.call(worker.replay, target.site, precedent, tuning)
+            if isinstance(drafts, Declined):
+                declines.append(Declined(f"replay of {precedent.id} declined: {drafts.reason}"))
                 case.say("declined", declines[-1].reason)
                 continue
-            offer = await self._examine(case, target, draft, precedents)
-            if isinstance(offer, Attempt) and offer.steps[-1].choice:
-                choices.append((bool(draft.doubt), offer))
-            else:
-                yield _unless_made_before(case, offer)
+            for draft in drafts:
+                offer = await self._examine(case, target, draft, precedents)
+                if isinstance(offer, Attempt) and offer.steps[-1].choice:
+                    choices.append((bool(draft.doubt), offer))
+                else:
+                    yield _unless_made_before(case, offer)
         for _, choice in sorted(choices, key=lambda pair: pair[0]):
             yield _unless_made_before(case, choice)
         if len(declines) == len(fresh):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mendd.code.syntax import parse_or_raise
 from mendd.draft.tuned import avoids, replay_tuned
-from mendd.draft.types import Draft, Site
+from mendd.draft.types import Site
 from mendd.protocol.upkeep import Contest, Variant
 from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
@@ -75,10 +75,10 @@ def _score(precedent: Precedent, wide: bool, examples: Sequence[Example]) -> Sco
     strays: set[int] = set()
     for n, (change, kept) in enumerate(examples):
         site = Site(crash=change.crash, sources={change.crash.file or "": change.before})
-        draft = replay_tuned(site, precedent, Tuning(by_shape=wide))
-        if isinstance(draft, Draft):
+        drafts = replay_tuned(site, precedent, Tuning(by_shape=wide))
+        if isinstance(drafts, list):
             judged = hits if kept else misfires
-            (judged if same_code(draft.after, change.after) else strays).add(n)
+            (judged if same_code(drafts[0].after, change.after) else strays).add(n)
     return Score(frozenset(hits), frozenset(misfires), frozenset(strays))
 
 
