@@ -43,6 +43,16 @@ def test_what_may_be_tried_unasked(steps, settings, attempt, standing, ask_auto_
     assert all(each.reason for each in found if each.verdict == "no" and not attempt)
 
 
+@pytest.mark.parametrize(
+    ("survived", "printed_only", "verdict"),
+    [("ask", False, "no"), ("auto", False, "yes"), ("auto", True, "no")],
+)
+def test_a_survived_error_needs_the_setting_and_the_recorder(survived, printed_only, verdict):
+    attempt, spec = an_attempt("queued", REPAIR), replace(SPEC, heal="eager", survived=survived)
+    incident = an_incident("healing", attempt, survived=True, printed_only=printed_only)
+    assert permission(incident, spec, ()).verdict == verdict
+
+
 def test_after_a_persons_no_even_a_repair_is_only_proposed():
     incident = an_incident("healing", an_attempt("queued", REPAIR), overruled=True)
     assert permission(incident, replace(SPEC, heal="eager"), ()).verdict == "no"
@@ -68,6 +78,7 @@ AGAIN, RARE = {"starts": {"app": 2}}, {"lasted": 3600}
         ([MET], RARE, "auto", "failed before"),
         ([MET, FURTHER], {}, "auto", ""),
         ([CHOICE], RARE, "eager", "eager"),
+        ([REPAIR], AGAIN | {"survived": True}, "eager", ""),
     ],
 )
 def test_what_is_evidence(steps, incident, heal, expected):

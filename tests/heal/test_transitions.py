@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from mendd.heal import events as on
 from mendd.heal.events import Learn, Mend, Retract, Revert, Tell, Vouch
 from mendd.heal.transitions import TABLE, NotNow, actions, allows, step
-from mendd.store.incident import OPEN, Gate
+from mendd.store.incident import OPEN, Gate, Rehearsal
 from mendd.store.precedent import Precedent
 from support.incidents import CRASH, RUN, a_step, an_attempt, an_incident
 
@@ -23,6 +23,7 @@ PLACES = {
     "proposed": an_incident("proposed", an_attempt("proposed")),
     "trial": an_incident("trial", an_attempt("trial")),
     "edit": an_incident("trial", an_attempt("trial", drafter="person")),
+    "survived": an_incident("needs-human", survived=True),
     "stuck": an_incident("needs-human"),
     "no-verdict": an_incident("needs-human", an_attempt("inconclusive")),
     "unrestored": an_incident("healing", an_attempt("rolled-back", exposed=True)),
@@ -31,20 +32,25 @@ PLACES = {
     "recovered": an_incident("closed", resolution="recovered"),
     "dismissed": an_incident("closed", resolution="dismissed"),
 }
-EVERY_OPEN = "new queued proposed trial edit stuck no-verdict unrestored"
-UNTOUCHED = "new queued proposed stuck no-verdict"  # open, with nothing of theirs on trial
-IDLE = "new stuck no-verdict"
+EVERY_OPEN = "new queued proposed trial edit stuck survived no-verdict unrestored"
+UNTOUCHED = "new queued proposed stuck survived no-verdict"  # open, with nothing of theirs on trial
+IDLE = "new stuck survived no-verdict"
 
 # For each event: where it may happen, and the "state/outcome" that it leads to. `=` is no change.
 CELLS = [
     (SEEN, {f"{EVERY_OPEN} unproven proven dismissed": "=/=", "recovered": "healing/="}),
-    (on.RanWell(30, False, False), {EVERY_OPEN: "=/="}),
+    (on.RanWell(30, False, False), {EVERY_OPEN.replace("survived", ""): "=/="}),
+    (on.WentQuiet(), {"survived": "closed/="}),
+    (on.Offered(an_attempt(), "ada"), {UNTOUCHED: "healing/queued"}),
+    (on.Reproduced(), {EVERY_OPEN: "=/="}),
+    (on.Rehearsed(Rehearsal(verdict="fails")), {"queued": "healing/refused"}),
+    (on.Tested(), {"queued": "=/="}),
     (on.Relapsed("it is back"), {"unproven proven": "needs-human/withdrawn"}),
     (
         on.Removed(),
         {"queued proposed trial edit": "closed/stale", f"{IDLE} unrestored": "closed/="},
     ),
-    (on.Displaced(), {"proposed": "closed/stale", "stuck no-verdict": "closed/="}),
+    (on.Displaced(), {"proposed": "closed/stale", "stuck survived no-verdict": "closed/="}),
     (on.Edited(EDIT), {UNTOUCHED: "healing/queued"}),
     (on.Rebased({"app.py": "other"}, CRASH), {UNTOUCHED: "=/="}),
     (on.FixedByOther(2), {UNTOUCHED: "=/="}),
@@ -64,14 +70,13 @@ CELLS = [
     (on.Watching("hold", 9), {"trial edit": "=/="}),
     (on.Held("up", "proof", (LESSON,)), {"trial": "healed/kept", "edit": "closed/kept"}),
     (on.BesideThePoint({}, CRASH), {"edit": "healing/failed"}),
-    (on.Failed("down"), {"trial": "healing/rolled-back", "edit": "healing/failed"}),
+    (on.Failed("down"), {"queued trial": "healing/rolled-back", "edit": "healing/failed"}),
     (on.Inconclusive("full"), {"queued trial": "healing/inconclusive", "edit": "healing/failed"}),
     (on.Interrupted("stopped"), {"queued trial edit": "=/="}),
     (on.Reverted(1), {"trial edit": "healing/interrupted", "unrestored": "=/="}),
-    (on.Witnessed(), {"trial edit unproven proven": "=/="}),
     (on.Proven("proof", (LESSON,)), {"unproven": "=/="}),
     (on.Approve("ada"), {"proposed no-verdict": "healing/queued"}),
-    (on.AskModel("ada"), {"stuck no-verdict": "healing/="}),
+    (on.AskModel("ada"), {"stuck survived no-verdict": "healing/="}),
     (on.Reject("ada"), {"queued proposed trial": "needs-human/rejected"}),
     (
         on.Dismiss("ada"),
@@ -182,6 +187,18 @@ def test_starts_count_only_while_the_same_code_crashes_in_the_same_way(between, 
     assert play(an_incident(count=0), SEEN, *between, SEEN)[0].starts["app"] == starts
 
 
+def test_printed_text_adds_to_the_count_and_changes_nothing_else():
+    forged = replace(SEEN, survived=True, printed_only=True, sources={"app.py": "other"}, times=4)
+    incident, effects = play(PLACES["survived"], forged)
+    assert (incident.count, incident.printed_only, effects) == (5, False, [])
+    assert incident.sources == PLACES["survived"].sources
+
+
+def test_printed_text_that_reopens_an_incident_does_not_borrow_its_standing():
+    forged = replace(SEEN, survived=True, printed_only=True)
+    assert play(PLACES["survived"], on.WentQuiet(), forged)[0].printed_only
+
+
 def test_only_news_runs_the_flow_again():
     assert not of(Mend, play(PLACES["stuck"], SEEN)[1])
     assert of(Mend, play(PLACES["stuck"], replace(SEEN, sources={"app.py": "other"}))[1])
@@ -193,6 +210,8 @@ VARIANTS = [
     on.RanWell(30, False, True),
     on.Edited(replace(EDIT, no_lesson="it goes back to earlier code")),
     on.Drafted(an_attempt("refused")),
+    on.Rehearsed(Rehearsal(verdict="fixes")),
+    replace(SEEN, survived=True, printed_only=True),
     on.Held("up", "", (LESSON,)),
     on.Proven("", (LESSON,)),
     on.Failed("down", CRASH, has_precedent=True),

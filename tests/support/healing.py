@@ -1,11 +1,6 @@
 """A made-up library whose functions were renamed, lessons about it, and services that use it."""
 
-import subprocess
-import sys
 import textwrap
-from pathlib import Path
-
-import pytest
 
 from support.project import wait_for
 
@@ -69,11 +64,17 @@ def until_file(name):
 
 
 def broken_service(project, then=STAYS_UP, folder="app", **settings):
-    """Write it, and return its settings."""
+    """Write it, and return its settings. It is not rehearsed, so each draft gets a real trial."""
     project.write(f"{folder}/gauge.py", GAUGE)
     project.write(f"{folder}/dials.py", DIALS)
     project.write(f"{folder}/main.py", _SERVICE + then)
-    return {"command": "python main.py", "cwd": folder, "heal": "auto", "window": 1.5} | settings
+    return {
+        "command": "python main.py",
+        "cwd": folder,
+        "heal": "auto",
+        "window": 1.5,
+        "record": False,
+    } | settings
 
 
 def source(project, folder="app"):
@@ -102,18 +103,3 @@ def wait_on_trial(project, service=None):
 
 def learned(project):
     return [each for each in project.call("precedents") if each["origin"] != "taught"]
-
-
-def python_where(condition):
-    """An installed Python for which this holds, or the test is skipped."""
-    others = (
-        *Path.home().glob(".pyenv/versions/*/bin/python"),
-        *Path("/usr/bin").glob("python*[0-9]"),
-    )
-    for python in (sys.executable, *sorted(others)):
-        if (
-            subprocess.run([python, "-c", f"import sys; sys.exit(not ({condition}))"]).returncode
-            == 0
-        ):
-            return str(python)
-    return pytest.skip(f"needs a Python where {condition}")

@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import sys
+import time
 from collections.abc import Container, Iterator
 
 ON_LINUX = sys.platform == "linux"
@@ -66,6 +67,13 @@ def parent_of(pid: int) -> int | None:
     """None once the process has ended, reaped or not."""
     fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     return int(fields[1]) if fields and fields[0] not in b"ZX" else None
+
+
+def age_of(pid: int) -> float | None:
+    """Seconds since the process began, or None if it has gone."""
+    if not (fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()):
+        return None
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
 
 
 def children_of(pid: int) -> list[int]:

@@ -22,6 +22,10 @@ class Tasks:
         if task := self._running.pop(key, None):
             task.cancel()
 
+    async def wait(self, key: Hashable) -> None:
+        if task := self._running.get(key):
+            await asyncio.wait([task])
+
     async def finish(self, key: Hashable) -> None:
         """Cancel it, and wait until it has cleaned up."""
         while (task := self._running.get(key)) and not task.done():

@@ -163,6 +163,7 @@ SECTIONS = {
     "heal": _table(
         Heal,
         drafters=Key(v.list_of(v.choice("replay", "model")), "Who drafts fixes, in order."),
+        quiet_after=Key(v.TIMEOUT, "A survived error that is not seen for this long is closed."),
         keep_backups=Key(v.DURATION, "How long backups of patched files are kept."),
     ),
     "model": _table(

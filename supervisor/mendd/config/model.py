@@ -125,6 +125,7 @@ class Service(Struct, frozen=True, kw_only=True):
 class Heal(Struct, frozen=True, kw_only=True):
     drafters: tuple[Literal["replay", "model"], ...] = ("replay", "model")
     keep_backups: float = 30 * 86400
+    quiet_after: float = 86400
 
 
 class Model(Struct, frozen=True, kw_only=True):

@@ -66,6 +66,7 @@ def healing(healer: Healer, housekeeping: Housekeeping) -> list[ops.Route]:
             lambda op: decisions.approve(op.id, op.by, op.attempt, op.hint, always=op.always)
         ),
         ops.AskModel.served_by(lambda op: decisions.ask_model(op.id, op.by, op.hint)),
+        ops.Propose.served_by(lambda op: decisions.propose(op.id, op.by, op.patch)),
         ops.Reject.served_by(lambda op: decisions.reject(op.id, op.by, op.why)),
         ops.Dismiss.served_by(lambda op: decisions.dismiss(op.id, op.by, op.why)),
         ops.Confirm.served_by(lambda op: decisions.confirm(op.id, op.by)),

@@ -30,6 +30,7 @@ from mendd.errors import MenddError
 from mendd.heal import abandoned
 from mendd.heal.drafting import Drafters
 from mendd.heal.driver import Driver
+from mendd.heal.errors import Errors
 from mendd.heal.flow import Flow
 from mendd.heal.healer import Healer
 from mendd.heal.trial import Trials
@@ -43,6 +44,7 @@ from mendd.process.unit import Unit
 from mendd.protocol import messages
 from mendd.protocol.server import ControlServer
 from mendd.recorder.recorders import Recorders
+from mendd.recorder.recording import Recording
 from mendd.store.bank import Bank
 from mendd.store.database import StoreError, set_aside
 from mendd.store.journal import Journal
@@ -95,7 +97,11 @@ class Daemon:
         self.healer = self._healer(keeper_id)
         self._housekeeping = Housekeeping(home, self.journal, self.feed, lambda: self.config)
         self._outages = Outages(self._notices, self.supervisor, home.config)
-        self.supervisor.on_change = self._on_change
+        self.supervisor.on_change, self.supervisor.stacks_of = (
+            self._on_change,
+            self.recorders.stacks,
+        )
+        self.recorders.on_error = self._on_recording
         commands = Commands(self.supervisor, self.refuse_if_closing)
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
         self._server = ControlServer(
@@ -117,6 +123,7 @@ class Daemon:
             drafters=Drafters(lambda: self.config, workers, self._rulebook),
             trials=Trials(driver, home, self.supervisor, keeper_id),
             workers=workers,
+            errors=Errors(self.recorders),
         )
         return Healer(driver, flow, self.supervisor, keeper_id, self._end_with, self._share_memory)
 
@@ -249,8 +256,10 @@ class Daemon:
     def _tell_healer(self, unit: Unit, report: Report) -> None:
         if report.event == "exited" and not self.closing:
             self.healer.on_exit(unit, report)
-        elif report.event == "printed":
-            self.healer.on_printed(unit, report.text)
+
+    def _on_recording(self, name: str, recording: Recording) -> None:
+        if unit := self.supervisor.units.get(name):
+            self.healer.flow.errors.reported(unit, recording)
 
     def _on_change(self, unit: Unit, old: State) -> None:
         self._outages.check(unit.spec.name)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from mendd.code import diffs, encoding
 from mendd.errors import MenddError
 from mendd.heal import backups, transitions
 from mendd.protocol import messages, ops
-from mendd.store import approvals
+from mendd.store import approvals, recordings
 from mendd.store.feed import Feed
 from mendd.store.incident import UNTRIED, Attempt, Incident
 from mendd.store.journal import Journal
@@ -37,7 +38,7 @@ class Stories(NamedTuple):
     async def incidents(self, op: ops.Incidents) -> list[messages.Incident]:
         found = []
         for id in self.journal.ids(*op.states[:10], limit=op.limit):
-            found.append(_summary(self.journal.incident(id)))
+            found.append(self._summary(self.journal.incident(id)))
             if len(found) % 100 == 0:
                 await asyncio.sleep(0)  # A long history must not delay a restart.
         return found
@@ -48,7 +49,7 @@ class Stories(NamedTuple):
             [*(id for a in incident.attempts for id in a.precedents), *incident.gate.precedents]
         )
         return messages.Story(
-            **asdict(_summary(incident)),
+            **asdict(self._summary(incident)),
             source=self._excerpt(incident),
             output=incident.output,
             precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
@@ -80,6 +81,9 @@ class Stories(NamedTuple):
             before, after = (self.journal.blob(digest).decode("latin-1") for digest in digests)
             text += diffs.git_header(name) + diffs.diff(name, before, after)
         return text.encode("latin-1")
+
+    def _summary(self, incident: Incident) -> messages.Incident:
+        return _summary(incident, recordings.values(self.journal.store, incident.id))
 
     def _excerpt(self, incident: Incident) -> messages.Excerpt | None:
         file, line = incident.crash.file, incident.crash.line
@@ -125,7 +129,9 @@ def _retraction(gone: Tombstone) -> messages.Retraction:
     return messages.Retraction(id=gone.id, why=gone.why, by=gone.by, at=gone.at)
 
 
-def _summary(incident: Incident) -> messages.Incident:
+def _summary(incident: Incident, values: dict[str, str]) -> messages.Incident:
+    now = int(time.time() // 60)
+    rate = [incident.rate.get(now - ago, 0) for ago in reversed(range(transitions.RATE_MINUTES))]
     gate, live = incident.gate, incident.latest_if(*UNTRIED, "trial", "kept")
     return messages.Incident(
         id=incident.id,
@@ -147,6 +153,14 @@ def _summary(incident: Incident) -> messages.Incident:
         headline=incident.crash.headline,
         attempts=[_attempt(attempt) for attempt in incident.attempts],
         decides=live.decides if live else "",
+        why=incident.why,
+        survived=incident.survived,
+        rate=rate if any(rate) else [],
+        regression_of=incident.regression_of,
+        values=values,
+        unrecorded="" if values else incident.unrecorded,
+        reproduced=bool(incident.reproduced),
+        unreproduced=incident.unreproduced,
     )
 
 
@@ -166,4 +180,5 @@ def _attempt(attempt: Attempt) -> messages.Attempt:
         backup=backups.id_for(attempt) if attempt.trial and not attempt.by_person else None,
         choice=attempt.choice,
         decides=attempt.decides,
+        rehearsal=messages.Rehearsal(**asdict(attempt.rehearsal) if attempt.rehearsal else {}),
     )

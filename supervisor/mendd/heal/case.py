@@ -75,6 +75,12 @@ class Case:
         """What a file held."""
         return encoding.decode(self.journal.blob(digest))
 
+    def files_of(self, attempt: Attempt | None) -> dict[str, bytes]:
+        """By path, the code that crashed, with this attempt's changes."""
+        changed = {file: new for file, (_, new) in attempt.files.items()} if attempt else {}
+        digests = self.incident.sources | changed
+        return {self.tree.path(file): self.journal.blob(key) for file, key in digests.items()}
+
     def edited_files(self) -> dict[str, str | None]:
         """Those that no longer hold what crashed, with their digests."""
         tree, sources = self.tree, self.incident.sources

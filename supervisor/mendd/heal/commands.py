@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from mendd.base.redact import redact
 from mendd.base.text import one_line, plain
 from mendd.heal import editable
 from mendd.heal.case import Case
-from mendd.heal.events import Event, Failed, Inconclusive, Provoked
+from mendd.heal.events import Event, Failed, Inconclusive, Provoked, Tested
 from mendd.heal.evidence import shows_fault
 from mendd.process.keeper_client import Report
 from mendd.process.launch import command_launch
 from mendd.process.narration import exit_words
+from mendd.process.unit import Unit
+from mendd.rehearsal.isolation import Unavailable, run_with_files
 
 Name = Literal["test", "exercise"]
 _DYING = 2  # seconds that a service may take to exit, once `exercise` has crashed it
@@ -23,7 +26,25 @@ async def verdict_of(case: Case, name: Name) -> Event | None:
     """On the patched code. None if the command passes, or the service has none."""
     if not getattr(case.spec, name):
         return None
-    report = await _run(case, name)
+    return _verdict(case, name, await _run(case, name))
+
+
+async def test_apart(case: Case) -> Event | None:
+    """Run `test` on the draft before any file changes, where the kernel can show it other files."""
+    assert case.spec.test
+    files = case.files_of(case.attempt)
+    ran = await run_with_files(case.unit, case.spec.test, files, seconds=case.spec.test_timeout)
+    if isinstance(ran, Unavailable):
+        return None
+    report = (
+        None if ran.status is None else Report("exited", 0, status=ran.status, output=ran.output)
+    )
+    if not (verdict := _verdict(case, "test", report)):
+        case.send(Tested())
+    return verdict
+
+
+def _verdict(case: Case, name: Name, report: Report | None) -> Event | None:
     if report is None:
         return Failed(f"`{name}` did not finish within {case.spec.test_timeout:g} s")
     if report.status == 0:
@@ -38,18 +59,20 @@ async def verdict_of(case: Case, name: Name) -> Event | None:
     return Failed(reason, crash, uncovered_by=f"`{name}`")
 
 
-async def provoke(case: Case) -> Provoked:
+async def provoke(case: Case, hear_out: Callable[[Unit], Awaitable[None]]) -> Provoked:
     """On the unpatched code. A command that passes there, or fails otherwise, can judge nothing."""
     failed = []
     if case.spec.test and _met_fault(case, await _run(case, "test")):
         failed.append("`test`")
     if case.spec.exercise:
-        steady, count = await _is_steady(case), case.incident.count
-        report = await _run(case, "exercise")
+        steady = await _is_steady(case)
+        await hear_out(case.unit)
+        count, report = case.incident.count, await _run(case, "exercise")
         if steady and report and report.status:  # The fault may show in the service instead.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_DYING):
                     await case.unit.until(lambda state: state.run != steady or not state.alive)
+            await hear_out(case.unit)
         crashed_it = steady and report and report.status and case.incident.count > count
         if crashed_it or _met_fault(case, report):
             failed.append("`exercise`")
@@ -59,7 +82,7 @@ async def provoke(case: Case) -> Provoked:
 async def _is_steady(case: Case) -> int | None:
     """The service's run, once it has lasted well beyond where it would have crashed unprovoked."""
     unit, spec = case.unit, case.spec
-    enough = min(spec.window, 2 * case.incident.lasted + 1)
+    enough = 0 if case.incident.survived else min(spec.window, 2 * case.incident.lasted + 1)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(spec.start_timeout):
             await unit.until(lambda state: state.phase not in ("starting", "backoff"))

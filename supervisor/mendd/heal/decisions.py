@@ -4,7 +4,7 @@ import os
 
 from mendd.base.text import one_line
 from mendd.errors import MenddError
-from mendd.heal import events, learning
+from mendd.heal import events, learning, offers
 from mendd.heal.case import Case
 from mendd.heal.healer import Healer
 from mendd.heal.targets import targets
@@ -64,6 +64,23 @@ class Decisions:
         await self._healer.decide(case, events.AskModel(one_line(by), _why(hint)))
         basis = "" if incident.gate.open else ", with no precedent"
         return f"The model will draft once{basis}. Its draft will be proposed, not applied."
+
+    async def propose(self, id: int, by: str, patch: str) -> str:
+        case, by = self._mendable(id), one_line(by)
+        if not allows(case.incident, events.Offered):
+            raise MenddError(f"A fix for incident {id} is on trial. Wait for it, or reject it.")
+        attempt = await offers.attempt_from(patch, by, case, self._flow)
+        if earlier := case.journal.barred(attempt):
+            raise MenddError(f"That very fix was {earlier.outcome} before: {earlier.reason}.")
+        number = len(case.incident.attempts) + 1
+        await self._healer.decide(case, events.Offered(attempt, by))
+        await self._healer.at_rest(id)
+        attempt = case.incident.attempts[number - 1]
+        if attempt.outcome != "proposed":
+            failed = attempt.rehearsal and attempt.rehearsal.verdict == "fails"
+            how = f", where it {attempt.rehearsal.after}" if attempt.rehearsal and failed else ""
+            raise MenddError(f"Attempt {number} is {attempt.outcome}: {attempt.reason}{how}.")
+        return f"It is attempt {number}. See it with `mendd incidents {id}`, and approve it there."
 
     async def reject(self, id: int, by: str, why: str) -> str:
         if not allows((case := self._open(id)).incident, events.Reject):

@@ -79,7 +79,7 @@ class Drafters:
                 case.say("declined", declines[-1].reason)
                 continue
             for draft in drafts:
-                offer = await self._examine(case, target, draft, precedents)
+                offer = await self.examine(case, target, draft, precedents)
                 if isinstance(offer, Attempt) and offer.steps[-1].choice:
                     choices.append((bool(draft.doubt), offer))
                 else:
@@ -104,7 +104,7 @@ class Drafters:
                 case.say("declined", reason := f"the model gave no draft: {draft}")
                 yield Declined(reason)
                 return
-            yield _unless_made_before(case, await self._examine(case, target, draft, precedents))
+            yield _unless_made_before(case, await self.examine(case, target, draft, precedents))
 
     async def _ask_model(
         self, case: Case, target: Target, precedents: Sequence[Precedent], settings: Model
@@ -144,7 +144,7 @@ class Drafters:
         )
         return result if isinstance(result, Draft) else result.reason
 
-    async def _examine(
+    async def examine(
         self, case: Case, target: Target, draft: Draft, precedents: Sequence[Precedent]
     ) -> Attempt | Declined:
         """Put a draft through the checks and the rules, and tell whether it is a repair."""
@@ -153,8 +153,9 @@ class Drafters:
         if isinstance(found, Declined):
             return found
         refusal = await self._rulebook.objection(self._workers, case.spec, draft) or found.refusal
+        offered = draft.drafter == "proposal"
         reservations = (
-            "" if draft.precedents else "there is no precedent for it",
+            "" if draft.precedents else draft.note if offered else "there is no precedent for it",
             f"{request.by} asked for it" if request else "",
             found.risk,
         )

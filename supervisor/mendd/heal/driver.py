@@ -41,7 +41,7 @@ class Driver:
                 old = journal.incident(which) if isinstance(which, int) else journal.open(which)
                 new, effects = step(old, event, time.time())
                 journal.save(new, was=old)
-                if isinstance(event, events.Seen):
+                if isinstance(event, events.Seen) and not event.survived:
                     journal.count_crash(new.id)
                 for effect in effects:
                     self._store(new, effect)

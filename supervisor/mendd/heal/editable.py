@@ -33,7 +33,7 @@ class Editable(NamedTuple):
 
 
 def crash_in(
-    output: bytes, status: int, cwd: str, tree: Tree, secrets: Sequence[str]
+    output: bytes, status: int | None, cwd: str, tree: Tree, secrets: Sequence[str]
 ) -> tuple[Crash, dict[str, str]]:
     """Read a crash, naming each of its own files by where it really is.
 
@@ -66,9 +66,8 @@ def editable_files(
     files: dict[str, bytes] = {}
     for file in list(dict.fromkeys(filter(None, (crash.file, *(f.file for f in frames))))):
         try:
-            _permit(tree, file, home)
-            data = (patched or {}).get(file) or tree.read(file)
-            tree.check_editable(file)
+            data = read_editable(tree, file, home)
+            data = (patched or {}).get(file, data)
             _compare(next((f for f in frames if f.file == file), None), data, secrets)
             files[file] = data
         except (OSError, ValueError) as error:
@@ -78,6 +77,14 @@ def editable_files(
         if len(files) == MOST_FILES:
             break
     return Editable(files if crash.file else {})
+
+
+def read_editable(tree: Tree, file: str, home: Home) -> bytes:
+    """Raises OSError or ValueError if mendd may not edit it."""
+    _permit(tree, file, home)
+    data = tree.read(file)
+    tree.check_editable(file)
+    return data
 
 
 def _permit(tree: Tree, file: str, home: Home) -> None:

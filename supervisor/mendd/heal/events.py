@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mendd.config.model import Notice
 from mendd.crash.model import Crash
-from mendd.store.incident import Attempt, Gate, TrialRun, Why
+from mendd.store.incident import Attempt, Gate, Rehearsal, TrialRun, Why
 from mendd.store.precedent import Precedent
 
 
@@ -34,6 +34,10 @@ class Seen(Event, frozen=True, kw_only=True):
     sources: dict[str, str] = {}
     links: dict[str, str] = {}
     off_limits: str = ""
+    times: int = 1
+    survived: bool = False
+    printed_only: bool = False
+    unrecorded: str = ""
     in_old_code: bool = False  # the files no longer hold what this run loaded
     why: Why = ""  # if set, it is not for mending, and `reason` says so in words
     reason: str = ""
@@ -51,6 +55,10 @@ class Relapsed(Event, frozen=True):
     """A crash shows that the kept fix was wrong."""
 
     reason: str
+
+
+class WentQuiet(Event, frozen=True):
+    """An error that the service survives has not been seen for long."""
 
 
 class Removed(Event, frozen=True):
@@ -111,6 +119,13 @@ class Drafted(Event, frozen=True):
     attempt: Attempt
 
 
+class Offered(Event, frozen=True):
+    """A person has handed in a diff, which takes the place of any draft that waits."""
+
+    attempt: Attempt
+    by: str
+
+
 class Exhausted(Event, frozen=True):
     """There is no further draft."""
 
@@ -127,6 +142,24 @@ class Broke(Event, frozen=True):
 
 
 # Between a draft and its trial.
+
+
+class Reproduced(Event, frozen=True):
+    """The failing call has been run again on the unpatched code, or could not be."""
+
+    why_not: str = ""
+
+
+class Rehearsed(Event, frozen=True):
+    """The same call on the latest attempt. The last two fields are as in `Failed`."""
+
+    rehearsal: Rehearsal
+    uncovered: Crash | None = None
+    has_precedent: bool = False
+
+
+class Tested(Event, frozen=True):
+    """`test` has passed on the draft, which is not on disk yet."""
 
 
 class Provoked(Event, frozen=True):
@@ -165,16 +198,11 @@ class Applying(Event, frozen=True):
 
 class Starting(Event, frozen=True):
     run: int
-    watched: tuple[tuple[str, int, int], ...] = ()
 
 
 class Watching(Event, frozen=True):
     goal: str
     until: float | None
-
-
-class Witnessed(Event, frozen=True):
-    """The changed lines have run."""
 
 
 class Held(Event, frozen=True):

@@ -7,8 +7,6 @@ from mendd.crash.model import Crash
 from mendd.heal.case import launch_of
 from mendd.store.incident import Incident
 
-WITNESSED = "the changed lines were seen to run, and the service held"
-
 
 def evidence(incident: Incident, spec: Service, *, inputs_changed: bool = False) -> str:
     """For the latest attempt, in words, or nothing.
@@ -18,20 +16,21 @@ def evidence(incident: Incident, spec: Service, *, inputs_changed: bool = False)
     attempt = incident.attempts[-1]
     choices = [step for step in attempt.steps if step.choice]
     like_for_like = not incident.held_since and incident.launch == launch_of(spec)
-    at_once = like_for_like and incident.lasted < spec.window
+    at_once = like_for_like and incident.lasted < spec.window and not incident.survived
     if at_once and not choices:
         return f"it crashed after {incident.lasted:.1f} s unpatched, and held when patched"
     judged = choices or attempt.steps[:1]
     if all(step.failed_before for step in judged):
         return f"{judged[0].failed_before} failed before the fix and passed after it"
-    if attempt.witnessed and not choices:
-        return WITNESSED
+    if attempt.rehearsal and attempt.rehearsal.verdict == "fixes":
+        return "in a rehearsal, the call that failed unpatched got past the fault"
     # One crash and then a quiet window shows nothing of a choice: the bad input may have gone.
     starts = max(incident.starts.values(), default=0)
     own_fault = all(step.crash.fingerprint == incident.crash.fingerprint for step in choices)
     if at_once and starts > 1 and own_fault and not inputs_changed:
         return f"it crashed alike on {starts} starts in a row unpatched, and held when patched"
-    return 'it held, and heal is "eager"' if spec.heal == "eager" else ""
+    is_enough = spec.heal == "eager" and not incident.survived  # Silence is not proof.
+    return 'it held, and heal is "eager"' if is_enough else ""
 
 
 def shows_fault(output: str, crash: Crash) -> bool:

@@ -11,16 +11,18 @@ from mendd.base.redact import redact
 from mendd.base.worker import Workers
 from mendd.config.model import Config
 from mendd.draft.types import Declined
-from mendd.heal import commands, edits, events, learning, read_gate, witness, write_gate
+from mendd.heal import commands, edits, events, learning, read_gate, write_gate
 from mendd.heal.case import Case
 from mendd.heal.drafting import Drafters
+from mendd.heal.errors import Errors
 from mendd.heal.evidence import evidence
 from mendd.heal.permission import permission_for
+from mendd.heal.rehearsing import Rehearsals
 from mendd.heal.targets import Target, outdated, stands_on_disk, targets
 from mendd.heal.trial import Trial, Trials
 from mendd.home import Home
 from mendd.store.bank import Bank
-from mendd.store.incident import UNTRIED, Attempt, Gate, Why
+from mendd.store.incident import READY, UNTRIED, Attempt, Gate, Why
 
 
 @dataclass(frozen=True)
@@ -31,40 +33,43 @@ class Flow:
     drafters: Drafters
     trials: Trials
     workers: Workers
+    errors: Errors
 
     async def mend(self, case: Case) -> None:
-        search = Search(self, case)
+        search, rehearsals = Search(self, case), Rehearsals(case)
         while case.is_open:
             if case.id not in self.trials.active and not await self._catch_up(case):
                 return
-            if not case.incident.latest_if(*UNTRIED, "trial"):
-                found = await search.next()  # the read gate, a draft, and the checks
-                case.send(found)
+            incident = case.incident
+            attempt = incident.latest_if(*UNTRIED, "trial")
+            if not attempt and incident.reproduced is None:
+                await rehearsals.reproduce()
+            elif not attempt:
+                case.send(found := await search.next())  # the read gate, a draft, and the checks
                 if isinstance(found, events.Exhausted):
                     return
-            elif (
-                allowed := permission_for(case)
-            ).verdict == "no" and case.id not in self.trials.active:
-                case.send(events.Withheld(allowed.reason))
-                return
-            elif allowed.verdict == "if-provoked":
-                async with self.trials.clean_tree(case.attempt.root):
-                    case.send(await commands.provoke(case))
-            else:
+            elif attempt.outcome in READY and not attempt.rehearsal:
+                case.send(await rehearsals.latest(self.config().memory))
+            elif attempt.outcome == "trial" or (allowed := permission_for(case)).verdict == "yes":
                 async with self.trials.of(case) as trial:  # on the way out, reverts unless kept
                     await self._try(trial)
+            elif allowed.verdict == "if-provoked":
+                async with self.trials.clean_tree(attempt.root):
+                    case.send(await commands.provoke(case, self.errors.hear_out))
+            else:
+                case.send(events.Withheld(allowed.reason))
+                return
 
     async def _try(self, trial: Trial) -> None:
-        case, memory, watched = trial.case, self.config().memory, witness.Statements()
-        if trial.run is None:
-            attempt, proof = case.attempt, evidence(case.incident, case.spec)
-            if not (attempt.by_person or attempt.provoked or (proof and not attempt.choice)):
-                case.send(await commands.provoke(case))
-            if not evidence(case.incident, case.spec):
-                watched = await witness.statements_of(case, self.workers)
-            if permission_for(case).verdict != "yes":  # It may have waited a day for this run.
+        case, memory = trial.case, self.config().memory
+        if trial.run is None and not case.attempt.by_person:
+            # It may have waited a day for this run, so what vouches for it is asked again.
+            is_needed = case.attempt.choice or not evidence(case.incident, case.spec)
+            if is_needed and not case.attempt.provoked:
+                case.send(await commands.provoke(case, self.errors.hear_out))
+            if permission_for(case).verdict != "yes":
                 return
-        verdict = await write_gate.judge(trial, watched)
+        verdict = await write_gate.judge(trial, self.errors.hear_out)
         if isinstance(verdict, events.Held):
             verdict = await learning.weigh(trial, verdict, memory, self.workers)
         incident = case.send(write_gate.final(trial, verdict, memory))

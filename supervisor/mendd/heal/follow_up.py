@@ -17,18 +17,18 @@ async def next_good_run(unit: Unit, after: int = 0) -> tuple[int, float]:
     """The number and the start of the next run that holds, the present one included."""
     while True:
         after = max(after + 1, unit.state.run + (0 if unit.state.alive else 1))
-        if (began := await holds(unit, after)) is not None:
+        if (began := await _holds(unit, after)) is not None:
             return after, began
 
 
-async def holds(unit: Unit, run: int, since: float = 0) -> float | None:
+async def _holds(unit: Unit, run: int) -> float | None:
     """When this run began, if it succeeds or, not being a job, stays up for its window."""
 
     def over(state: State) -> bool:
         return state.last is not None and state.last.run >= run
 
     state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
-    left = max(state.began, since) + unit.spec.window - time.monotonic()
+    left = state.began + unit.spec.window - time.monotonic()
     try:
         async with asyncio.timeout(None if unit.spec.is_job or unit.spec.schedule else left):
             last = (state if over(state) else await unit.until(over)).last
@@ -49,11 +49,12 @@ async def prove(case: Case, flow: Flow) -> None:
         lessons = await learning.lessons(case, proof, flow.config().memory, flow.workers)
         if allows(case.incident, events.Proven):
             case.send(events.Proven(proof, lessons))
+        flow.workers.release()
 
 
 async def bring_replicas_along(case: Case, supervisor: Supervisor) -> None:
     """They take up a kept fix one at a time."""
     files, tree = case.attempt.files, case.tree
-    behind = [u for u in case.units if any(tree.changed_since(f, u.state.began) for f in files)]
+    behind = [u for u in case.units if any(tree.changed_since(f, u.state.loaded) for f in files)]
     if len(case.units) > 1 and (problem := await supervisor.roll(behind)):
         case.say("problem", f"not every replica has taken up the fix: {problem}")

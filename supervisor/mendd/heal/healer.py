@@ -7,17 +7,17 @@ from collections.abc import Callable
 
 from mendd.base.tasks import Tasks
 from mendd.errors import MenddError
-from mendd.heal import events, follow_up, witness
+from mendd.heal import events, follow_up
 from mendd.heal.case import Case, tree_of
 from mendd.heal.driver import Driver
 from mendd.heal.edit_watch import EditWatch
 from mendd.heal.flow import Flow
-from mendd.heal.intake import MOST_OPEN, Intake, Sighting, is_its_trial_run, read_exit
+from mendd.heal.intake import MOST_OPEN, Intake, Sighting, is_its_trial_run
 from mendd.heal.parking import Parking, is_parked, wake
 from mendd.heal.permission import permission_for
 from mendd.heal.remedies import remedy_for
 from mendd.heal.targets import moved, outdated
-from mendd.heal.transitions import allows
+from mendd.heal.transitions import NotNow, allows
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
@@ -27,7 +27,7 @@ from mendd.store.incident import OPEN, READY, Incident
 from mendd.store.journal import DAY
 
 _STORE_RETRY = 2  # seconds
-_WITNESS_FOR = 7 * DAY
+_TIDY_FOR = 30 * DAY
 
 
 class Healer:
@@ -54,22 +54,29 @@ class Healer:
         self._again: set[int] = set()
         self._unfiled: dict[Unit, Sighting] = {}  # while the store is locked or full
         self._closed = False
-        driver.listener = self._on_effect
+        driver.listener, flow.errors.file = self._on_effect, self.on_sighting
 
     # What the services do.
 
     def on_exit(self, unit: Unit, report: Report) -> None:
-        if not (last := unit.state.last) or last.ending == "asked":
+        if not (last := unit.state.last):
             return
-        if last.ending == "succeeded":
-            for kept in self._journal.kept_for(unit.spec.name) if unit.spec.is_job else ():
-                if is_its_trial_run(kept, self._keeper_id, unit, last.run):
-                    self._prove(self._journal.incident(kept.incident))
+        if seen := self.flow.errors.run_ended(unit, last, report):
+            self.on_sighting(seen, was_ready=last.was_ready)
+        elif last.ending == "succeeded" and unit.spec.is_job:
+            for kept in self._journal.kept_for(unit.spec.name):
+                case = self.case(self._journal.incident(kept.incident))
+                if case and is_its_trial_run(kept, self._keeper_id, unit, last.run):
+                    self._tasks.start(("prove", case.id), follow_up.prove(case, self.flow))
+
+    def on_sighting(self, seen: Sighting, *, was_ready: bool = False) -> None:
+        unit = seen.unit
+        if self._closed or any(trial.claims(seen) for trial in self._trials.active.values()):
             return
-        seen = read_exit(unit, last, report)
-        if any(trial.claims(seen) for trial in self._trials.active.values()):
+        if not seen.survived:
+            self._parking.note(seen, was_ready=was_ready)
+        elif unit.spec.survived == "off" or unit in self._unfiled:
             return
-        self._parking.note(seen, was_ready=last.was_ready)
         if self._unfiled or not self._file(seen):
             self._unfiled[unit] = seen
             if "file" not in self._tasks:
@@ -81,12 +88,6 @@ class Healer:
             for trial in (each for each in self._trials.active.values() if each.unit is unit):
                 self._redo(trial.case)
 
-    def on_printed(self, unit: Unit, text: str) -> None:
-        if (id := witness.incident_in(text)) and id in self._journal.ids(service=unit.spec.name):
-            incident = self._journal.incident(id)
-            if allows(incident, events.Witnessed) and witness.marker(incident.attempts[-1]) == text:
-                self._prove(self.driver.send(id, events.Witnessed()), once_it_holds=unit)
-
     def _file(self, seen: Sighting) -> bool:
         """False if the store cannot take it now."""
         try:
@@ -95,8 +96,10 @@ class Healer:
             if not any(
                 a.root == root and seen.crash.file in a.files for a in self._trials.abandoned()
             ):
-                self._intake.file(seen)
+                incident = self._intake.file(seen)
                 self._await_recovery(seen.unit)
+                if incident.survived and "quiet" not in self._tasks:
+                    self._tasks.start("quiet", self._close_quiet())
                 self._edits.refresh()
                 self._settle(seen.unit.spec.name)
         except StoreError as error:
@@ -125,7 +128,7 @@ class Healer:
             self._mending[case.id] = case.service
             self._tasks.start(case.id, self._mend(case))
 
-    async def decide(self, case: Case, decision: events.Decided) -> None:
+    async def decide(self, case: Case, decision: events.Decided | events.Offered) -> None:
         """A person's word comes before whatever the flow is doing."""
         seen = len(case.incident.attempts)
         was_mending = case.id in self._tasks
@@ -141,6 +144,10 @@ class Healer:
             if was_mending and case.is_open:
                 self.mend(case)
             self._after(case)
+
+    async def at_rest(self, id: int) -> None:
+        """Return once the incident's flow has ended."""
+        await self._tasks.wait(id)
 
     async def _mend(self, case: Case) -> None:
         try:
@@ -167,7 +174,6 @@ class Healer:
             return
         self._edits.refresh()
         with contextlib.suppress(StoreError):
-            witness.follow(case.units, case.incident)
             if case.incident.latest_if("kept"):
                 self._parking.forget(case.units)
                 rolling = follow_up.bring_replicas_along(case, self._supervisor)
@@ -229,21 +235,24 @@ class Healer:
 
     def _unrecovered(self, unit: Unit) -> list[Case]:
         incidents = self._journal.incidents(*OPEN, service=unit.spec.name)
-        cases = (self.case(incident) for incident in incidents if not incident.held_since)
+        cases = (
+            self.case(incident)
+            for incident in incidents
+            if not (incident.held_since or incident.survived)
+        )
         return [case for case in cases if case and case.unit is unit]
 
-    def _prove(self, incident: Incident, once_it_holds: Unit | None = None) -> None:
-        async def prove(case: Case) -> None:
-            unit = once_it_holds
-            if (
-                not unit
-                or await follow_up.holds(unit, unit.state.run, time.monotonic()) is not None
-            ):
-                await follow_up.prove(case, self.flow)
-                self._after(case)
-
-        if case := self.case(incident):
-            self._tasks.start(("prove", case.id), prove(case))
+    async def _close_quiet(self) -> None:
+        """It sleeps until the next survived error could have gone quiet, and ends with the last."""
+        while ids := self._journal.open_survived():
+            ages = {id: time.time() - self._journal.incident(id).last_seen_at for id in ids}
+            limit = self.flow.config().heal.quiet_after
+            await asyncio.sleep(max(limit - max(ages.values()), _STORE_RETRY))
+            for incident in map(self._journal.incident, ids):
+                if time.time() - incident.last_seen_at >= limit and allows(
+                    incident, events.WentQuiet
+                ):
+                    await self._close(incident.id, events.WentQuiet())
 
     # What happens to the files.
 
@@ -279,10 +288,8 @@ class Healer:
                 self.mend(case)
         self._trials.revert_unkept()
         for kept in self._journal.with_outcome("kept"):
-            if time.time() - kept.at < _WITNESS_FOR:
+            if time.time() - kept.at < _TIDY_FOR:
                 remedy_for(kept, self._journal).keep()  # A kill may have come just before this.
-                if case := self.case(incident := self._journal.incident(kept.incident)):
-                    witness.follow(case.units, incident)
 
     def memory_changed(self) -> None:
         async def review_soon() -> None:
@@ -302,7 +309,10 @@ class Healer:
             if case := self.case(incident):
                 self._review(case)
             else:
-                self._tasks.start(("remove", incident.id), self._remove(incident.id))
+                self._tasks.start(
+                    ("remove", incident.id), self._close(incident.id, events.Removed())
+                )
+        self._tasks.start("quiet", self._close_quiet())
         self._edits.refresh()
         self._on_memory_changed()
 
@@ -318,14 +328,15 @@ class Healer:
         else:
             self.mend(case)
 
-    async def _remove(self, id: int) -> None:
+    async def _close(self, id: int, event: events.Event) -> None:
         await self._interrupt(id)
-        if allows(self._journal.incident(id), events.Removed):
-            self.driver.send(id, events.Removed())
+        with contextlib.suppress(StoreError, NotNow):
+            self.driver.send(id, event)
 
     async def close(self) -> None:
         self._closed = True
         self._edits.close()
+        self.flow.errors.close()
         await self._tasks.close()
         await self._trials.close()
         await self.flow.drafters.close()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mendd.base import linux
 from mendd.base.redact import redact
 from mendd.base.text import plain
 from mendd.code import encoding
@@ -17,6 +18,8 @@ from mendd.home import Home
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
+from mendd.recorder.recording import Recording
+from mendd.store import recordings
 from mendd.store.incident import OPEN, Attempt, Incident
 
 MOST_OPEN = 50  # incidents of one service
@@ -35,6 +38,16 @@ class Sighting(NamedTuple):
     crash: Crash
     output: bytes
     links: dict[str, str]  # see `Incident`
+    survived: bool = False
+    times: int = 1
+    recording: Recording | None = None
+    unrecorded: str = ""  # why there is none
+    hung: bool = False  # mendd ended the run, so the error in it is only the likely cause
+
+    @property
+    def printed_only(self) -> bool:
+        """Whether anyone who can get text into the service's log could have made it up."""
+        return (self.survived or self.hung) and not self.recording
 
     @property
     def mendable(self) -> bool:
@@ -71,8 +84,8 @@ class Intake:
             seen = self._describe(sighting)
         sent: list[tuple[int | Incident, events.Event]] = []
         which: int | Incident | None = None
-        if wrong := self._wrong_fix(sighting, seen):
-            kept, why = wrong
+        kept, why = self._wrong_fix(sighting, seen)
+        if kept and not seen.printed_only:  # Text in a log may not even take a fix back.
             sent.append((kept.incident, events.Relapsed(why)))
             # A crash in a person's code is an incident as usual.
             if not kept.by_person or kept.steps[0].crash.fingerprint == seen.crash.fingerprint:
@@ -87,8 +100,18 @@ class Intake:
             count=0,
             opened_at=now,
             last_seen_at=now,
+            regression_of=kept.incident if kept else self._fixed_before(service, seen),
         )
         incident = self._driver.send_all([*sent, (which, seen)])[-1]
+        is_current = incident.crash == seen.crash and incident.reproduced is None
+        if (
+            sighting.recording
+            and sighting.recording.interpreter
+            and sighting.mendable
+            and is_current
+        ):
+            secrets = secrets_for(sighting.unit.spec)
+            recordings.keep(self._journal.store, incident.id, sighting.recording, secrets)
         self.bound(service)
         return incident
 
@@ -110,11 +133,16 @@ class Intake:
             output=redact(plain(printed), secrets)[-_OUTPUT_KEPT:],
             lasted=sighting.lasted,
             launch=launch_of(spec),
+            times=sighting.times,
+            survived=sighting.survived,
+            printed_only=sighting.printed_only,
+            unrecorded=sighting.unrecorded,
         )
         if not sighting.mendable:
             is_code = crash.cause == "code"
             reason = 'heal is "off"' if is_code else read_gate.judge(crash, []).reason.rstrip(".")
-            reason += "" if spec.runs_once else ". mendd keeps restarting it, and patches nothing"
+            if not (spec.runs_once or sighting.survived):
+                reason += ". mendd keeps restarting it, and patches nothing"
             return replace(seen, why="healing-off" if is_code else "not-code", reason=reason)
         found = editable.editable_files(crash, tree, self._home, secrets)
         if self._ran_old_code(sighting, found):
@@ -128,8 +156,9 @@ class Intake:
         now, earlier = {file: tree.digest(file) for file in files}, self._crashed_in.get(name)
         self._crashed_in[name] = now
         # Touched but the same as at the last crash, as by a `chmod` in the command, is no change.
-        touched = (now[file] and tree.changed_since(file, sighting.began) for file in now)
-        return now != earlier and any(touched)
+        loaded = _loaded_at(sighting)
+        touched = (now[file] and tree.changed_since(file, loaded) for file in now)
+        return (now != earlier or sighting.survived) and any(touched)
 
     def _known(self, service: str, seen: events.Seen) -> int | None:
         """The incident that this sighting belongs to, if there is one."""
@@ -149,15 +178,21 @@ class Intake:
         # A dismissal holds for as long as the code is the same. After a fix, either this run began
         # before it, or a deployment has overwritten it.
         dismissed = incident.resolution == "dismissed" and incident.sources == seen.sources
-        goes_on = incident.state in OPEN or incident.resolution in REOPENS
+        goes_on = incident.state in OPEN or incident.resolution in (*REOPENS, "tolerated")
         return incident.id if goes_on or dismissed or seen.in_old_code else None
 
-    def _wrong_fix(self, sighting: Sighting, seen: events.Seen) -> tuple[Attempt, str] | None:
+    def _fixed_before(self, service: str, seen: events.Seen) -> int | None:
+        """The incident in which this very error was mended, if the service survives it."""
+        earlier = self._journal.latest(service, seen.crash.fingerprint) if seen.survived else None
+        return earlier.id if earlier and earlier.latest_if("kept") else None
+
+    def _wrong_fix(self, sighting: Sighting, seen: events.Seen) -> tuple[Attempt | None, str]:
         """A kept fix that this crash condemns, and why."""
         crash = seen.crash
         for kept in reversed(self._journal.kept_for(sighting.unit.spec.name)):
             unproven = self._journal.incident(kept.incident).proven is False
-            if unproven and is_its_trial_run(kept, self._keeper_id, sighting.unit, sighting.run):
+            its_run = is_its_trial_run(kept, self._keeper_id, sighting.unit, sighting.run)
+            if unproven and its_run and not sighting.survived:
                 return kept, f"the run on trial failed after its window: {crash.headline}"
             if kept.root != seen.root or not kept.files.keys() & seen.sources.keys():
                 continue
@@ -166,10 +201,16 @@ class Intake:
             as_kept = any(seen.sources.get(file) == new for file, (_, new) in kept.files.items())
             if unproven and as_kept and blame.caused_by(crash, kept, self._text):
                 return kept, f"the unproven fix crashed in its own lines: {crash.headline}"
-        return None
+        return None, ""
 
     def _text(self, key: str) -> str:
         return encoding.decode(self._journal.blob(key))
+
+
+def _loaded_at(sighting: Sighting) -> float:
+    """When the process that failed began: a server's worker may be younger than its run."""
+    age = linux.age_of(sighting.recording.pid) if sighting.survived and sighting.recording else None
+    return sighting.began if age is None else max(sighting.began, time.monotonic() - age)
 
 
 def is_its_trial_run(kept: Attempt, keeper_id: str, unit: Unit, run: int) -> bool:

@@ -28,7 +28,8 @@ _MOST_PATHS = 5000  # looked at, to tell whether a service's input has changed
 async def weigh(trial: Trial, held: events.Held, memory: Memory, workers: Workers) -> events.Event:
     case, state = trial.case, trial.unit.state
     incident, attempt = case.incident, case.attempt
-    if attempt.unrelated and (incident.held_since or incident.lasted >= case.spec.window):
+    is_rare = incident.survived or incident.held_since or incident.lasted >= case.spec.window
+    if attempt.unrelated and is_rare:
         return _beside_the_point(case)  # A rare crash is not mended by outliving some edit.
     if case.spec.is_job and state.alive and state.run == trial.run:
         return held  # It is judged again when this run ends.
@@ -66,7 +67,7 @@ async def lessons(
             step,
             case.text(step.before),
             case.text(step.after),
-            focus=attempt.by_person,
+            focus=step.drafter in ("person", "proposal"),
             author=_author(attempt, step),
             origin="person" if attempt.by_person else "healed",
             evidence=proof,

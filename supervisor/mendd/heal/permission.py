@@ -28,6 +28,10 @@ def permission(incident: Incident, spec: Service, standing: Container[str]) -> P
         return Permission("no", "a person has stepped into this incident")
     if spec.heal not in ("auto", "eager"):
         return Permission("no", f'{attempt.reason}, and heal is "{spec.heal}"')
+    if incident.printed_only:
+        return Permission("no", "the error is known only from text in a log, which can be forged")
+    if incident.survived and spec.survived != "auto":
+        return Permission("no", f'{attempt.reason}, and survived is "{spec.survived}"')
     unvouched = [
         step
         for step in attempt.steps

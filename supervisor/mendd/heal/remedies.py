@@ -114,7 +114,7 @@ class Edit:
             return False
         # A job that has succeeded may have read a file that was saved while it was starting up.
         done = run.last if run.phase == "done" else None
-        read_by = min(run.began + _START_UP, done.at) if done else run.began
+        read_by = min(run.began + _START_UP, done.at) if done else run.loaded
         return not any(self._tree.changed_since(file, read_by) for file in self._attempt.files)
 
     def keep(self) -> None:

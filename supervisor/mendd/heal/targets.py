@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from mendd.code import encoding
+from mendd.config.model import Memory
 from mendd.crash.model import Crash
 from mendd.draft.types import Site
-from mendd.heal import blame, editable
+from mendd.heal import blame, editable, read_gate
 from mendd.heal.case import Case, tree_of
 from mendd.home import Home
 from mendd.store.incident import Attempt, Step
@@ -80,10 +81,14 @@ def outdated(case: Case, attempt: Attempt) -> str:
     return _MOVED if attempt.root != case.incident.root else moved(case)
 
 
-def is_next_in_chain(case: Case, attempt: Attempt, crash: Crash) -> bool:
-    """A different crash, which the patch did not cause, and which there is still room for."""
-    has_room = len(attempt.steps) < MOST_STEPS
-    if crash.cause != "code" or not has_room or not editable.shows_its_line(crash):
-        return False
+def next_in_chain(case: Case, crash: Crash | None, memory: Memory) -> tuple[Crash | None, bool]:
+    """The crash, if the latest attempt has only uncovered it; and whether it has a precedent."""
+    attempt = case.attempt
+    has_room = len(attempt.steps) < MOST_STEPS and attempt.drafter != "proposal"
+    if not crash or crash.cause != "code" or not has_room or not editable.shows_its_line(crash):
+        return None, False
     seen = {step.crash.fingerprint for step in attempt.steps}
-    return crash.fingerprint not in seen and not blame.caused_by(crash, attempt, case.text)
+    if crash.fingerprint in seen or blame.caused_by(crash, attempt, case.text):
+        return None, False
+    recalled = case.precedents.recall(crash, project=memory.project, service=case.service)
+    return crash, read_gate.judge(crash, recalled).open

@@ -33,13 +33,19 @@ from mendd.store.precedent import Precedent
 
 Result = tuple[Incident, list[Effect]]
 
-REOPENS: tuple[Resolution, ...] = ("recovered", "removed", "displaced")  # if it crashes again
+REOPENS: tuple[Resolution, ...] = (
+    "recovered",
+    "removed",
+    "displaced",
+    "quiet",
+)  # if it crashes again
+RATE_MINUTES = 60
 _EDITED = "the file was edited during its trial"
 # How an attempt that came to nothing is put to a person. {0} is its reason, {1} its incident.
 _FAILURES: dict[Outcome, str] = {
-    "refused": "the checks refused the draft: {0}",
+    "refused": "the draft was refused: {0}",
     "rolled-back": "the fix was rolled back: {0}",
-    "extended": "the fix was rolled back: {0}",
+    "extended": "the fix led to another crash: {0}",
     "inconclusive": "no verdict on the fix: {0}. `mendd approve {1}` tries it again",
     "failed": "the edit did not hold, and is left as it is: {0}",
     "superseded": _EDITED,
@@ -92,26 +98,54 @@ def may_stand(attempt: Attempt) -> bool:
 
 
 def _seen(incident: Incident, seen: on.Seen, now: float) -> Result:
-    is_new = incident.count == 0
-    incident = replace(incident, count=incident.count + 1, last_seen_at=now)
-    if incident.resolution in REOPENS:
-        incident = replace(_in(incident, "healing", "it has come back"), held_since=True)
-    if incident.state not in OPEN:
+    is_new, reopens = not incident.rate and not incident.count, incident.resolution in REOPENS
+    incident = _counted(incident, seen.times, now)
+    if is_new or reopens:
+        incident = replace(incident, survived=seen.survived, printed_only=seen.printed_only)
+        incident = replace(_in(incident, "healing", ""), held_since=reopens)
+    if incident.resolution == "tolerated" and not seen.survived:
+        incident = _in(incident, "healing", "")
+    if incident.state not in OPEN or _says_less(seen, incident):
         return incident, []
-    place = f" at {seen.crash.file}:{seen.crash.line}" if seen.crash.file else ""
-    said = [Say("incident", f"incident {incident.id}: {seen.crash.headline}{place}")] * is_new
     came_back, was = incident.held_since, incident
     patched = any(attempt.exposed for attempt in incident.attempts)
     if is_new or not (patched or seen.in_old_code):
         incident = _take_in(incident, seen)
-    if came_back:
-        incident = replace(incident, told={})
+    incident = replace(incident, told={}) if came_back else incident
+    said: list[Effect] = [Say("incident", _opening(incident))] * is_new
+    if seen.survived and seen.crash.cause == "environment":  # The service copes with it.
+        return _close(incident, "tolerated", seen.reason, now), said
+    if is_new and incident.regression_of:
+        text = f"it has come back after the fix for incident {incident.regression_of}"
+        incident, told = _tell(incident, "needs-human", f"a regression: {text}", now)
+        said += [Say("regression", text), *told]
     if seen.why and not incident.latest_if("trial"):
         incident = replace(incident, gate=replace(incident.gate, open=False, reason=seen.reason))
         incident, told = _escalate(incident, seen.why, seen.reason, now)
         return incident, [*said, *told]
-    is_news = came_back or incident.state == "healing" or _code_of(incident) != _code_of(was)
+    is_graver = (incident.survived, incident.printed_only) != (was.survived, was.printed_only)
+    if is_graver and (draft := incident.latest_if("proposed")):  # It may now be tried unasked.
+        incident = _in(_revise(incident, replace(draft, outcome="queued")), "healing", "")
+    is_news = is_new or came_back or is_graver or _code_of(incident) != _code_of(was)
     return incident, [*said, *[Mend()] * is_news]
+
+
+def _counted(incident: Incident, times: int, now: float) -> Incident:
+    minute = int(now // 60)
+    rate = {at: count for at, count in incident.rate.items() if at > minute - RATE_MINUTES}
+    rate[minute] = rate.get(minute, 0) + times
+    return replace(incident, count=incident.count + times, last_seen_at=now, rate=rate)
+
+
+def _says_less(seen: on.Seen, incident: Incident) -> bool:
+    """Printed text never replaces what the recorder said, nor a survived error a crash."""
+    return seen.printed_only > incident.printed_only or seen.survived > incident.survived
+
+
+def _opening(incident: Incident) -> str:
+    crash = incident.crash
+    place = f" at {crash.file}:{crash.line}" if crash.file else ""
+    return f"incident {incident.id}: {crash.headline}{place}" + ", survived" * incident.survived
 
 
 def _take_in(incident: Incident, seen: on.Seen) -> Incident:
@@ -128,9 +162,12 @@ def _take_in(incident: Incident, seen: on.Seen) -> Incident:
         links=seen.links,
         off_limits=seen.off_limits,
         held_since=False,
+        survived=seen.survived,
+        printed_only=seen.printed_only,
+        unrecorded=seen.unrecorded,
     )
     if _code_of(new) != _code_of(incident):
-        new = replace(new, exhausted=(), changed_by=None, starts={})
+        new = replace(new, exhausted=(), changed_by=None, starts={}, reproduced=None)
     alike = (new.crash.message, new.launch) == (incident.crash.message, incident.launch)
     starts = new.starts if alike and not incident.held_since else {}
     return replace(new, starts=starts | {seen.unit: starts.get(seen.unit, 0) + 1})
@@ -158,6 +195,12 @@ def _relapsed(incident: Incident, event: on.Relapsed, now: float) -> Result:
     incident, effects = _take_back(incident, "withdrawn", event.reason, "mendd")
     incident, told = _tell(incident, "rolled-back", event.reason, now)
     return incident, [*effects, *told, Mend()]
+
+
+def _went_quiet(incident: Incident, _: on.WentQuiet, now: float) -> Result:
+    reason = "it has gone quiet. It opens again if the error comes back"
+    incident, effects = _end(incident, "quiet", reason, now)
+    return incident, [Say("quiet", reason), *effects]
 
 
 def _removed(incident: Incident, _: on.Removed, now: float) -> Result:
@@ -231,9 +274,15 @@ def _drafted(incident: Incident, event: on.Drafted, now: float) -> Result:
         Say("drafted", f"{last.drafter} drafted {what} for {last.file} {basis}")
     ]
     if attempt.outcome == "refused":
-        effects.append(Say("refused", f"the checks refused it: {attempt.reason}"))
+        effects.append(Say("refused", f"it was refused: {attempt.reason}"))
     incident = _in(_add(incident, attempt), "healing", "drafting a fix")
     return replace(incident, request=None), effects
+
+
+def _offered(incident: Incident, event: on.Offered, now: float) -> Result:
+    incident = _add(_drop_untried(incident, f"{event.by} offered another fix"), event.attempt)
+    said = Say("drafted", f"{event.by} offered a fix for {', '.join(event.attempt.files)}")
+    return replace(_in(incident, "healing", "checking the fix"), request=None), [said, Mend()]
 
 
 def _exhausted(incident: Incident, event: on.Exhausted, now: float) -> Result:
@@ -254,7 +303,9 @@ def _last_failure(incident: Incident) -> str:
         return ""
     befores = {file: before for file, (before, _) in latest.files.items()}
     same_code = all(incident.sources.get(file, old) == old for file, old in befores.items())
-    words = _FAILURES[latest.outcome].format(latest.reason, incident.id)
+    never_applied = latest.outcome == "rolled-back" and not latest.trial
+    words = _FAILURES["refused" if never_applied else latest.outcome]
+    words = words.format(latest.reason, incident.id)
     return words if same_code or latest.by_person else ""
 
 
@@ -264,6 +315,34 @@ def _broke(incident: Incident, event: on.Broke, now: float) -> Result:
 
 
 # Between a draft and its trial.
+
+
+def _reproduced(incident: Incident, event: on.Reproduced, now: float) -> Result:
+    if event.why_not and incident.reproduced:  # It did before, so the input has changed since.
+        return replace(incident, starts={}), []
+    is_news = not event.why_not and not incident.reproduced
+    said = [Say("reproduced", "the unpatched code fails in the same way in a rehearsal")] * is_news
+    return replace(incident, reproduced=not event.why_not, unreproduced=event.why_not), [*said]
+
+
+def _rehearsed(incident: Incident, event: on.Rehearsed, now: float) -> Result:
+    attempt = replace(incident.attempts[-1], rehearsal=event.rehearsal)
+    if event.rehearsal.verdict != "fails":
+        said = [Say("rehearsed", "the failing call gets past the fault")]
+        return _revise(incident, attempt), [*said * (event.rehearsal.verdict == "fixes")]
+    if attempt.by_person:  # It is on disk, so it is tried all the same.
+        attempt = replace(attempt, no_lesson="the failing call still fails with it", unrelated=True)
+        return _revise(incident, attempt), []
+    goes_on = event.uncovered and event.has_precedent
+    outcome: Outcome = "extended" if goes_on else "refused"
+    reason = "it failed its rehearsal"  # How it did is users' data, which no notice may hold.
+    attempt = replace(attempt, outcome=outcome, reason=reason, uncovered=event.uncovered)
+    return _in(_revise(incident, attempt), "healing", "drafting a fix"), [Say(outcome, reason)]
+
+
+def _tested(incident: Incident, _: on.Tested, now: float) -> Result:
+    attempt = replace(incident.attempts[-1], tested=True)
+    return _revise(incident, attempt), [Say("tested", "`test` passed, before any file was changed")]
 
 
 def _provoked(incident: Incident, event: on.Provoked, now: float) -> Result:
@@ -276,7 +355,9 @@ def _provoked(incident: Incident, event: on.Provoked, now: float) -> Result:
 def _withheld(incident: Incident, event: on.Withheld, now: float) -> Result:
     attempt = incident.attempts[-1]
     reason = attempt.reason if attempt.outcome == "proposed" else event.reason
-    attempt = replace(attempt, outcome="proposed", was_proposed=True, provoked=False, reason=reason)
+    attempt = replace(
+        attempt, outcome="proposed", was_proposed=True, provoked=False, tested=False, reason=reason
+    )
     story = f"{attempt.decides} {reason[:1].upper()}{reason[1:]}" if attempt.decides else reason
     said = [Say("proposed", f"a fix waits for approval: {story}")] * (incident.state != "proposed")
     incident = _hand_over(_in(_revise(incident, attempt), "proposed", reason), now)
@@ -286,7 +367,7 @@ def _withheld(incident: Incident, event: on.Withheld, now: float) -> Result:
 
 
 def _deferred(incident: Incident, event: on.Deferred, now: float) -> Result:
-    incident = _revise(incident, replace(incident.attempts[-1], provoked=False))
+    incident = _revise(incident, replace(incident.attempts[-1], provoked=False, tested=False))
     incident = _in(
         incident, "healing" if event.stopped else "trial", f"the fix is tried {event.when}"
     )
@@ -303,9 +384,7 @@ def _outdated(incident: Incident, event: on.Outdated, now: float) -> Result:
 
 def _applying(incident: Incident, event: on.Applying, now: float) -> Result:
     attempt = incident.attempts[-1]
-    attempt = replace(
-        attempt, outcome="trial", exposed=not attempt.by_person, trial=event.run, witnessed=False
-    )
+    attempt = replace(attempt, outcome="trial", exposed=not attempt.by_person, trial=event.run)
     return _in(_revise(incident, attempt), "trial", "testing the fix"), []
 
 
@@ -313,16 +392,12 @@ def _starting(incident: Incident, event: on.Starting, now: float) -> Result:
     attempt = incident.attempts[-1]
     assert attempt.trial
     trial = replace(attempt.trial, run=event.run)
-    return _revise(incident, replace(attempt, trial=trial, watched=event.watched)), []
+    return _revise(incident, replace(attempt, trial=trial)), []
 
 
 def _watching(incident: Incident, event: on.Watching, now: float) -> Result:
     incident = replace(incident, reason=f"it must {event.goal}", window_ends_at=event.until)
     return incident, [Say("trial", f"on trial: it must {event.goal}")]
-
-
-def _witnessed(incident: Incident, _: on.Witnessed, now: float) -> Result:
-    return _revise(incident, replace(incident.attempts[-1], witnessed=True)), []
 
 
 def _held(incident: Incident, event: on.Held, now: float) -> Result:
@@ -407,7 +482,7 @@ def _reverted(incident: Incident, event: on.Reverted, now: float) -> Result:
     if attempt.outcome == "trial":
         attempt = replace(attempt, outcome="superseded" if event.edited else "interrupted")
         incident = _in(incident, "healing", "its trial was interrupted, and will start again")
-    return _revise(incident, replace(attempt, exposed=False, provoked=False)), effects
+    return _revise(incident, replace(attempt, exposed=False, provoked=False, tested=False)), effects
 
 
 def _proven(incident: Incident, event: on.Proven, now: float) -> Result:
@@ -606,7 +681,8 @@ _WAITING: tuple[IncidentState, ...] = ("proposed", "needs-human")
 
 TABLE: dict[type[Event], Row] = {
     on.Seen: Row(_seen, _ANY),
-    on.RanWell: Row(_ran_well, OPEN),
+    on.RanWell: Row(_ran_well, OPEN, provided=lambda incident: not incident.survived),
+    on.WentQuiet: Row(_went_quiet, OPEN, provided=lambda i: i.survived and _no_trial(i)),
     on.Relapsed: Row(_relapsed, _MENDED, ("kept",)),
     on.Removed: Row(_removed, OPEN),
     on.Displaced: Row(_displaced, _WAITING),
@@ -618,8 +694,12 @@ TABLE: dict[type[Event], Row] = {
     on.Drafting: Row(_drafting, OPEN, provided=_no_attempt_is_live),
     on.ModelCalled: Row(_model_called, OPEN),
     on.Drafted: Row(_drafted, OPEN, provided=_no_attempt_is_live),
+    on.Offered: Row(_offered, OPEN, provided=_no_trial),
     on.Exhausted: Row(_exhausted, OPEN, provided=_no_attempt_is_live),
     on.Broke: Row(_broke, OPEN),
+    on.Reproduced: Row(_reproduced, OPEN),
+    on.Rehearsed: Row(_rehearsed, OPEN, READY),
+    on.Tested: Row(_tested, OPEN, READY, _is_ours),
     on.Provoked: Row(_provoked, OPEN, READY, _is_ours),
     on.Withheld: Row(_withheld, OPEN, UNTRIED, _is_ours),
     on.Deferred: Row(_deferred, OPEN, READY),
@@ -627,10 +707,9 @@ TABLE: dict[type[Event], Row] = {
     on.Applying: Row(_applying, OPEN, READY),
     on.Starting: Row(_starting, ("trial",), ("trial",)),
     on.Watching: Row(_watching, ("trial",), ("trial",)),
-    on.Witnessed: Row(_witnessed, ("trial", *_MENDED), ("trial", "kept")),
     on.Held: Row(_held, ("trial",), ("trial",)),
     on.BesideThePoint: Row(_beside_the_point, ("trial",), ("trial",), lambda i: not _is_ours(i)),
-    on.Failed: Row(_failed, ("trial",), ("trial",)),
+    on.Failed: Row(_failed, OPEN, (*READY, "trial")),
     on.Inconclusive: Row(_inconclusive, OPEN, (*READY, "trial")),
     on.Interrupted: Row(_interrupted, OPEN, (*READY, "trial")),
     on.Reverted: Row(_reverted, _ANY, provided=lambda incident: not _no_trial(incident)),

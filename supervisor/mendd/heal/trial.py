@@ -28,8 +28,12 @@ class Trial:
     def __init__(self, case: Case, home: Home, supervisor: Supervisor, keeper_id: str) -> None:
         self.case, self.unit = case, case.unit
         self.remedy = remedy_for(case.attempt, case.journal)
+        incident = case.incident
+        # Saving a file is no request to restart a server that is serving.
+        is_serving = incident.survived and case.spec.survived != "auto"
+        self.may_restart = not (is_serving and incident.attempts[-1].by_person)
         self.crash: Crash | None = None  # how the run on trial ended, if it crashed
-        self.spoiled = ""  # how the patch crashed another service
+        self.spoiled = ""  # how it has failed, though the run on trial has not ended
         self.until_start = contextlib.ExitStack()  # holds that last until the run on trial starts
         self.until_end = contextlib.ExitStack()
         self._home, self._supervisor, self._keeper_id = home, supervisor, keeper_id
@@ -42,7 +46,8 @@ class Trial:
 
     @property
     def can_start(self) -> bool:
-        return bool(self.run) or self.remedy.is_in(self.unit.state) or may_run(self.unit)
+        has_it = bool(self.run) or self.remedy.is_in(self.unit.state)
+        return has_it or (self.may_restart and may_run(self.unit))
 
     async def apply(self) -> None:
         """From here until `start`, none of this service's replicas is started."""
@@ -72,7 +77,10 @@ class Trial:
         attempt = self.case.attempt
         if attempt.outcome != "trial" or not (record := attempt.trial):
             return False
-        if seen.unit is self.unit and record.run and seen.run >= record.run:
+        is_its_run = seen.unit is self.unit and record.run and seen.run >= record.run
+        if seen.survived:
+            return bool(is_its_run) and self._spoils(seen, attempt)
+        if is_its_run:
             if seen.run == record.run:
                 self.crash = seen.crash
             return not attempt.by_person
@@ -84,6 +92,20 @@ class Trial:
             self.unit.wake_waiters()
             return True
         return False
+
+    def _spoils(self, seen: Sighting, attempt: Attempt) -> bool:
+        """An error fails the trial if it is the one to be mended, or arises in the change."""
+        crash, text = seen.crash, self.case.text
+        if blame.came_back(
+            crash, attempt, {file: new for file, (_, new) in attempt.files.items()}, text
+        ):
+            self.spoiled = f"the error came back: {crash.headline}"
+        elif crash.cause != "environment" and blame.caused_by(crash, attempt, text):
+            self.spoiled = f"the changed lines raised {crash.headline}"
+        else:
+            return False
+        self.unit.wake_waiters()
+        return not attempt.by_person
 
 
 class Trials:
@@ -203,11 +225,11 @@ class Trials:
                 exposed = units if name == service else []
             else:
                 since = record.applied if record and record.keeper == self._keeper_id else None
-                started = [unit for unit in units if since and unit.state.began >= since]
+                started = [unit for unit in units if since and unit.state.loaded >= since]
                 exposed = [u for u in started if overlap(tree_of(u.spec).root, attempt.root)]
             running = [u for u in exposed if u.state.phase in ("starting", "running")]
             running = [u for u in running if not u.spec.runs_once and not u.spec.is_job]
-            if len(running) > 1:
+            if len(running) > 1 or (running and running[0].spec.reload_signal):
                 self._tasks.start(("roll", name), self._roll_all(running))
             elif running and "closing" not in running[0].holds:
                 running[0].send("restart")
@@ -215,18 +237,23 @@ class Trials:
     async def _roll_all(self, units: list[Unit]) -> None:
         """One at a time, but past a failure too: none may go on running a patch that is gone."""
         for unit in units:
-            await self._supervisor.roll([unit], force=True)
+            await self._supervisor.roll([unit])
 
 
 async def _wait_for_run(trial: Trial) -> None:
     """The file is left as it is until then, so that no unproven patch lies about for a day."""
     unit = trial.unit
-    trial.until_start.enter_context(holding([unit], "a fix is about to be tried"))
     when = "at its next run" if unit.state.wanted else "when it is started"
-    if unit.state.wanted and "depends_on" in unit.holds:
+    if not trial.may_restart:
+        when = "when you restart the service"
+    elif unit.state.wanted and "depends_on" in unit.holds:
         when = "once what it depends on is ready"
+    if trial.may_restart:
+        trial.until_start.enter_context(holding([unit], "a fix is about to be tried"))
     trial.case.send(events.Deferred(when, stopped=not unit.state.wanted))
-    await unit.until(lambda _: may_run(unit))
+    await unit.until(
+        lambda state: may_run(unit) if trial.may_restart else trial.remedy.is_in(state)
+    )
 
 
 def may_run(unit: Unit) -> bool:

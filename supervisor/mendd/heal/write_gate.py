@@ -8,28 +8,36 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from mendd.config.model import Memory
-from mendd.heal import blame, commands, events, read_gate, targets, witness
+from mendd.heal import blame, commands, events, targets
 from mendd.heal.events import Event, Failed, Held, Inconclusive, Interrupted, Outdated
 from mendd.heal.files import Changed
 from mendd.heal.trial import Trial
-from mendd.process import health
+from mendd.process import health, rolling
 from mendd.process.lifecycle import Exit, State
 from mendd.process.narration import exit_words
+from mendd.process.unit import Unit
 
 
-async def judge(trial: Trial, watched: witness.Statements) -> Event:
-    """Apply, test, restart and watch. A daemon that died may have done all but the last."""
+async def judge(trial: Trial, hear_out: Callable[[Unit], Awaitable[None]]) -> Event:
+    """Apply, test, restart and watch. A daemon that died may have done all but the last.
+
+    `hear_out` brings in every error that a replica has reported or printed so far.
+    """
     if trial.run is None:
         if verdict := await _apply_and_test(trial):
             return verdict
         if not trial.can_start:
             return Interrupted("the service may no longer be run")
-        _start(trial, watched)
-    return await _watch(trial)
+        if verdict := await _start(trial, hear_out):
+            return verdict
+    verdict = await _watch(trial)
+    await hear_out(trial.unit)
+    return Failed(trial.spoiled) if trial.spoiled and isinstance(verdict, Held) else verdict
 
 
 def final(trial: Trial, verdict: Event, memory: Memory) -> Event:
@@ -37,13 +45,12 @@ def final(trial: Trial, verdict: Event, memory: Memory) -> Event:
     case, attempt = trial.case, trial.case.attempt
     if why := targets.outdated(case, attempt):
         return Outdated(why)
-    if isinstance(verdict, Held | Failed | events.BesideThePoint) and not trial.remedy.in_place():
+    is_verdict = isinstance(verdict, Held | Failed | events.BesideThePoint)
+    if is_verdict and attempt.outcome == "trial" and not trial.remedy.in_place():
         return Interrupted("the file was edited during its trial")
-    if isinstance(verdict, Failed) and (crash := verdict.uncovered):
-        if not targets.is_next_in_chain(case, attempt, crash):
-            return Failed(verdict.reason)
-        recalled = case.precedents.recall(crash, project=memory.project, service=case.service)
-        return replace(verdict, has_precedent=read_gate.judge(crash, recalled).open)
+    if isinstance(verdict, Failed):
+        uncovered, has_precedent = targets.next_in_chain(case, verdict.uncovered, memory)
+        return replace(verdict, uncovered=uncovered, has_precedent=has_precedent)
     return verdict
 
 
@@ -53,27 +60,37 @@ async def _apply_and_test(trial: Trial) -> Event | None:
         return Outdated("the file has changed since the draft")
     if why := targets.outdated(case, case.attempt):
         return Outdated(why)
+    if case.spec.test and not case.attempt.by_person and not case.attempt.tested:
+        if verdict := await commands.test_apart(case):
+            return verdict
+        if why := targets.outdated(case, case.attempt):
+            return Outdated(why)
     try:
         await trial.apply()
     except Changed as error:
         return Outdated(str(error))
     except OSError as error:
         return Inconclusive(f"the fix could not be written: {error.strerror}")
-    if case.spec.test:
+    if case.spec.test and not case.attempt.tested:
         if verdict := await commands.verdict_of(case, "test"):
             return verdict
         case.say("tested", "`test` passed")
     return Outdated(why) if (why := targets.outdated(case, case.attempt)) else None
 
 
-def _start(trial: Trial, watched: witness.Statements) -> None:
+async def _start(trial: Trial, hear_out: Callable[[Unit], Awaitable[None]]) -> Failed | None:
     """A run that has picked up a person's edit by itself serves as its trial."""
-    unit, has_it = trial.unit, trial.remedy.is_in(trial.unit.state)
-    trial.case.send(events.Starting(unit.state.run + (not has_it), watched))
-    witness.follow(trial.case.units, trial.case.incident)
+    case, unit = trial.case, trial.unit
+    has_it, problem = trial.remedy.is_in(unit.state), ""
+    if not has_it and case.incident.survived and rolling.signal_will_do(unit):
+        trial.until_start.close()
+        has_it, problem = True, await rolling.renew(unit, force=False)
+        await hear_out(unit)  # What its old workers have raised does not count against the new.
+    case.send(events.Starting(unit.state.run + (not has_it)))
     if not has_it:
         unit.send("restart")
     trial.until_start.close()
+    return Failed(f"it {problem}") if problem else None
 
 
 async def _watch(trial: Trial) -> Event:
@@ -89,7 +106,7 @@ async def _watch(trial: Trial) -> Event:
         return Interrupted("what it depends on is no longer ready")
     state = await unit.until(lambda s: over(s) or s.phase == "running")
     if not over(state):
-        left = spec.window - (0 if spec.ready else time.monotonic() - state.began)
+        left = spec.window - (0 if spec.ready else time.monotonic() - state.loaded)
         goals = ["succeed"] * spec.is_job + [f"stay up for {spec.window:g} s"] * (not to_its_end)
         until = None if to_its_end else time.time() + left
         case.send(events.Watching(" or ".join(goals) or "succeed", until))

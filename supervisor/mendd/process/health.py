@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import os
+import time
 from urllib.parse import quote, unquote, urlsplit
 
 from mendd.config.model import Check
@@ -35,9 +36,9 @@ async def monitor(unit: Unit) -> None:
             await asyncio.sleep(live.interval or _LIVE_INTERVAL)
         problem = await probe(unit, live)
         failures = failures + 1 if problem else 0
-        unit.unhealthy = problem
+        unit.unhealthy, unit.last_well = problem, unit.last_well if problem else time.monotonic()
         if failures >= live.failures:
-            unit.send(Unhealthy(f"unhealthy: {problem}"))
+            unit.hung(Unhealthy(f"unhealthy: {problem}"))
             return
 
 

@@ -48,6 +48,7 @@ class State(Struct, frozen=True, kw_only=True):
     run: int = 0  # counts the attempts to start
     pid: int | None = None
     began: float = 0
+    reloaded: float = 0  # when it was last sent its `reload_signal`
     deadline: float | None = None
     failures: int = 0  # runs in a row that ended within their window
     restarts: int = 0
@@ -57,6 +58,11 @@ class State(Struct, frozen=True, kw_only=True):
     parked: bool = False  # it needs a person, even while it is being tried again
     outdated: bool = False  # this run began under settings that have since changed
     setting: str = ""  # what else this run began with: see `Unit.setting`
+
+    @property
+    def loaded(self) -> float:
+        """When this run last read its code."""
+        return max(self.began, self.reloaded)
 
     @property
     def shown(self) -> Phase:
@@ -84,7 +90,7 @@ class Unhealthy(Struct, frozen=True):
 
 
 Request = Literal["start", "stop", "restart", "enable", "park", "outdate", "hold", "release"]
-Event = Request | Literal["ready", "timeout"] | Started | Exited | Unhealthy
+Event = Request | Literal["ready", "reloaded", "timeout"] | Started | Exited | Unhealthy
 Effect = Literal["spawn", "terminate"]
 Result = tuple[State, tuple[Effect, ...]]
 
@@ -103,6 +109,8 @@ def step(spec: Service, state: State, event: Event, now: float) -> Result:
         case "ready":
             ready = replace(state, phase="running", deadline=None, was_ready=True, parked=False)
             return ready if state.phase == "starting" else state, ()
+        case "reloaded":
+            return replace(state, reloaded=now), ()
         case "timeout":
             return _timeout(spec, state, now)
         case _:

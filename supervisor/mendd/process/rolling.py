@@ -87,7 +87,7 @@ async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool
             unit, unit.state.run + (unit.state.phase in ("stopping", "waiting"))
         )
     else:
-        problem = await _renew(unit, force)
+        problem = await renew(unit, force)
     if problem or last or not unit.spec.ready:
         return problem
     # Some servers, such as gunicorn, say that they are ready before their workers have loaded.
@@ -95,7 +95,7 @@ async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool
     return _failure(unit, await _within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
 
 
-async def _renew(unit: Unit, force: bool) -> str:
+async def renew(unit: Unit, force: bool) -> str:
     """Restart it, or send its `reload_signal` if that will do. Returns what went wrong."""
     try:  # A replica that may not start again must not be stopped.
         async with asyncio.timeout(unit.spec.start_timeout):
@@ -104,10 +104,11 @@ async def _renew(unit: Unit, force: bool) -> str:
         return f"was left as it is: {', '.join(unit.holds.values())}"
     if not state.wanted:
         return ""
-    if force or not (name := unit.spec.reload_signal) or not _signal_will_do(unit):
+    if force or not (name := unit.spec.reload_signal) or not signal_will_do(unit):
         unit.send("restart")
         return await came_up(unit, state.run + 1)
     unit.keeper.send("signal", slot=unit.name, signal=signal.Signals[name])
+    unit.send("reloaded")
     return await _reloaded(unit, state.run)
 
 
@@ -140,7 +141,7 @@ async def _reloaded(unit: Unit, run: int) -> str:
     return _failure(unit, state, run, "reload")
 
 
-def _signal_will_do(unit: Unit) -> bool:
+def signal_will_do(unit: Unit) -> bool:
     """New workers inherit their parent's folder, its environment and any code that it loaded."""
     state = unit.state
     same = not state.outdated and state.setting == unit.setting()

@@ -3,7 +3,7 @@
 import difflib
 import random
 import signal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import msgspec
 
@@ -16,11 +16,11 @@ from mendd.process import health, narration
 from mendd.process.intent import Intent
 from mendd.process.keeper_client import COMMAND_SLOT, KeeperClient, Report
 from mendd.process.launch import answers_to, fill, newer_keys, unit_names
-from mendd.process.lifecycle import Exited, Started, State
+from mendd.process.lifecycle import Event, Exited, Started, State
 from mendd.process.order import Order, satisfies
 from mendd.process.rolling import Rolls
 from mendd.process.triggers import Triggers
-from mendd.process.unit import Unit, holding
+from mendd.process.unit import Hang, Unit, holding
 
 
 class Supervisor:
@@ -36,6 +36,7 @@ class Supervisor:
         self.rolls = Rolls(lambda units: self.order.for_starting(units), note)
         self.triggers = Triggers(home, self.units, note, self.rolls.refresh)
         self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
+        self.stacks_of: Callable[[Unit], Awaitable[str]] | None = None
         self._home, self._note = home, note
         self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
         self._monitors = Tasks()
@@ -217,7 +218,7 @@ class Supervisor:
                 successor.hold(unit, None)
 
     def _add(self, spec: Service, replica: int, state: State) -> Unit:
-        unit = Unit(spec, replica, state, self._home, self.keeper, self._changed)
+        unit = Unit(spec, replica, state, self._home, self.keeper, self._changed, self._hung)
         self.units[unit.name] = unit
         for name in (spec.name, f"{spec.name}:{replica}"):  # `web` and `web:0` are one replica
             if (old := self._leaving.get(name)) and old.replica == replica:
@@ -303,6 +304,17 @@ class Supervisor:
             blind = unit.spec.is_blind(unit.spec.ready)
             self._note(unit, "ready", narration.BLINDLY_READY if blind else "ready")
         self.on_change(unit, old)
+
+    def _hung(self, unit: Unit, event: Event) -> None:
+        async def end(run: int) -> None:
+            try:
+                stacks = await self.stacks_of(unit) if self.stacks_of else ""
+                unit.hang = Hang(run, max(unit.last_well, unit.state.began), stacks)
+            finally:
+                if unit.state.run == run:
+                    unit.send(event)
+
+        self._monitors.start(("hung", unit), end(unit.state.run))
 
     def _monitor(self, unit: Unit) -> None:
         checked = unit.spec.ready or unit.spec.live

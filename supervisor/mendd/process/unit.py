@@ -8,7 +8,7 @@ import signal
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mendd.config.load import signature
 from mendd.config.model import Service
@@ -21,6 +21,14 @@ from mendd.process.lifecycle import Event, State
 Condition = Callable[[State], object]
 
 
+class Hang(NamedTuple):
+    """A run that was ended for failing a check."""
+
+    run: int
+    last_well: float
+    stacks: str  # of its threads, just before that
+
+
 class Unit:
     def __init__(
         self,
@@ -30,17 +38,18 @@ class Unit:
         home: Home,
         keeper: KeeperClient,
         on_change: Callable[["Unit", State], None],
+        on_hang: Callable[["Unit", Event], None],
     ) -> None:
         self.spec, self.replica, self.state, self.keeper = spec, replica, state, keeper
         self.name = unit_name(spec, replica)
         self.ran_as = spec  # the settings of a run that is `outdated`, by which it is stopped
         self.holds: dict[object, str] = {}  # who forbids a start, and why
-        self.extra_env: dict[str, str] = {}
-        self.extra_expect: list[str] = []
+        self.last_well = 0.0  # when its `live` check last passed
+        self.hang: Hang | None = None
         self.printed: set[str] = set()  # awaited texts that this run has printed
         self.unhealthy = ""  # what its last check found
         self.problem = ""  # with its log or its watch
-        self._home, self._on_change = home, on_change
+        self._home, self._on_change, self._on_hang = home, on_change, on_hang
         self._inbox: collections.deque[tuple[Event, float]] = collections.deque()
         self._waiters: dict[asyncio.Future[State], Condition] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -57,6 +66,10 @@ class Unit:
                 self._inbox.popleft()
         finally:
             self._inbox.clear()
+
+    def hung(self, event: Event) -> None:
+        """Send an event that ends a run which does not answer, once its stacks are taken."""
+        self._on_hang(self, event)
 
     def hold(self, holder: object, why: str | None) -> None:
         """Forbid starts, or with None allow them again. A running process is left alone."""
@@ -87,18 +100,14 @@ class Unit:
     def launch(self) -> dict[str, Any]:
         foreground = self.keeper.hello.foreground
         launch = service_launch(self.spec, self.replica, self._home, foreground=foreground)
-        return launch | {
-            "env": launch["env"] | self.extra_env,
-            "expect": launch["expect"] + self.extra_expect,
-            "armed": self._armed,
-        }
+        return launch | {"armed": self._armed}
 
     def setting(self) -> str:
         """A digest of what a start would take besides its settings. Only `reload_signal` asks."""
         if not self.spec.reload_signal:
             return ""
         folder = os.path.realpath(self.spec.cwd)
-        taken = folder, signature(folder)[:1], sorted(self.extra_env.items())
+        taken = folder, signature(folder)[:1]
         return str(zlib.crc32(ascii(taken).encode()))
 
     def rearm(self) -> None:
@@ -133,11 +142,17 @@ class Unit:
         self.wake_waiters()
         self._on_change(self, old)
 
+    def _on_deadline(self) -> None:
+        if self.state.phase == "starting":
+            self.hung("timeout")
+        else:
+            self.send("timeout")
+
     def _set_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
         if (deadline := self.state.deadline) is not None:
-            self._timer = asyncio.get_running_loop().call_at(deadline, self.send, "timeout")
+            self._timer = asyncio.get_running_loop().call_at(deadline, self._on_deadline)
 
 
 @contextlib.contextmanager

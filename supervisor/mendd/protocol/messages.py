@@ -139,6 +139,15 @@ class Decision(Struct, frozen=True, kw_only=True):
     always: bool = False  # an approval that also vouches for the same change from now on
 
 
+class Rehearsal(Struct, frozen=True, kw_only=True):
+    """What the failing call did in isolation, unpatched and with one attempt."""
+
+    verdict: str = "not-run"  # or fixes, or fails
+    before: str = ""  # such as "raises KeyError: 'amount'"
+    after: str = ""  # such as "returns 0"; for `not-run`, why not
+    test: str = ""  # the call as a pytest file, where its arguments are plain data
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     number: int
     at: float
@@ -154,6 +163,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     backup: str | None
     choice: bool | None = None  # False for a repair; None only from a daemon that cannot tell
     decides: str = ""  # what a choice decides, in one sentence
+    rehearsal: Rehearsal = Rehearsal()
 
 
 class Incident(Struct, frozen=True, kw_only=True):
@@ -176,6 +186,14 @@ class Incident(Struct, frozen=True, kw_only=True):
     headline: str
     attempts: list[Attempt]
     decides: str = ""  # what its waiting, tried or kept fix decides, in one sentence
+    why: str = ""  # for `needs-human`, its reason as a code
+    survived: bool = False  # the process lived on
+    rate: list[int] = []  # sightings in each of the last 60 minutes, oldest first; empty if none
+    regression_of: int | None = None  # the incident whose fix it came back after
+    values: dict[str, str] = {}  # the failing frame's variables, bounded and redacted
+    unrecorded: str = ""  # why there is no recording
+    reproduced: bool = False  # the unpatched code failed in the same way in a rehearsal
+    unreproduced: str = ""  # why not
 
 
 class Excerpt(Struct, frozen=True, kw_only=True):

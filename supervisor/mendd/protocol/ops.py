@@ -179,6 +179,12 @@ class AskModel(Op[str], tag="ask-model"):
     hint: str = ""
 
 
+class Propose(Op[str], tag="propose"):
+    id: int
+    patch: str  # a unified diff
+    by: str = _ANYONE
+
+
 class Reject(Op[str], tag="reject"):
     id: int
     by: str = _ANYONE

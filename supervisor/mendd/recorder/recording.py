@@ -21,6 +21,9 @@ class Recording(Struct, frozen=True, kw_only=True):
     pid: int
     count: int = 1  # this error, and those like it since the last recording of it
     traceback: str  # as Python prints it
+    # The error's type, and the file name and line of its deepest own frame. A message can hold a
+    # forged traceback, so `traceback` is believed only as far as it agrees with this.
+    origin: tuple[str, str, int] | None = None
     values: dict[str, str] = {}  # the variables of the deepest frame in the service's own files
     shapes: dict[str, str] = {}  # their types and sizes, with nothing of their contents
     interpreter: Interpreter | None = None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mendd.protocol.upkeep import Expired
 from mendd.store import recordings
 from mendd.store.database import Store
-from mendd.store.incident import BARRED, OPEN, Attempt, Incident
+from mendd.store.incident import BARRED, OPEN, Attempt, Incident, Rehearsal
 from mendd.store.journal import DAY, Journal
 
 PAUSE = 0.01  # seconds after a transaction, for a writer that waits
@@ -47,20 +47,23 @@ def _is_settled(journal: Journal, incident: Incident, before: float) -> bool:
 def _archive(journal: Journal, settled: set[int], before: float) -> int:
     """The record stays. `undo` reopens an incident, so one with a kept fix keeps its sources."""
 
-    def changes(id: int) -> dict[str, object]:
+    def archived(id: int) -> Incident | None:
+        """Without its output and what its rehearsals showed, if it is due and still has them."""
         incident = journal.incident(id)
-        sources = incident.sources if journal.attempts(id, "kept") else {}
-        is_bare = (incident.output, incident.sources) == ("", sources)
-        is_due = not is_bare and _is_settled(journal, incident, before)
-        return {"output": "", "sources": sources} if is_due else {}
+        attempts = tuple(
+            replace(a, rehearsal=a.rehearsal and Rehearsal(verdict=a.rehearsal.verdict))
+            for a in incident.attempts
+        )
+        sources = incident.sources if incident.latest_if("kept") else {}
+        bare = replace(incident, output="", sources=sources, attempts=attempts, unreproduced="")
+        return bare if bare != incident and _is_settled(journal, incident, before) else None
 
     count = 0
-    for batch in _batches([id for id in sorted(settled) if changes(id)], 20):
+    for batch in _batches([id for id in sorted(settled) if archived(id)], 20):
         with journal.store.transaction(durable=False):
-            for id in batch:
-                if due := changes(id):  # asked again, since it may have reopened
-                    journal.save(replace(journal.incident(id), **due))
-                    count += 1
+            for bare in filter(None, map(archived, batch)):  # again, since it may have reopened
+                journal.save(bare)
+                count += 1
     return count
 
 

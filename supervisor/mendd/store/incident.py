@@ -44,7 +44,9 @@ Why = Literal[
     "fix-failed",  # the latest attempt's outcome says how
     "internal-error",
 ]
-Resolution = Literal["", "mended", "person", "recovered", "dismissed", "removed", "displaced"]
+Resolution = Literal[
+    "", "mended", "person", "recovered", "dismissed", "removed", "displaced", "quiet", "tolerated"
+]
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -73,13 +75,22 @@ class TrialRun(Struct, frozen=True, kw_only=True):
     run: int | None = None  # None until `test` has passed
 
 
+class Rehearsal(Struct, frozen=True, kw_only=True):
+    """What the failing call did in isolation. The text holds users' data, and expires."""
+
+    verdict: Literal["fixes", "fails", "not-run"]
+    before: str = ""
+    after: str = ""  # for `not-run`, why
+    test: str = ""  # the call as a pytest case, where its arguments are plain data
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     """A patch of one or more steps, which are kept together or restored together."""
 
     incident: int
     number: int = 0  # from 1 within the incident
     at: float
-    drafter: str  # replay, model or person
+    drafter: str  # replay, model, person, or proposal for a diff that a person offered
     outcome: Outcome
     reason: str = ""
     note: str = ""
@@ -92,8 +103,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     exposed: bool = False  # its bytes may be on disk, though it has not been kept
     trial: TrialRun | None = None
     provoked: bool = False  # `test` and `exercise` have just been run on the unpatched code
-    watched: tuple[tuple[str, int, int], ...] = ()  # statements: file, first line and last line
-    witnessed: bool = False  # the `watched` statements were seen to run
+    rehearsal: Rehearsal | None = None
+    tested: bool = False  # `test` has passed on it, with no file changed
     uncovered: Crash | None = None  # how its trial crashed
     uncovered_by: str = ""  # `test` or `exercise`, if that met the crash
     unrelated: bool = False  # nothing in a person's edit concerns the crash
@@ -171,6 +182,13 @@ class Incident(Struct, frozen=True, kw_only=True):
     sources: dict[str, str] = {}  # digests of the editable files in the crash, as they crashed
     off_limits: str = ""  # why there are no such files
 
+    survived: bool = False  # the process lived on, every time
+    printed_only: bool = False  # it is known only from text in a log, which can be forged
+    rate: dict[int, int] = {}  # sightings in each of the last minutes, counted from 1970
+    regression_of: int | None = None  # the incident whose fix it came back after
+    reproduced: bool | None = None  # in a rehearsal; None until that has been tried on this code
+    unreproduced: str = ""  # why not
+    unrecorded: str = ""  # why there is no recording of it
     links: dict[str, str] = {}  # the paths by which it reached those files, and where they led
     starts: dict[str, int] = {}  # by replica: the runs in a row that crashed in just this way
 

@@ -36,6 +36,11 @@ def get(store: Store, incident: int) -> Recording | None:
     return None
 
 
+def values(store: Store, incident: int) -> dict[str, str]:
+    doc = store.value("SELECT doc FROM recordings WHERE incident = ?", incident)
+    return msgspec.json.decode(doc, type=Recording).values if doc else {}
+
+
 def expire(store: Store, before: float, settled: Container[int]) -> None:
     """Those of settled incidents go with their output."""
     for (incident,) in store.rows("SELECT incident FROM recordings WHERE at < ?", before):

@@ -1,19 +1,13 @@
 """A service that seldom crashes outlives its window whatever the patch does."""
 
-import json
-import subprocess
-from pathlib import Path
-
 import pytest
 
-from mendd.heal import witness
 from support.healing import (
     CRASHES_LATER,
     GAUGE,
     broken_service,
     learned,
     outcomes,
-    python_where,
     source,
     teach_rename,
     until_file,
@@ -34,7 +28,7 @@ SELDOM = """
 
 
     if __name__ == "__main__":
-        print("waiting", os.environ.get("CUSTOMISED"))
+        print("waiting")
         while True:
             if os.path.exists("request"):
                 os.remove("request")
@@ -49,7 +43,10 @@ def crash_seldom(project):
     def crash(**settings):
         project.write("gauge.py", GAUGE)
         project.write("main.py", SELDOM)
-        project.up(app={"command": "python main.py", "heal": "auto", "window": WINDOW} | settings)
+        project.up(
+            app={"command": "python main.py", "heal": "auto", "window": WINDOW, "record": False}
+            | settings
+        )
         wait_for(lambda: (project.service("app")["uptime"] or 0) > WINDOW)
         project.write("request", "")
 
@@ -66,31 +63,6 @@ def test_a_fix_without_evidence_is_kept_but_not_learned_until_confirmed(project,
     project.mendd("confirm", 1, env=project.env | {"SUDO_USER": "ada"})
     assert project.incidents()[0]["proven"] is True
     assert [each["evidence"] for each in learned(project)] == ["ada confirmed it"]
-
-
-def test_evidence_comes_when_the_changed_lines_run(project, crash_seldom):
-    python = python_where("sys.version_info >= (3, 12)")
-    teach_rename(project)
-    project.write("site/sitecustomize.py", "import os\nos.environ['CUSTOMISED'] = 'yes'\n")
-    crash_seldom(command=f"{python} main.py", env={"PYTHONPATH": str(project.root / "site")})
-    assert project.wait_incident("healed")["proven"] is False
-    project.kill_daemon()
-    project.write("request", "")
-    [lesson] = wait_for(lambda: learned(project))
-    assert "seen to run" in lesson["evidence"]
-    assert project.incidents()[0]["proven"] is True
-    assert "waiting None" not in project.log("app"), "its own sitecustomize must still run"
-
-
-@pytest.mark.parametrize(
-    "versions", ["(3, 8) <= sys.version_info < (3, 12)", "sys.version_info < (3, 7)"]
-)
-def test_no_trace_function_runs_in_an_older_python(versions):
-    task = json.dumps({"say": "ran", "statements": [["<string>", 1, 1]]})
-    env = {"PYTHONPATH": str(Path(witness.__file__).with_name("hook")), "MENDD_WITNESS": task}
-    look = "import sys; print(sys.gettrace() or sys.getprofile())"
-    done = subprocess.run([python_where(versions), "-B", "-c", look], env=env, capture_output=True)
-    assert (done.stdout, done.stderr) == (b"None\n", b"")
 
 
 @pytest.mark.parametrize("key", ["test", "exercise"])

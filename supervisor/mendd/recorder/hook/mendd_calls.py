@@ -20,7 +20,7 @@ import sys
 import time
 import types
 import weakref
-from typing import Any, Iterator  # noqa: UP035
+from typing import Any, Iterator
 
 FORMAT = 1
 MOST_BYTES = 1_000_000
@@ -149,8 +149,8 @@ class _Table:
         return {
             "place": _place(code, frame.f_globals),
             "line": frame.f_lineno,
-            "positional": [(n, part(n)) for _, n in zip(range(code.co_argcount), names)],  # noqa: B905
-            "named": [(n, part(n)) for _, n in zip(range(code.co_kwonlyargcount), names)],  # noqa: B905
+            "positional": [(n, part(n)) for _, n in zip(range(code.co_argcount), names)],
+            "named": [(n, part(n)) for _, n in zip(range(code.co_kwonlyargcount), names)],
             "more": part(next(names)) if code.co_flags & _VARARGS else None,
             "more_named": part(next(names)) if code.co_flags & _KEYWORDS else None,
             "closure": {name: part(name) for name in code.co_freevars if name in variables},
@@ -291,7 +291,7 @@ def _native_name(cls: type) -> list[Any]:
 def _function(function: types.FunctionType) -> tuple[str, list[Any]]:
     if find(function.__module__, function.__qualname__) is function:
         return "name", [function.__module__, function.__qualname__]
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))  # noqa: B905
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     rest = cells, function.__defaults__, function.__kwdefaults__, function.__dict__
     return "function", [*_place(function.__code__, function.__globals__), *rest]
 

@@ -31,9 +31,10 @@ _CO_OPTIMIZED = 1
 def describe(error: BaseException) -> tuple[dict[str, Any], bytes]:
     """The fields of a `Recording`, and its `calls`."""
     fields: dict[str, Any] = {"traceback": _printed(error), "interpreter": _interpreter()}
-    stack, calls = _own_stack(error), b""
+    (raised, stack), calls = _own_stack(error), b""
     if not stack:
         return {**fields, "problem": "none of the service's own files was on the stack"}, b""
+    fields["origin"] = raised, stack[-1][0].f_code.co_filename.rpartition("/")[2], stack[-1][1]
     frames = [frame for frame, _ in stack]
     try:
         fields["values"], fields["shapes"] = mendd_values.of_frame(*stack[-1])
@@ -79,17 +80,17 @@ def _shortened(text: str, limit: int) -> str:
     return (start.rpartition("\n")[0] or start + "…") + "\n" + end.partition("\n")[2]
 
 
-def _own_stack(error: BaseException) -> list[tuple[FrameType, int]]:
-    """The service's frames and lines, outermost first: this error's, or else its causes'."""
+def _own_stack(error: BaseException) -> tuple[str, list[tuple[FrameType, int]]]:
+    """The service's frames and lines, outermost first, in this error or a cause; and its type."""
     chain = [error]
     for each in chain:
         stack = traceback.walk_tb(mendd_errors.traceback_of(each))
         own = [step for step in stack if mendd_errors.is_own(step[0].f_code.co_filename)]
         if own or len(chain) > _MOST_CHAINED:
-            return own
+            return type(each).__name__, own
         members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") else ()
         chain += [e for e in (*members[:4], each.__cause__, each.__context__) if e is not None]
-    return []
+    return "", []
 
 
 def _drop_snapshot(frame: FrameType) -> None:

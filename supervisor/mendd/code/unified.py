@@ -1,0 +1,37 @@
+"""Applying a unified diff, as people and their tools write them: line numbers may be off."""
+
+import re
+from typing import NamedTuple
+
+from mendd.code.diffs import lines_of
+
+_FILE = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n(?=@@)", re.MULTILINE)
+_HUNK = re.compile(r"^@@(?: -(\d{1,9}))?.*\n((?:(?:[-+ \\].*)?\n)*)", re.MULTILINE)
+
+
+class FileDiff(NamedTuple):
+    names: tuple[str, str]  # before and after, as written
+    hunks: str
+
+
+def files_in(patch: str) -> list[FileDiff]:
+    _, *parts = _FILE.split(patch.rstrip("\n") + "\n")
+    return [
+        FileDiff((old.strip('" '), new.strip('" ')), hunks.partition("\n-- \n")[0] + "\n")
+        for old, new, hunks in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    ]
+
+
+def apply(diff: FileDiff, text: str) -> str:
+    """Each hunk goes where its old lines are, nearest its number. Raises ValueError."""
+    lines, shift = [line.removesuffix("\n") for line in lines_of(text)], 0
+    for number, (stated, body) in enumerate(_HUNK.findall(diff.hunks), 1):
+        rows = [row or " " for row in body.rstrip("\n").split("\n")]
+        old, new = ([row[1:] for row in rows if row[0] in marks] for marks in (" -", " +"))
+        near = int(stated or 1) - bool(old) + shift
+        places = [n for n in range(len(lines) + 1) if lines[n : n + len(old)] == old]
+        if not places:
+            raise ValueError(f"the lines that hunk {number} changes are not in the file")
+        start = min(places, key=lambda n: abs(n - near))
+        lines[start : start + len(old)], shift = new, shift + len(new) - len(old)
+    return "\n".join(lines) + "\n" * text.endswith("\n")

@@ -1,0 +1,63 @@
+"""Rehearsals in an incident: first of the code that crashed, and then of each attempt."""
+
+from mendd.base.redact import redact
+from mendd.config.model import Memory
+from mendd.heal import editable, events
+from mendd.heal.case import Case
+from mendd.heal.targets import next_in_chain
+from mendd.rehearsal.rehearse import Reproduction, rehearse, reproduce
+from mendd.store import recordings
+from mendd.store.incident import Rehearsal
+
+
+class Rehearsals:
+    """For one pass over an incident, in which its crash is reproduced once."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._found: tuple[object, Reproduction | str] | None = None
+
+    async def reproduce(self) -> Reproduction | str:
+        """Or why the crash could not be reproduced."""
+        case, incident = self._case, self._case.incident
+        code = incident.root, incident.sources
+        if not self._found or self._found[0] != code:
+            self._found = code, (found := await self._reproduce())
+            if (case.incident.root, case.incident.sources) == code:
+                why_not = redact(found, case.secrets) if isinstance(found, str) else ""
+                case.send(events.Reproduced(why_not))
+        return self._found[1]
+
+    async def latest(self, memory: Memory) -> events.Rehearsed:
+        case, attempt = self._case, self._case.attempt
+        if attempt.by_person:  # They may have changed its input too.
+            self._found = None
+        if isinstance(found := await self.reproduce(), str):
+            return events.Rehearsed(Rehearsal(verdict="not-run", after=redact(found, case.secrets)))
+        outcome = await rehearse(case.unit, found, case.files_of(attempt))
+        rehearsal = Rehearsal(
+            verdict=outcome.verdict,
+            before=found.before,
+            after=outcome.after,
+            test=outcome.test or "",
+        )
+        if outcome.verdict != "fails":
+            return events.Rehearsed(rehearsal)
+        printed = outcome.output.encode(errors="replace")
+        crash, _ = editable.crash_in(printed, 1, case.spec.cwd, case.tree, case.secrets)
+        return events.Rehearsed(rehearsal, *next_in_chain(case, crash, memory))
+
+    async def _reproduce(self) -> Reproduction | str:
+        case, incident = self._case, self._case.incident
+        recording = recordings.get(case.journal.store, case.id)
+        if not case.spec.records:
+            return "the service has `record = false`"
+        if not incident.sources:
+            return incident.off_limits or "no frame of it is in the service's own files"
+        if incident.survived and not recording:
+            return incident.unrecorded or "it was not recorded"
+        return await reproduce(
+            *(case.unit, incident.crash, recording, case.files_of(None)),
+            lasted=incident.lasted,
+            secrets=case.secrets,
+        )
