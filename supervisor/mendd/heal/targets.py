@@ -9,6 +9,8 @@ from mendd.draft.types import Site
 from mendd.heal import blame, editable, read_gate
 from mendd.heal.case import Case, tree_of
 from mendd.home import Home
+from mendd.recorder.recording import Recording
+from mendd.store import recordings
 from mendd.store.incident import Attempt, Step
 
 MOST_STEPS = 5
@@ -20,6 +22,7 @@ class Target(NamedTuple):
     files: dict[str, bytes]  # as they are once `steps` are applied; empty if none may be edited
     obstacle: str = ""  # why nothing can be drafted, whatever the read gate says
     uncovered_in: Attempt | None = None
+    recording: Recording | None = None
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -33,7 +36,10 @@ class Target(NamedTuple):
     @property
     def site(self) -> Site:
         sources = {file: encoding.decode(data) for file, data in self.files.items()}
-        return Site(crash=self.crash, sources=sources)
+        values, shapes = (
+            (self.recording.values, self.recording.shapes) if self.recording else ({}, {})
+        )
+        return Site(crash=self.crash, sources=sources, values=values, shapes=shapes)
 
 
 def targets(case: Case, home: Home) -> list[Target]:
@@ -45,7 +51,8 @@ def targets(case: Case, home: Home) -> list[Target]:
         obstacle = f"{edited[0]} has been edited since the crash, so mendd leaves it alone"
     elif not obstacle and files and not editable.shows_its_line(incident.crash):
         obstacle = "the crash does not show its failing line, so it cannot be tied to the file"
-    found = [Target(incident.crash, files, obstacle)]
+    recording = recordings.get(case.journal.store, case.id)
+    found = [Target(incident.crash, files, obstacle, recording=recording)]
     for attempt in () if obstacle else incident.attempts:
         if attempt.uncovered and stands_on_disk(case, attempt):
             patched = {file: case.journal.blob(new) for file, (_, new) in attempt.files.items()}

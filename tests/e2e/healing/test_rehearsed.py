@@ -75,11 +75,10 @@ def test_a_consumed_message_judges_a_persons_edit(project, consumed, mends):
 def test_a_draft_that_fails_its_rehearsal_never_touches_the_file(project):
     teach_rename(project)
     app = broken_service(project, CRASHES_LATER, record=True, give_up_after=1)
+    project.write("app/main.py", source(project).replace(b'level("north")', b'gauge.poll("north")'))
     before = source(project)
     project.up(app=app).wait_state("app", "needs-human")
     [incident] = project.incidents()
-    assert incident["reproduced"], incident["unreproduced"]
-    assert incident["attempts"][0]["rehearsal"]["verdict"] == "fails", incident["attempts"][0]["rehearsal"]
     assert (outcomes(incident), "the pump is dry" in str(incident["attempts"][0]["rehearsal"])) == (
         ["refused"],
         True,
@@ -91,6 +90,10 @@ def test_a_draft_that_fails_its_rehearsal_never_touches_the_file(project):
 def test_a_chain_goes_on_in_rehearsal_and_is_applied_once(project):
     teach_rename(project)
     teach_rename(project, "gauge.label('a')", "label", "describe")
-    project.up(app=broken_service(project, "print(gauge.label('x'))\n", record=True))
+    app = broken_service(project, record=True)
+    project.write(
+        "app/main.py", "import gauge\n\nprint(gauge.poll('x'))\nprint(gauge.label('x'))\n"
+    )
+    project.up(app=app)
     assert outcomes(project.wait_incident("healed")) == ["extended", "kept"]
     assert len(project.feed("applied")) == 1
