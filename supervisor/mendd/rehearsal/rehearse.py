@@ -108,7 +108,7 @@ async def rehearse(unit: Unit, reproduced: Reproduction, files: Files) -> Outcom
 
 async def _rehearse_calls(unit: Unit, found: Reproduction, files: Files) -> Outcome:
     first = found.first
-    draft = await _run_again(unit, found, files)
+    draft = await _run_again(unit, found, files, first.notes)
     if isinstance(draft, Unavailable):
         return Outcome(verdict="not-run", after=_shown(draft.reason, found))
     if draft.unloaded:
@@ -130,7 +130,7 @@ async def _rehearse_calls(unit: Unit, found: Reproduction, files: Files) -> Outc
         )
         if verdict == "fixes":
             if still_failing is None:
-                still_failing = await _still_failing(unit, found)
+                still_failing = await _still_failing(unit, found, draft.notes)
             if index not in still_failing:
                 verdict, why = "not-run", _GONE
         outcomes.append(_outcome(verdict, why, ends[index], unit, found))
@@ -143,19 +143,21 @@ async def _rehearse_calls(unit: Unit, found: Reproduction, files: Files) -> Outc
     return outcomes[0]
 
 
-async def _still_failing(unit: Unit, found: Reproduction) -> tuple[int, ...]:
+async def _still_failing(unit: Unit, found: Reproduction, notes: str) -> tuple[int, ...]:
     """A call may read a file that has been corrected since, and then a draft proves nothing."""
-    again = await _run_again(unit, found, found.files)
+    again = await _run_again(unit, found, found.files, notes)
     ends = again.ends if isinstance(again, Answer) else ()
     return _failing(found.crash, [_by_real_paths(end, unit) for end in ends], unit)
 
 
-async def _run_again(unit: Unit, found: Reproduction, files: Files) -> Answer | Unavailable:
+async def _run_again(
+    unit: Unit, found: Reproduction, files: Files, notes: str
+) -> Answer | Unavailable:
     assert found.recording
     limits = tuple(
         _limit(end) * (index in found.failing) for index, end in enumerate(found.first.ends)
     )
-    answer = await run_calls(unit, found.recording, files, found.first.notes, limits)
+    answer = await run_calls(unit, found.recording, files, notes, limits)
     if isinstance(answer, Answer) and not answer.unloaded and len(answer.ends) != len(limits):
         return Unavailable("the rehearsal gave an answer that makes no sense")
     return answer

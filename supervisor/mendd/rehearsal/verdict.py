@@ -102,6 +102,8 @@ def in_words(end: End, root: str) -> str:
         return f"is still running after {int(end.seconds)} s"
     if (found := error_in(end, root)).type and (end.how == "raises" or end.status):
         return f"raises {found.headline}"
+    if end.how == "raises":
+        return "raises " + end.output.strip().rpartition("\n")[2]
     prints = f" and prints {end.printed.strip()}" if end.printed.strip() else ""
     if end.how == "exits":
         killer = signal_of(end.status)

@@ -13,6 +13,7 @@ import _thread
 import collections
 import contextvars
 import copyreg
+import gc
 import marshal
 import os
 import re
@@ -42,12 +43,14 @@ _WRAPPERS = (staticmethod, classmethod)
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _SECRET = re.compile(r"(?i)pass|pwd|secret|token|key|cred|auth|cookie|dsn|hook|://[^/]*@")
 _OF_THIS_PROCESS = ("MENDD_", "PYTHON", "LISTEN_", "NOTIFY_", "TMP")
-_HEAP_TYPE, _FUNCTION, _VARARGS, _KEYWORDS = 1 << 9, 1, 4, 8
+_HEAP_TYPE, _SEALED = 0x200, 0x180  # a class's flags. Only a compiled class is sealed.
+_FUNCTION, _VARARGS, _KEYWORDS = 1, 4, 8  # a code object's flags
 
 
 def save(frames: list[types.FrameType], deadline: float) -> bytes:
     """The calls in `frames`, outermost first. Empty if there are none, or they cannot be saved.
 
+    Call it in the failing thread's context, or a copy, which is where Flask keeps its request.
     Whatever has not been reached by `deadline`, on the monotonic clock, is saved as missing.
     """
     try:
@@ -159,7 +162,8 @@ class _Table:
     def part(self, value: Any) -> Any:
         self._room -= 10
         if is_scalar(value):
-            size = sys.getsizeof(value) - 24
+            wide = type(value) is str and not value.isascii()
+            size = sys.getsizeof(value) * (1 + wide) - 24
             if size > 100 and size > min(LONGEST, self._room):
                 return self._missing(type_name(value))
             self._room -= max(size - 24, 0)
@@ -191,6 +195,10 @@ class _Table:
             self._reads(value.__code__, value.__globals__)
         elif issubclass(cls, type):
             self._reads_class(value)
+        elif _among(cls, weakref.ProxyTypes):  # Asking it for its object would run that one's code.
+            for _, each in self._seen.values():
+                if _among(value, tuple(weakref.getweakrefs(each))):
+                    return "call", [weakref.proxy, each]
         elif not (issubclass(cls, types.ModuleType) or _among(cls, (*_SEQUENCES, dict))):
             # What a module holds may be compared by identity, as a sentinel is.
             if module := self.own_homes.get(id(value)):
@@ -266,7 +274,7 @@ def describe(value: Any) -> tuple[str, list[Any]]:
     items = _items(value, base)
     if items is None:
         return "reduced", _reduced(value, base)
-    fields = [each for pair in _fields(value, base) for each in pair]
+    fields = [each for pair in _fields(value) for each in pair]
     return "object", [cls, base, len(items), *items, *fields]
 
 
@@ -315,7 +323,7 @@ def _recipe(value: Any) -> list[Any] | None:
 
 _RECIPES: dict[int, Any] = {
     id(types.MethodType): lambda method: [types.MethodType, method.__func__, method.__self__],
-    id(types.MappingProxyType): lambda view: [types.MappingProxyType, *_referents(view)],
+    id(types.MappingProxyType): lambda view: [types.MappingProxyType, *gc.get_referents(view)],
     id(staticmethod): lambda wrapper: [staticmethod, wrapper.__func__],
     id(classmethod): lambda wrapper: [classmethod, wrapper.__func__],
     id(property): lambda field: [property, field.fget, field.fset, field.fdel],
@@ -324,12 +332,6 @@ _RECIPES: dict[int, Any] = {
     id(_thread.LockType): lambda _: [_thread.allocate_lock],
     id(_thread.RLock): lambda _: [_thread.RLock],
 }
-
-
-def _referents(value: Any) -> list[Any]:
-    import gc
-
-    return gc.get_referents(value)
 
 
 def _items(value: Any, base: Any) -> list[Any] | None:
@@ -349,7 +351,7 @@ def _items(value: Any, base: Any) -> list[Any] | None:
     return [base.maxlen.__get__(value), *items] if base is collections.deque else items
 
 
-def _fields(value: Any, base: type) -> Iterator[tuple[str, Any]]:
+def _fields(value: Any) -> Iterator[tuple[str, Any]]:
     yield from list(attributes(value).items())
     for cls in _of_class(type(value), "__mro__"):
         members = _of_class(cls, "__dict__")
@@ -375,7 +377,8 @@ def _reduced(value: Any, base: Any) -> list[Any]:
     elif _among(type(value), (base,)):
         reduced = base.__reduce_ex__(value, 2)
     else:
-        reduced = copyreg.__newobj__, (type(value),), base.__getstate__(value)  # type: ignore[attr-defined]
+        state = vars(base)["__getstate__"](value)
+        reduced = copyreg.__newobj__, (type(value),), state  # type: ignore[attr-defined]
     make, arguments, state, *streams = [*list(reduced), None]
     if any(stream is not None for stream in streams):
         raise TypeError
@@ -385,12 +388,21 @@ def _reduced(value: Any, base: Any) -> list[Any]:
 def attributes(value: Any) -> dict[str, Any]:
     """An object's own `__dict__`, whatever its class pretends."""
     if issubclass(type(value), _thread._local):
-        return _thread._local.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+        return _of_its_thread(value)
     for cls in _of_class(type(value), "__mro__"):
         field = _of_class(cls, "__dict__").get("__dict__")
         if _among(type(field), _FIELDS):
             return field.__get__(value)  # type: ignore[no-any-return]
     return {}
+
+
+def _of_its_thread(local: Any) -> dict[str, Any]:
+    """Asking a thread-local would run its `__init__`, since the recorder has its own thread."""
+    tables = (each for each in gc.get_referents(local) if type(each) is dict)
+    used = [each for table in tables for each in table.values() if type(each) is dict and each]
+    if len(used) > 1:
+        raise LookupError("which thread's values are meant is not known")
+    return used[0] if used else {}
 
 
 def find(module: str, name: str) -> Any:
@@ -411,7 +423,8 @@ def _of_class(cls: type, name: str) -> Any:
 
 def _is_native(cls: type) -> bool:
     new = _of_class(cls, "__dict__").get("__new__")
-    return not _of_class(cls, "__flags__") & _HEAP_TYPE or type(new) is types.BuiltinFunctionType
+    flags = _of_class(cls, "__flags__") & (_HEAP_TYPE | _SEALED)
+    return flags != _HEAP_TYPE or type(new) is types.BuiltinFunctionType
 
 
 def _is_a(cls: type, module: str, name: str) -> bool:

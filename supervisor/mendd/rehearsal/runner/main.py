@@ -36,7 +36,8 @@ def main() -> None:
         saved = marshal.load(file)
     if saved["format"] != FORMAT:
         sys.exit("the calls were saved by another version of mendd")
-    sys.path[:], sys.argv[:] = plan["path"], plan["argv"]
+    # Celery has the service's folder on the path only while it imports the application.
+    sys.path[:], sys.argv[:] = [*plan["path"], plan["cwd"]], plan["argv"]
     with contextlib.suppress(OSError):
         os.chdir(plan["cwd"])
     for name, value in saved["environment"].items():
@@ -182,14 +183,14 @@ def _child(call: Callable[[], Any], seconds: float) -> None:
         if os.getpid() != pid:  # The call has forked.
             os._exit(0)
         if values.used:
-            end = {"how": "blocked", "text": f"it needs {values.used[0]}, which was not saved"}
+            end = {"how": "blocked", "text": f"it needs an unsaved {values.used[0]}"}
         with contextlib.suppress(Exception):
             sys.stdout.flush()
         _write("end", {**end, "contacts": len(contacts)})
 
     def late(_: int, frame: types.FrameType | None) -> None:
         stack = [each for each in traceback.extract_stack(frame, 50) if not _ours(each.filename)]
-        waiting = time.process_time() - worked < 0.03 * seconds
+        waiting = time.process_time() - worked < 0.1 * seconds
         finish(
             {"how": "running", "waiting": waiting, "output": "".join(traceback.format_list(stack))}
         )
@@ -210,11 +211,18 @@ def _child(call: Callable[[], Any], seconds: float) -> None:
         finish(_raised(error))
     needed = list(values.used)
     try:
-        text = repr(result)[:_LONGEST]
+        text = (repr(result) + _body(result))[:_LONGEST]
     except BaseException:
         text = f"a {type(result).__name__}"
     values.used[:] = needed
     finish({"how": how, "text": text, "literal": _literal(result)})
+
+
+def _body(result: Any) -> str:
+    """A web response's repr says nothing of what it holds."""
+    names = ("content", "data", "body") if hasattr(result, "status_code") else ()
+    bodies = (getattr(result, name, None) for name in names)
+    return next((f" {body.decode(errors='replace')}" for body in bodies if type(body) is bytes), "")
 
 
 def _completed(result: Any) -> tuple[str, Any]:
@@ -247,7 +255,7 @@ def _raised(error: BaseException) -> dict[str, Any]:
     with contextlib.redirect_stderr(io.StringIO()) as text:
         sys.__excepthook__(type(error), error.with_traceback(trace), trace)
     if "StandIn" in text.getvalue():
-        return {"how": "blocked", "text": "it needs a value that was not saved"}
+        return {"how": "blocked", "text": "it needs an unsaved value"}
     return {"how": "raises", "output": text.getvalue()[-_LONGEST_TRACEBACK:]}
 
 

@@ -111,10 +111,10 @@ class Sources:
         if not set(code.co_freevars) <= {*cells, "__class__"}:
             raise Moved(f"{code.co_name} now uses other variables of the function around it")
         # One that its module has defined has the defaults that are in the file.
-        if set(code.co_freevars) <= {"__class__"}:
-            for each in gc.get_referrers(names):
-                if type(each) is types.FunctionType and _begins(each.__code__) == _begins(code):
-                    return each
+        for each in gc.get_referrers(names) if set(code.co_freevars) <= {"__class__"} else ():
+            found = type(each) is types.FunctionType and _begins(each.__code__) == _begins(code)
+            if found and not (code.co_freevars and "<locals>" in each.__qualname__):
+                return each  # type: ignore[no-any-return]
         closure = tuple(cells.get(name) or types.CellType() for name in code.co_freevars)
         return types.FunctionType(code, names, code.co_name, None, closure)
 

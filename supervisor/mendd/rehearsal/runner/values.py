@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import collections
 import contextlib
 import importlib
@@ -68,7 +69,9 @@ class Values:
             if key not in self._notes:
                 same = fresh is not _ABSENT and self._same(part, fresh, set())
                 self._notes[key] = None if same else bindings(file, last)
-            if self._notes[key] is not None and self._notes[key] == bindings(file, last):
+            elif self._notes[key] is not None and self._notes[key] != bindings(file, last):
+                self._notes[key] = None  # The control run must do without it too.
+            if self._notes[key] is not None:
                 changed.append((holder, last, part))
             elif fresh is not _ABSENT and type(part) is tuple:
                 self._built.setdefault(part[0], fresh)
@@ -107,7 +110,7 @@ class Values:
             try:
                 self._built[row] = getattr(self, f"_{kind}")(row, *parts)
             except (Exception, StandInUsed):
-                self._built[row] = StandIn("a value that could not be loaded")
+                self._built[row] = StandIn("value")
         return self._built[row]
 
     def _missing(self, _: int, what: str) -> Any:
@@ -148,7 +151,7 @@ class Values:
             if self._rows[each][0] == "cell":
                 self._built[each].cell_contents = self.build(self._rows[each][1][0])
             else:
-                self._built[each].cell_contents = StandIn("a closure's variable")
+                self._built[each].cell_contents = StandIn("variable")
         function.__defaults__ = function.__defaults__ or self.build(defaults)
         function.__kwdefaults__ = function.__kwdefaults__ or self.build(named_defaults)
         vars(function).update(self.build(fields))
@@ -174,6 +177,8 @@ class Values:
             slot = next((vars(c)[name] for c in cls.__mro__ if name in vars(c)), None)
             if isinstance(slot, types.MemberDescriptorType):
                 slot.__set__(value, next(fields))
+            elif base is _thread._local:
+                base.__setattr__(value, name, next(fields))
             else:
                 attributes(value)[name] = next(fields)
         if issubclass(base, dict):
