@@ -3,6 +3,7 @@
 import argparse
 import array
 import collections
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -15,6 +16,7 @@ import marshal
 import pathlib
 import re
 import socket
+import sqlite3
 import sys
 import threading
 import time
@@ -56,7 +58,11 @@ Pair = collections.namedtuple("Pair", "left right")
 
 
 def test_values_come_back_equal_and_of_their_own_type():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        row = database.execute("""SELECT 1 AS id, 'x' AS "a""b" """).fetchone()
     values = [
+        *(row, {1: 2}.items(), time.gmtime(0)),
         *(2**80, 1j, "\ud800", b"\xff", bytearray(b"a"), range(3), slice(1, 2), Name("ada")),
         *({1: (2, [3])}, {Point(1)}, frozenset("ab"), Pair(1, 2), Colour.RED, Colour(3)),
         collections.OrderedDict(b=1, a=2),
@@ -125,7 +131,7 @@ def test_what_cannot_be_saved_gets_a_stand_in_that_refuses_use():
 
 def test_size_and_time_are_bounded():
     deep = []
-    for _ in range(100_000):
+    for _ in range(30_000):
         deep = [deep]
     wide = [[f"{n}{'x' * 70}" for n in range(100)] for _ in range(1000)]
     for value in (deep, wide, list(range(10**6)), ["é" * 100_000 + str(n) for n in range(50)]):

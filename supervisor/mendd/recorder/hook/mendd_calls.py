@@ -21,7 +21,10 @@ import sys
 import time
 import types
 import weakref
-from typing import Any, Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterator
 
 FORMAT = 1
 MOST_BYTES = 1_000_000
@@ -50,7 +53,7 @@ _FUNCTION, _VARARGS, _KEYWORDS = 1, 4, 8  # a code object's flags
 def save(frames: list[types.FrameType], deadline: float) -> bytes:
     """The calls in `frames`, outermost first. Empty if there are none, or they cannot be saved.
 
-    Call it in the failing thread's context, or a copy, which is where Flask keeps its request.
+    Call it in the failing thread, whose context is where Flask keeps its request.
     Whatever has not been reached by `deadline`, on the monotonic clock, is saved as missing.
     """
     try:
@@ -268,6 +271,8 @@ def describe(value: Any) -> tuple[str, list[Any]]:
         return _function(value)
     if cls is types.CellType:
         return "cell", [value.cell_contents]
+    if cls is find("sqlite3", "Row"):
+        return "row", [value.keys(), *value]
     if recipe := _recipe(value):
         return "call", recipe
     base = next(each for each in _of_class(cls, "__mro__") if _is_native(each))
@@ -324,6 +329,9 @@ def _recipe(value: Any) -> list[Any] | None:
 _RECIPES: dict[int, Any] = {
     id(types.MethodType): lambda method: [types.MethodType, method.__func__, method.__self__],
     id(types.MappingProxyType): lambda view: [types.MappingProxyType, *gc.get_referents(view)],
+    id(type({}.keys())): lambda view: [dict.keys, *gc.get_referents(view)],
+    id(type({}.values())): lambda view: [dict.values, *gc.get_referents(view)],
+    id(type({}.items())): lambda view: [dict.items, *gc.get_referents(view)],
     id(staticmethod): lambda wrapper: [staticmethod, wrapper.__func__],
     id(classmethod): lambda wrapper: [classmethod, wrapper.__func__],
     id(property): lambda field: [property, field.fget, field.fset, field.fdel],
@@ -397,7 +405,9 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def _of_its_thread(local: Any) -> dict[str, Any]:
-    """Asking a thread-local would run its `__init__`, since the recorder has its own thread."""
+    """A thread-local's values. Asking for them may run its `__init__`, if it has one."""
+    if sum("__init__" in _of_class(cls, "__dict__") for cls in _of_class(type(local), "__mro__")) < 2:
+        return _thread._local.__getattribute__(local, "__dict__")  # type: ignore[no-any-return]
     tables = (each for each in gc.get_referents(local) if type(each) is dict)
     used = [each for table in tables for each in table.values() if type(each) is dict and each]
     if len(used) > 1:

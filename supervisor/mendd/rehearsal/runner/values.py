@@ -127,6 +127,13 @@ class Values:
         make, *arguments = map(self.build, parts)
         return self._built[row] if row in self._built else make(*arguments)
 
+    def _row(self, _: int, names: Any, *parts: Any) -> Any:
+        import sqlite3
+
+        columns = ('NULL AS "{}"'.format(name.replace('"', '""')) for name in self.build(names))
+        cursor = sqlite3.connect(":memory:").execute(f"SELECT {', '.join(columns)}")
+        return sqlite3.Row(cursor, tuple(map(self.build, parts)))
+
     def _cell(self, row: int, contents: Any) -> Any:
         cell = self._built[row] = types.CellType()
         cell.cell_contents = self.build(contents)
