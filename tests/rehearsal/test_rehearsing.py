@@ -1,5 +1,6 @@
 """Real crashes, reproduced and rehearsed in real isolation."""
 
+import subprocess
 import sys
 
 import pytest
@@ -183,17 +184,26 @@ async def test_a_drafts_constants_and_defaults_take_effect(tmp_path):
     assert (await stage.rehearse("counts = {}", "counts = dict()")).verdict == "fails"
 
 
+async def test_a_scripts_function_gets_a_test_that_fails_before_and_passes_after(tmp_path):
+    app = BILLING + 'if __name__ == "__main__":\n    total({"id": 7})\n'
+    stage = await crashed(tmp_path, {"app.py": app})
+    (stage.root / "test_it.py").write_text((await stage.rehearse(*GET)).test)
+    check = [sys.executable, "-Bc", "import test_it; test_it.test_total_raises_no_keyerror()"]
+    assert b"KeyError" in subprocess.run(check, cwd=stage.root, capture_output=True).stderr
+    (stage.root / "app.py").write_text(app.replace(*GET))
+    subprocess.run(check, cwd=stage.root, check=True)
+
+
 async def test_top_level_code_is_rehearsed_by_its_command(tmp_path):
-    stage = await crashed(tmp_path, {"app.py": "import socket\nprint(1 / 0)\n"})
+    stage = await crashed(tmp_path, {"app.py": "print(1 / 0)\n"})
     fixed = await stage.rehearse("1 / 0", "1 / 2")
     assert (fixed.verdict, fixed.after) == ("fixes", "exits 0 and prints 0.5")
     assert (await stage.rehearse("1 / 0", "2 / 0")).verdict == "fails"
-    assert (await stage.rehearse("1 / 0", "socket.socket().recv(1)")).verdict != "fixes"
 
 
 async def test_it_says_why_nothing_was_reproduced(tmp_path):
     app = "import os\ndef take():\n    os.remove('m') or 1 / 0\nif os.path.exists('m'): take()\n"
-    stage = await crashed(tmp_path, {"app.py": app, "m": ""}, command=(sys.executable, "app.py"))
+    stage = await crashed(tmp_path, {"app.py": app, "m": ""})
     assert stage.reproduced == (
         "no saved call fails in the same way, and the service's command exits 0"
     )

@@ -2,7 +2,9 @@
 
 import functools
 import io
+import marshal
 import zipfile
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +17,7 @@ from mendd.rehearsal.isolation import Files, Unavailable, run_isolated
 
 _LOADING_SECONDS = 30  # for the service's imports
 _FIRST_RUN_SECONDS = 20  # for all the calls, when no limits are given
+_UNCHECKED = b"\1" + bytes(11)  # the header of bytecode that is not compared with its source
 _START = (
     "import os, sys; sys.path[:] = [os.environ['MENDD_SCRATCH'] + '/runner.zip',"
     " *filter(None, sys.path)];"
@@ -53,7 +56,7 @@ class End(Struct, frozen=True, kw_only=True):
 class Answer(Struct, frozen=True):
     ends: tuple[End, ...] = ()  # outermost first
     notes: str = ""  # for the runner's later runs
-    skipped: int = 0  # a digest of the top-level code that was not run
+    skipped: int = 0  # a digest of the top-level code and the decorators that were not run
     unloaded: End | None = None  # how importing the service's code failed
 
 
@@ -93,5 +96,9 @@ def _runner() -> bytes:
         for folder in ("", "recorder/", "recorder/hook/", "rehearsal/"):
             zipped.writestr(f"mendd/{folder}__init__.py", "")
         for source in sources:
-            zipped.writestr(str(source.relative_to(package.parent)), source.read_bytes())
+            name, text = str(source.relative_to(package.parent)), source.read_bytes()
+            zipped.writestr(name, text)
+            # A Python of mendd's own version starts sooner from bytecode. Any other ignores it.
+            code = marshal.dumps(compile(text, "<runner>", "exec"))
+            zipped.writestr(f"{name}c", MAGIC_NUMBER + _UNCHECKED + code)
     return archive.getvalue()

@@ -25,7 +25,7 @@ def regression_test(end: End, error: str, secrets: Sequence[str]) -> str | None:
     except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
         return None
     names = [*case.module.split("."), *case.name.split("."), *named]
-    if case.module == "__main__" or not all(map(_is_name, names)):
+    if not all(map(_is_name, names)):
         return None
     raised = error.lower() if _is_name(error) else "error"
     equals = "is" if result is None or isinstance(result, bool) else "=="

@@ -1,7 +1,6 @@
 """Deciding what the end of a rehearsal shows. Nothing here runs anything."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -89,7 +88,7 @@ def _met_sandbox(end: End, root: str) -> bool:
     found = error_in(end, root)
     if found.type in ("ImportError", "ModuleNotFoundError"):  # The sandbox hides no module.
         return False
-    messages: Sequence[str] = [found.message, *(earlier.message for earlier in found.chain)]
+    messages = [found.message, *(earlier.message for earlier in found.chain)]
     said = [end.printed[-2000:]] if end.how == "exits" else []
     return found.cause == "environment" or any(map(_REFUSED.search, [*messages, *said]))
 

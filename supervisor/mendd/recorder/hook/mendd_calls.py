@@ -406,7 +406,8 @@ def attributes(value: Any) -> dict[str, Any]:
 
 def _of_its_thread(local: Any) -> dict[str, Any]:
     """A thread-local's values. Asking for them may run its `__init__`, if it has one."""
-    if sum("__init__" in _of_class(cls, "__dict__") for cls in _of_class(type(local), "__mro__")) < 2:
+    classes = _of_class(type(local), "__mro__")[:-1]
+    if not any("__init__" in _of_class(cls, "__dict__") for cls in classes):
         return _thread._local.__getattribute__(local, "__dict__")  # type: ignore[no-any-return]
     tables = (each for each in gc.get_referents(local) if type(each) is dict)
     used = [each for table in tables for each in table.values() if type(each) is dict and each]

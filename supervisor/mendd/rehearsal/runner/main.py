@@ -16,16 +16,20 @@ import time
 import traceback
 import types
 from collections.abc import Callable
-from typing import Any
 
 from mendd.recorder.hook.mendd_calls import FORMAT, find, is_scalar
 from mendd.rehearsal.runner import values
-from mendd.rehearsal.runner.sources import Moved, Sources, digest, in_loop
+from mendd.rehearsal.runner.sources import Moved, Sources, decorators, digest, in_loop
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _SCRATCH = os.environ["MENDD_SCRATCH"]
 _MOST_YIELDS = 10_000
 _LONGEST, _LONGEST_TRACEBACK = 4000, 60_000
 _FIRST_SECONDS, _LATER_SECONDS = 5, 1  # for a call, before and after an inner one has raised
+_DRIVEN = 0x2A0  # the flags of generators and coroutines
 _CONTACTS = {"socket.connect", "socket.getaddrinfo", "socket.bind", "socket.sendto"}
 
 
@@ -44,18 +48,17 @@ def main() -> None:
         os.environ.setdefault(name, value)
     notes = json.loads(plan["notes"] or "{}")
     try:
-        calls = _Calls(saved, notes)
-        ends = calls.make(plan["seconds"])
-        answer = {"ends": ends, "notes": json.dumps(notes), "skipped": calls.skipped}
+        sources = Sources(saved["running"], notes)
+        ends = _Calls(saved, sources, notes).make(plan["seconds"])
+        answer = {"ends": ends, "notes": json.dumps(notes), "skipped": digest(*sources.skipped)}
     except BaseException as error:
         answer = {"unloaded": _raised(error)}
     _write("result", answer)
 
 
 class _Calls:
-    def __init__(self, saved: dict[str, Any], notes: dict[str, Any]) -> None:
-        self._saved, self._notes = saved["calls"], notes
-        self._sources = Sources(saved["running"], notes)
+    def __init__(self, saved: dict[str, Any], sources: Sources, notes: dict[str, Any]) -> None:
+        self._saved, self._sources, self._notes = saved["calls"], sources, notes
         self._values = values.Values(saved["rows"], self._sources, notes)
         self._sources.start()
         if saved["django"]:
@@ -66,7 +69,6 @@ class _Calls:
         for variable, value in saved["context"]:
             with contextlib.suppress(Exception, values.StandInUsed):
                 self._values.build(variable).set(self._values.build(value))
-        self.skipped = digest(*self._sources.skipped)
 
     def make(self, limits: list[float] | None) -> list[dict[str, Any]]:
         """Innermost first, each for its number of seconds. One with none is only described."""
@@ -77,6 +79,7 @@ class _Calls:
             try:
                 code = self._sources.code(*call["place"][1:])
                 end["digest"] = digest(code)
+                self._sources.skipped += decorators(code)
                 if limit := limits[index] if limits else seconds:
                     end.update(self._make(index, call, code, limit))
             except (Moved, OSError) as error:
@@ -100,7 +103,8 @@ class _Calls:
         )
         positional = [*positional[:given], *more]
         named = {**{k: v for k, v in named.items() if k not in defaulted}, **more_named}
-        case = None if self._has_state else _case(function, positional, named)
+        module = "" if self._has_state else self._sources.import_name(call["place"][0])
+        case = _case(module, function, positional, named) if module else None
         end = _in_child(functools.partial(function, *positional, **named), limit)
         if end["how"] == "running":
             end["loops"] = in_loop(code, call["line"])
@@ -121,12 +125,12 @@ def _given(function: Any, positional: list[Any], named: dict[str, Any], more: bo
     return count, [name for name, value in named_defaults if same(named.get(name), value)]
 
 
-def _case(function: Any, positional: list[Any], named: dict[str, Any]) -> Any:
+def _case(module: str, function: Any, positional: list[Any], named: dict[str, Any]) -> Any:
     """The call as a test could write it, if it can be imported and is given only literals."""
-    module, name = function.__module__, function.__qualname__
-    found = find(module, name)
-    if getattr(found, "__func__", found) is not function or function.__code__.co_flags & 0x2A0:
-        return None  # It is decorated, nested, a generator or a coroutine.
+    name = function.__qualname__
+    found = find(function.__module__, name)
+    if getattr(found, "__func__", found) is not function or function.__code__.co_flags & _DRIVEN:
+        return None
     arguments = _literal((positional, named))
     case = {"module": module, "name": name, "arguments": arguments}
     return {**case, "parameters": function.__code__.co_varnames} if arguments else None
@@ -260,7 +264,7 @@ def _raised(error: BaseException) -> dict[str, Any]:
 
 
 def _ours(file: str) -> bool:
-    return file.startswith((f"{_SCRATCH}/runner.zip", "<frozen "))
+    return file.startswith((f"{_SCRATCH}/runner.zip", "<runner>", "<frozen "))
 
 
 def _write(name: str, answer: dict[str, Any]) -> None:

@@ -10,13 +10,19 @@ import functools
 import gc
 import importlib
 import importlib.util
+import itertools
+import linecache
+import os
 import signal
 import sys
 import types
 import zlib
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _STATEMENT_SECONDS = 1
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -37,7 +43,7 @@ class Sources:
 
     def __init__(self, running: dict[str, Any], notes: dict[str, Any]) -> None:
         self._running, self._notes, self._first = running, notes, not notes
-        self.skipped: list[ast.AST] = []  # top-level statements that are never rehearsed
+        self.skipped: list[ast.AST | str] = []  # code around the calls that is never rehearsed
 
     def start(self) -> None:
         sys.meta_path.insert(0, self)
@@ -94,6 +100,16 @@ class Sources:
                 raise
             self._notes[key] = True
 
+    def import_name(self, module: str) -> str:
+        """The name by which a test could import a module. Empty if that would start its work."""
+        if module not in self._running:
+            return module
+        file, package, _ = self._running[module]
+        if module != "__main__" or not _is_guard(parsed(file).body[-1]):
+            return ""
+        stem = os.path.splitext(os.path.basename(file))[0]
+        return f"{package}.{stem}" if package else stem
+
     def code(self, file: str, name: str, line: int) -> types.CodeType:
         """The function that began at this line when it crashed, wherever a draft has put it."""
         key, codes = f"code {file} {name} {line}", _codes(file)
@@ -139,24 +155,33 @@ def _codes(file: str) -> dict[str, types.CodeType]:
     """A file's functions, each under a path that does not depend on line numbers."""
     found = [("", compiled(file))]
     for path, code in found:
-        seen: collections.Counter[str] = collections.Counter()
+        named = collections.defaultdict(list)
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
-                seen[inner.co_name] += 1
-                found.append((f"{path}/{inner.co_name}#{seen[inner.co_name]}", inner))
+                named[inner.co_name].append(inner)
+        # With the count in the path, a draft's new lambda is not taken for an old one.
+        for name, alike in named.items():
+            found += [(f"{path}/{name} {n} of {len(alike)}", each) for n, each in enumerate(alike)]
     return dict(found)
 
 
-def digest(*things: ast.AST | types.CodeType) -> int:
+def digest(*things: ast.AST | types.CodeType | str) -> int:
     """A number that changes when this code does, but not when it only moves."""
     words: list[object] = []
     for thing in things:
-        if isinstance(thing, ast.AST):
-            words.append(ast.dump(thing))
-        else:
+        if isinstance(thing, types.CodeType):
             inner = [digest(c) if isinstance(c, types.CodeType) else c for c in thing.co_consts]
             words += [thing.co_code, thing.co_names, inner]
+        else:
+            words.append(thing if isinstance(thing, str) else ast.dump(thing))
     return zlib.crc32(ascii(words).encode())
+
+
+def decorators(code: types.CodeType) -> list[str]:
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+    if not (lines and lines[0].lstrip().startswith("@")):
+        return []
+    return list(itertools.takewhile(lambda line: "def " not in line, lines))
 
 
 def bindings(file: str, name: str) -> int:
@@ -181,7 +206,7 @@ def in_loop(code: types.CodeType, line: int) -> bool:
 
 
 def _is_work(statement: ast.stmt, defined: set[str], names: dict[str, Any]) -> bool:
-    if isinstance(statement, ast.If) and "__name__" in _names(statement.test):
+    if _is_guard(statement):
         return True
     if isinstance(statement, ast.Expr):  # `django.setup()` prepares, and `worker.run()` works.
         used = _names(statement)
@@ -190,6 +215,10 @@ def _is_work(statement: ast.stmt, defined: set[str], names: dict[str, Any]) -> b
     if isinstance(statement, (ast.If, ast.Try)):
         return any(_is_work(each, defined, names) for each in statement.body)
     return isinstance(statement, _WORK)
+
+
+def _is_guard(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and "__name__" in _names(statement.test)
 
 
 def _names(node: ast.AST) -> set[str]:

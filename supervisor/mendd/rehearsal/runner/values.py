@@ -8,7 +8,6 @@ import contextlib
 import importlib
 import sys
 import types
-from typing import Any
 
 from mendd.recorder.hook.mendd_calls import (
     attributes,
@@ -18,6 +17,10 @@ from mendd.recorder.hook.mendd_calls import (
     type_name,
 )
 from mendd.rehearsal.runner.sources import Sources, bindings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 used: list[str] = []  # the stand-ins that code has tried to use
 _ABSENT = object()
