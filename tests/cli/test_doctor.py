@@ -59,7 +59,16 @@ def test_a_sound_home_passes_and_is_not_changed(request, which):
     result = run(home)
     assert result.exit_code == 0
     checks = [line.split()[1] for line in result.stdout.splitlines()]
-    assert checks == ["configuration", "store", "permissions", "daemon", "model", "bank"]
+    assert checks == [
+        "configuration",
+        "store",
+        "permissions",
+        "daemon",
+        "recorder",
+        "model",
+        "bank",
+    ]
+    assert "api is not recorded: its command does not start Python" in result.stdout
     assert files(home) == before
 
 

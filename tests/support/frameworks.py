@@ -13,6 +13,13 @@ from support.project import wait_for
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mendd"
 PACKAGES = ["gunicorn==27.0.1", "uvicorn==0.58.0", "celery[redis]==5.7.0"]
+PACKAGES += [
+    "coverage==7.18.0",
+    "django==5.2.20",
+    "flask==3.1.3",
+    "opentelemetry-instrumentation==0.67b1",
+    "rq==3.1.0",
+]
 
 # Each answers with its pid, so that a caller can tell when a new process has taken over.
 WSGI = """\

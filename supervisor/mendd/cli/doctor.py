@@ -20,6 +20,7 @@ from mendd.home import Home
 from mendd.protocol import ops
 from mendd.protocol.client import connect, decode, encode, keeper_pid
 from mendd.protocol.messages import Status
+from mendd.recorder.presence import why_none
 
 DAEMON_TIMEOUT = 10  # seconds
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -69,6 +70,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         if isinstance(status, Finding) or warning in status.daemon.problems:
             yield Finding("patches", "failed", f"{warning}.")
     if config:
+        yield from _check_recorders(config, None if isinstance(status, Finding) else status)
         yield from _check_models(config.model)
         yield _check_bank(config.memory)
 
@@ -98,6 +100,16 @@ def _daemon_status(home: Home) -> Status | Finding:
         "services go on, and a new one starts."
     )
     return Finding("daemon", "failed", message)
+
+
+def _check_recorders(config: Config, status: Status | None) -> Iterator[Finding]:
+    pids = {row.service: row.pid for row in (status.services if status else ()) if row.pid}
+    for name, service in config.services.items():
+        if why := why_none(service, pids.get(name)):
+            yield Finding("recorder", "note", f"{name} is not recorded: {why}.")
+        else:
+            how = "is recorded" if name in pids else "will be recorded"
+            yield Finding("recorder", "ok", f"{name} {how}.")
 
 
 def _check_models(settings: Model | None) -> Iterator[Finding]:

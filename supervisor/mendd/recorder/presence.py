@@ -39,7 +39,7 @@ def why_none(spec: Service, pid: int | None) -> str:
                 return ""
             if _PYTHON.fullmatch(os.path.basename(program := os.readlink(f"/proc/{each}/exe"))):
                 words = _fields(each, "cmdline")[1:]
-                reasons.append(_unfit(program, words) or _unreached(_fields(each, "environ")))
+                reasons.append(_unfit(program, words) or _unreached(each))
     return min(reasons, key=bool) if reasons else _by_command(spec)
 
 
@@ -120,16 +120,17 @@ def _unfit(program: str, arguments: Sequence[str]) -> str:
     return ""
 
 
-def _unreached(environ: list[str]) -> str:
+def _unreached(pid: int) -> str:
     """Why a Python that is running shows no recorder."""
-    env = dict(entry.partition("=")[::2] for entry in environ)
+    env = dict(entry.partition("=")[::2] for entry in _fields(pid, "environ"))
     if linux.MARK_VARIABLE in env and VARIABLE not in env:
         return "it was started without one. Restart it"
     for folder in env.get("PYTHONPATH", "").split(os.pathsep):
         if os.path.basename(folder).startswith("recorder-"):
             readable = os.path.exists(f"{folder}/sitecustomize.py")
             return "" if readable else f"its user cannot read {folder}"
-        if os.path.exists(hiding := os.path.join(folder, "sitecustomize.py")):
+        hiding = os.path.join(folder, "sitecustomize.py")
+        if os.path.exists(os.path.join(f"/proc/{pid}/cwd", hiding)):
             return f"its command puts {hiding} before the recorder. Set PYTHONPATH under `env`"
     return _OWN_PATH
 

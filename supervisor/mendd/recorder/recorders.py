@@ -21,8 +21,8 @@ from mendd.recorder import environment, presence
 from mendd.recorder.recording import Recording
 
 LARGEST_TEXT = 512 * 1024
-LARGEST_CALLS = 3_000_000
-MOST_UNFINISHED = 16  # connections
+LARGEST_CALLS = 2_000_000  # twice what the recorder saves
+MOST_UNFINISHED = 32  # connections
 SHARE = 0.1  # of the daemon's time that a long flood of reports may take
 _BURST = 0.1  # seconds that they may take at once
 _BACKLOG = 512

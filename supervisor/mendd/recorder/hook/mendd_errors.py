@@ -27,6 +27,7 @@ MOST_KINDS = 256
 MOST_MESSAGES = 8  # that are told apart for one place in the code
 MOST_THREADS = 4
 _HEADING = "Traceback (most recent call last)"
+_signal = __import__("_signal")
 _NO_DIGITS = dict.fromkeys(range(48, 58))
 _dict_of = vars(BaseException)["__dict__"].__get__
 _args_of = vars(BaseException)["args"].__get__
@@ -118,7 +119,7 @@ def _report(how: str, error: "Any") -> "Any":
         step = step.tb_next
     if not issubclass(type(error), Exception):
         # A time-out: gunicorn sends SIGABRT to a stuck worker, whose handler exits from that place.
-        on_abort = sys.modules["_signal"].getsignal(6)
+        on_abort = _signal.getsignal(_signal.SIGABRT)
         if code is not getattr(on_abort, "__code__", None):
             return None
     elif type(error).__name__ == "CancelledError" or (
@@ -165,7 +166,7 @@ class State:
             due = now - kind.recorded_at >= AFRESH and len(watch.own_threads) < MOST_THREADS
             if ends or (due and affordable):
                 kind.recorded_at = now
-                return self._in_background(lambda: self._record(kind, error))
+                return lambda: self._record(kind, error)
             if self.counter_due or not kind.traceback:
                 return None
             if self.counted_until - now < 1:  # A few go at once, in case `os._exit` comes next.
@@ -220,7 +221,7 @@ class State:
         def wait() -> None:
             began = watch.now()
             done.acquire(timeout=BURST if self.ended else WAIT)
-            self.spent_until = max(self.spent_until, began) + (watch.now() - began) / SHARE
+            self._spend(began)
 
         if not sys.is_finalizing():
             try:
@@ -232,8 +233,30 @@ class State:
         return None
 
     def _record(self, kind: Kind, error: BaseException) -> None:
-        fields, calls = __import__("mendd_report").describe(error)
-        self._send(kind, fields, calls)
+        """Calls are saved in the error's own thread, whose context and thread-locals they need.
+
+        Signals wait meanwhile, so that what their handlers raise is not caught here.
+        """
+        began, calls = watch.now(), None
+        blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        watch.own_threads.add(watch.thread_id())
+        try:
+            calls = __import__("mendd_report").saved_calls(error)
+        except Exception:
+            pass
+        finally:
+            watch.own_threads.discard(watch.thread_id())
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
+        self._spend(began)
+        if wait := self._in_background(lambda: self._describe(kind, error, calls)):
+            wait()
+
+    def _spend(self, began: float) -> None:
+        self.spent_until = max(self.spent_until, began) + (watch.now() - began) / SHARE
+
+    def _describe(self, kind: Kind, error: BaseException, calls: "bytes | None") -> None:
+        fields = __import__("mendd_report").describe(error, calls)
+        self._send(kind, fields, calls or b"")
         kind.traceback = fields["traceback"]
         if self.ended:
             self.send_counts()

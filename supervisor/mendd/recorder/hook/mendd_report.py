@@ -1,4 +1,4 @@
-"""Making a recording of an error, and sending it. This runs in a thread of the recorder's own."""
+"""Making a recording of an error, and sending it."""
 
 from __future__ import annotations
 
@@ -21,31 +21,32 @@ else:
     import mendd_watch as watch
 
 LONGEST_TRACEBACK = 32_000  # characters
-LARGEST_CALLS = 3_000_000  # bytes
 SECONDS_TO_SAVE = 0.25
 SECONDS_TO_SEND = 0.25
 _MOST_CHAINED = 16
 _CO_OPTIMIZED = 1
 
 
-def describe(error: BaseException) -> tuple[dict[str, Any], bytes]:
-    """The fields of a `Recording`, and its `calls`."""
-    fields: dict[str, Any] = {"traceback": _printed(error), "interpreter": _interpreter()}
-    (raised, stack), calls = _own_stack(error), b""
-    if not stack:
-        return {**fields, "problem": "none of the service's own files was on the stack"}, b""
-    fields["origin"] = raised, stack[-1][0].f_code.co_filename.rpartition("/")[2], stack[-1][1]
-    frames = [frame for frame, _ in stack]
-    try:
-        fields["values"], fields["shapes"] = mendd_values.of_frame(*stack[-1])
-        calls = __import__("mendd_calls").save(frames, watch.now() + SECONDS_TO_SAVE)
-    except Exception as failure:
-        fields["problem"] = f"the call could not be saved ({type(failure).__name__})"
-    if len(calls) > LARGEST_CALLS:
-        fields["problem"], calls = "the call's arguments were too large to save", b""
-    for frame in frames:
+def saved_calls(error: BaseException) -> bytes:
+    frames = [frame for frame, _ in _own_stack(error)]
+    return bytes(__import__("mendd_calls").save(frames, watch.now() + SECONDS_TO_SAVE))
+
+
+def describe(error: BaseException, calls: bytes | None) -> dict[str, Any]:
+    """The fields of a `Recording`."""
+    fields: dict[str, Any] = {"interpreter": _interpreter()}
+    if not (stack := _own_stack(error)):
+        fields["problem"] = "none of the service's own files was on the stack"
+    else:
+        try:
+            fields["values"], fields["shapes"] = mendd_values.of_frame(*stack[-1])
+        except Exception as failure:
+            fields["problem"] = f"its values could not be read ({type(failure).__name__})"
+        if calls is None:
+            fields["problem"] = "its calls could not be saved"
+    for frame, _ in stack:
         _drop_snapshot(frame)
-    return fields, calls
+    return {**fields, "traceback": _printed(error)}
 
 
 def send(fields: dict[str, Any], calls: bytes) -> bool:
@@ -80,17 +81,17 @@ def _shortened(text: str, limit: int) -> str:
     return (start.rpartition("\n")[0] or start + "…") + "\n" + end.partition("\n")[2]
 
 
-def _own_stack(error: BaseException) -> tuple[str, list[tuple[FrameType, int]]]:
-    """The service's frames and lines, outermost first, in this error or a cause; and its type."""
+def _own_stack(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The service's frames and lines, outermost first: this error's, or else its causes'."""
     chain = [error]
     for each in chain:
         stack = traceback.walk_tb(mendd_errors.traceback_of(each))
         own = [step for step in stack if mendd_errors.is_own(step[0].f_code.co_filename)]
         if own or len(chain) > _MOST_CHAINED:
-            return type(each).__name__, own
+            return own
         members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") else ()
         chain += [e for e in (*members[:4], each.__cause__, each.__context__) if e is not None]
-    return "", []
+    return []
 
 
 def _drop_snapshot(frame: FrameType) -> None:
