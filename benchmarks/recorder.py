@@ -51,7 +51,8 @@ async def start(service):
     plain = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     cached = plain | recorder_env(spec, "app", {}, service.home)
     copy = service.root / "uncached"
-    shutil.copytree(hook_folder(service.home), copy, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(hook_folder(service.home, os.geteuid()), copy)
+    shutil.rmtree(copy / "__pycache__")
     uncached = cached | {"PYTHONPATH": str(copy), "PYTHONDONTWRITEBYTECODE": "1"}
     times = [], [], []
     for _ in range(200):
@@ -61,7 +62,7 @@ async def start(service):
             taken.append((time.perf_counter() - began) * 1000)
     base, *others = map(statistics.median, times)
     more = [each - base for each in others]
-    print(f"start: {base:.1f} ms, +{more[0]:.2f} ms, or +{more[1]:.2f} ms with no cached bytecode")
+    print(f"start: {base:.1f} ms, +{more[0]:.2f} ms, or +{more[1]:.2f} ms with PYTHONDONTWRITEBYTECODE")
     return max(more) <= 3
 
 
@@ -79,7 +80,7 @@ async def gunicorn(service):
                 get(ports[record])
             rates[record].append(100 / (time.perf_counter() - began))
     cost = 1 - statistics.median(b / a for a, b in zip(*rates.values(), strict=True))
-    print(f"gunicorn: {statistics.median(rates[False]):.0f} requests/s, {cost:.1%} fewer with it")
+    print(f"gunicorn: {statistics.median(rates[False]):.0f} requests/s, {-cost:+.1%} with it")
     return cost <= 0.02
 
 

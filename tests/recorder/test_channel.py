@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 import shutil
 import socket
 import sys
@@ -82,6 +83,8 @@ async def test_a_service_of_another_user_is_recorded_and_gives_its_stacks():
             unit = recorded.start(source, user="nobody")
             await recorded.until(lambda: recorded.recordings)
             assert "app.py" in await recorded.recorders.stacks(unit)
+            hook = environment.hook_folder(recorded.home, pwd.getpwnam("nobody").pw_uid)
+            assert list(hook.glob("__pycache__/mendd_watch.*"))
 
 
 async def test_stacks_come_from_every_process_even_one_that_holds_the_gil(recorded, python):

@@ -26,11 +26,11 @@ def recorder_env(spec: Service, unit: str, env: dict[str, str], home: Home) -> d
     with contextlib.suppress(OSError):
         if spec.records:
             user = other_user(spec.user)
-            ticket = ticket_for(home, unit, user.uid if user else os.geteuid())
+            uid = user.uid if user else os.geteuid()
             theirs = env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
             return {
-                "PYTHONPATH": os.pathsep.join(filter(None, (str(hook_folder(home)), theirs))),
-                VARIABLE: f"{address(home)},{os.geteuid()},{ticket},{spec.cwd}",
+                "PYTHONPATH": os.pathsep.join(filter(None, (str(hook_folder(home, uid)), theirs))),
+                VARIABLE: f"{address(home)},{os.geteuid()},{ticket_for(home, unit, uid)},{spec.cwd}",
             }
     return {}
 
@@ -55,17 +55,17 @@ def unit_of(home: Home, ticket: bytes, sender: int) -> str:
     return unit
 
 
-def hook_folder(home: Home) -> Path:
-    """A copy of hook/, which an upgrade leaves alone and in which Python may cache bytecode.
+def hook_folder(home: Home, uid: int) -> Path:
+    """A copy of hook/ that an upgrade leaves alone, in which that user may cache bytecode.
 
-    Root's copy is where every user can read it. It is never in /tmp, where another user could
+    Root's copies are where every user can read them. None is in /tmp, where another user could
     take its place once it had been cleaned away.
     """
     files, name = _hook()
     if os.geteuid() == 0:
         with contextlib.suppress(OSError):
-            return _copied(files, _SHARED / name)
-    return _copied(files, home.state / name)
+            return _copied(files, _SHARED / f"{name}-{uid}", uid)
+    return _copied(files, home.state / f"{name}-{uid}", uid)
 
 
 @functools.cache
@@ -75,7 +75,7 @@ def _hook() -> tuple[dict[str, bytes], str]:
     return files, f"recorder-{hashlib.sha256(repr(files).encode()).hexdigest()[:12]}"
 
 
-def _copied(files: dict[str, bytes], folder: Path) -> Path:
+def _copied(files: dict[str, bytes], folder: Path, uid: int) -> Path:
     if not folder.is_dir():
         if not folder.parent.is_dir():
             folder.parent.mkdir(exist_ok=True)
@@ -88,6 +88,7 @@ def _copied(files: dict[str, bytes], folder: Path) -> Path:
             (draft / "__pycache__").mkdir()  # so that no service's umask decides who may write it
             for each in (draft / "__pycache__", draft):
                 each.chmod(0o755)
+            os.chown(draft / "__pycache__", uid, -1)
             draft.rename(folder)
         except OSError:
             shutil.rmtree(draft)

@@ -5,6 +5,7 @@ bytes of its `calls`.
 """
 
 import asyncio
+import os
 import selectors
 import socket
 import struct
@@ -50,7 +51,7 @@ class Recorders:
         self._spent_until = 0.0
         self._pause: asyncio.TimerHandle | None = None
         try:
-            environment.hook_folder(home)
+            environment.hook_folder(home, os.geteuid())
             self._listener.bind("\0" + environment.address(home))
             self._listener.listen(_BACKLOG)
         except OSError as error:

@@ -73,10 +73,10 @@ def formatted(frame: "FrameType") -> "Any":
         if caller.f_code is frame.f_code:  # the cause of another error
             return None
         entry, caller = caller, caller.f_back
-    if not caller or frame.f_locals["exc_traceback"] is None:
+    if not caller or caller.f_code.co_name == "formatException":  # `logged` has seen it
         return None
     printed = entry.f_code.co_name in ("print_exc", "print_exception")
-    if not (printed or is_own(caller.f_code.co_filename)):
+    if not (printed or is_own(caller.f_code.co_filename)) or not frame.f_locals["exc_traceback"]:
         return None
     ends_worker = caller.f_code.co_name == "_bootstrap"  # in multiprocessing
     return _report("uncaught" if ends_worker else "logged", frame.f_locals["exc_value"])

@@ -1,4 +1,4 @@
-"""Noticing a service's errors. Every start compiles this file, so the rest waits for an error.
+"""Noticing a service's errors. Every start runs this file, so the rest waits for an error.
 
 Where it can, it watches an attribute being set rather than wrapping a function. A wrapper's frame
 would show in the service's tracebacks, and change which caller a log line names.

@@ -6,10 +6,13 @@ import sys
 if __name__ == "sitecustomize":
     folder = os.path.dirname(__file__)
     if sys.hexversion >= 0x03080000 and "mendd_watch" not in sys.modules:
+        # Compiling it at every start would cost more than all the rest.
+        unwanted, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         try:  # noqa: SIM105 - importing contextlib would slow every start
             __import__("mendd_watch").install()
         except Exception:
             pass
+        sys.dont_write_bytecode = unwanted
     # Let the `sitecustomize` that this one hides, if there is one, run as it would have.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     ours = sys.modules.pop("sitecustomize")
