@@ -62,7 +62,7 @@ async def start(service):
             taken.append((time.perf_counter() - began) * 1000)
     base, *others = map(statistics.median, times)
     more = [each - base for each in others]
-    print(f"start: {base:.1f} ms, +{more[0]:.2f} ms, or +{more[1]:.2f} ms with PYTHONDONTWRITEBYTECODE")
+    print(f"start: {base:.1f} ms, +{more[0]:.2f} ms, or +{more[1]:.2f} ms with caching off")
     return max(more) <= 3
 
 

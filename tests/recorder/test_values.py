@@ -84,6 +84,20 @@ async def test_a_wrapped_error_shows_the_frame_of_its_cause(recorded):
     assert recorded.recordings[0].values == {"order": "7"}
 
 
+async def test_a_group_shows_the_frame_of_its_first_member(recorded):
+    await recorded.run("""
+        import asyncio
+        async def share(among):
+            return 1 / among
+        async def main():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(share(0))
+        asyncio.run(main())
+    """)
+    [found] = recorded.recordings
+    assert (found.origin, found.values) == (("ZeroDivisionError", "app.py", 3), {"among": "0"})
+
+
 def recording(**fields):
     fields = {"traceback": "KeyError: 1", "interpreter": Interpreter(executable="python")} | fields
     return Recording(how="logged", pid=1, **fields)

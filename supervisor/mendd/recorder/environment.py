@@ -27,10 +27,11 @@ def recorder_env(spec: Service, unit: str, env: dict[str, str], home: Home) -> d
         if spec.records:
             user = other_user(spec.user)
             uid = user.uid if user else os.geteuid()
+            ticket = ticket_for(home, unit, uid)
             theirs = env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
             return {
                 "PYTHONPATH": os.pathsep.join(filter(None, (str(hook_folder(home, uid)), theirs))),
-                VARIABLE: f"{address(home)},{os.geteuid()},{ticket_for(home, unit, uid)},{spec.cwd}",
+                VARIABLE: f"{address(home)},{os.geteuid()},{ticket},{spec.cwd}",
             }
     return {}
 

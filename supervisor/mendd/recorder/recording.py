@@ -19,7 +19,9 @@ class Recording(Struct, frozen=True, kw_only=True):
     # uncaught: it ends the process that raised it, which may be one of the service's workers.
     how: Literal["uncaught", "logged", "thread", "task"]
     pid: int
-    count: int = 1  # this error, and those like it since the last recording of it
+    # This error, and those like it since the last recording of it. 0 if it was counted when it was
+    # logged, and is now uncaught. A recording that only counts repeats has only `traceback`.
+    count: int = 1
     traceback: str  # as Python prints it
     # The error's type, and the file name and line of its deepest own frame. A message can hold a
     # forged traceback, so `traceback` is believed only as far as it agrees with this.

@@ -28,18 +28,21 @@ _CO_OPTIMIZED = 1
 
 
 def saved_calls(error: BaseException) -> bytes:
-    frames = [frame for frame, _ in _own_stack(error)]
+    frames = [frame for frame, _ in _own_stack(error)[1]]
     return bytes(__import__("mendd_calls").save(frames, watch.now() + SECONDS_TO_SAVE))
 
 
 def describe(error: BaseException, calls: bytes | None) -> dict[str, Any]:
     """The fields of a `Recording`."""
     fields: dict[str, Any] = {"interpreter": _interpreter()}
-    if not (stack := _own_stack(error)):
+    raised, stack = _own_stack(error)
+    if not stack:
         fields["problem"] = "none of the service's own files was on the stack"
     else:
+        frame, line = stack[-1]
+        fields["origin"] = raised, os.path.basename(frame.f_code.co_filename), line
         try:
-            fields["values"], fields["shapes"] = mendd_values.of_frame(*stack[-1])
+            fields["values"], fields["shapes"] = mendd_values.of_frame(frame, line)
         except Exception as failure:
             fields["problem"] = f"its values could not be read ({type(failure).__name__})"
         if calls is None:
@@ -81,17 +84,19 @@ def _shortened(text: str, limit: int) -> str:
     return (start.rpartition("\n")[0] or start + "…") + "\n" + end.partition("\n")[2]
 
 
-def _own_stack(error: BaseException) -> list[tuple[FrameType, int]]:
-    """The service's frames and lines, outermost first: this error's, or else its causes'."""
+def _own_stack(error: BaseException) -> tuple[str, list[tuple[FrameType, int]]]:
+    """The service's frames and lines, outermost first, in this error or a cause; and its type."""
     chain = [error]
     for each in chain:
+        if type(each).__name__.endswith("ExceptionGroup") and len(chain) < _MOST_CHAINED:
+            chain += each.args[1][:4]  # Its own stack shows only where they were gathered.
+            continue
         stack = traceback.walk_tb(mendd_errors.traceback_of(each))
         own = [step for step in stack if mendd_errors.is_own(step[0].f_code.co_filename)]
         if own or len(chain) > _MOST_CHAINED:
-            return own
-        members = each.args[1] if type(each).__name__.endswith("ExceptionGroup") else ()
-        chain += [e for e in (*members[:4], each.__cause__, each.__context__) if e is not None]
-    return []
+            return type(each).__name__, own
+        chain += [e for e in (each.__cause__, each.__context__) if e is not None]
+    return "", []
 
 
 def _drop_snapshot(frame: FrameType) -> None:

@@ -8,7 +8,9 @@ if __name__ == "sitecustomize":
     if sys.hexversion >= 0x03080000 and "mendd_watch" not in sys.modules:
         # Compiling it at every start would cost more than all the rest.
         unwanted, sys.dont_write_bytecode = sys.dont_write_bytecode, False
-        try:  # noqa: SIM105 - importing contextlib would slow every start
+        try:
+            if unwanted:
+                globals()["__loader__"].get_code(__name__)  # caches this file too
             __import__("mendd_watch").install()
         except Exception:
             pass
