@@ -89,7 +89,7 @@ def _own_stack(error: BaseException) -> tuple[str, list[tuple[FrameType, int]]]:
     chain = [error]
     for each in chain:
         if type(each).__name__.endswith("ExceptionGroup") and len(chain) < _MOST_CHAINED:
-            chain += each.args[1][:4]  # Its own stack shows only where they were gathered.
+            chain += getattr(each, "exceptions", ())[:4]  # Its own stack only gathered them.
             continue
         stack = traceback.walk_tb(mendd_errors.traceback_of(each))
         own = [step for step in stack if mendd_errors.is_own(step[0].f_code.co_filename)]
