@@ -20,11 +20,11 @@ def is_log_line(line: str) -> bool:
     return _LOG_LINE.match(line) is not None
 
 
-def lines_of(output: bytes) -> list[str]:
+def lines_of(output: bytes, most_lines: int = TAIL_LINES) -> list[str]:
     """The end of the output without colours, JSON wrapping, logging prefixes or drawn boxes."""
     text = output[-TAIL_BYTES:].decode("utf-8-sig", errors="replace")
     text = _clean(records.unwrap(_clean(text))) if records.may_hold_any(text) else _clean(text)
-    lines = [line[:LONGEST_LINE] for line in text.split("\n")[-TAIL_LINES:]]
+    lines = [line[:LONGEST_LINE] for line in text.split("\n")[-most_lines:]]
     lines = boxes.redraw(prefixes.strip(lines))
     return tangles.untangle([line[:LONGEST_LINE].rstrip() for line in lines])
 

@@ -37,7 +37,7 @@ def read_crash(output: bytes, *, root: Path, exit_status: int | None = None) -> 
     A negative `exit_status` is a signal.
     """
     lines = lines_of(output)
-    report = ending.fatal_report(_reports(lines), lines, exit_status)
+    report = ending.fatal_report(reports_in(lines), lines, exit_status)
     crash = _blamed(report, paths.normalise(str(root))) if report else None
     # An error that the program caught does not outrank a reason that it gave afterwards.
     if report and crash and report.finality == "logged" and crash.cause == "code":
@@ -51,7 +51,7 @@ def read_crash(output: bytes, *, root: Path, exit_status: int | None = None) -> 
 def guess_root(output: bytes) -> Path:
     """The folder that holds the last error's frames outside libraries, or `/` if none says."""
     lines = lines_of(output)
-    reports = _reports(lines)
+    reports = reports_in(lines)
     if not reports:
         return Path("/")
     report = ending.fatal_report(reports, lines, None) or reports[-1]
@@ -60,7 +60,8 @@ def guess_root(output: bytes) -> Path:
     return Path(paths.common_root(tuple(frames), report.libraries))
 
 
-def _reports(lines: list[str]) -> list[Report]:
+def reports_in(lines: list[str]) -> list[Report]:
+    """What every runtime's reader finds, in the order printed."""
     text = "\n".join(lines)
     readers = (reader for reader in READERS if any(hint in text for hint in reader.HINTS))
     reports: list[Report] = [report for reader in readers for report in reader.read(lines)]

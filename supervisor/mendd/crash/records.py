@@ -54,7 +54,7 @@ def _with_traces(line: str) -> list[str]:
     if "\\n" not in line and '"frames"' not in line:
         return [line]
     if record := _record(line):
-        return [line[line.find('{"') :], *_traces(record)]
+        return [line[line.find('{"') :], *dict.fromkeys(_traces(record))]
     values = (_unescape(double or single) for double, single in _QUOTED_FIELD.findall(line))
     return [line, *filter(_TRACE.search, values)]
 

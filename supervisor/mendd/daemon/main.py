@@ -25,6 +25,7 @@ from mendd.daemon.log import DaemonLog
 from mendd.daemon.status import status
 from mendd.daemon.storage import open_storage
 from mendd.daemon.tailing import Logs
+from mendd.daemon.traces import TOO_OLD, Traces
 from mendd.draft import worker
 from mendd.errors import MenddError
 from mendd.heal import abandoned
@@ -85,6 +86,7 @@ class Daemon:
         self.feed.listeners.append(log.entry)
         self.supervisor = Supervisor(home, keeper, self._note)
         self.recorders = Recorders(home)
+        self.traces = Traces(self.supervisor)
         self.config, self.journal = self._storage.usable(config), Journal(self.store)
         self.bank = self._bank(self.config.memory)
         self._notices = Notices(
@@ -139,6 +141,10 @@ class Daemon:
         self.feed.add("daemon", "the daemon is back" if hello.memos else "mendd is up")
         for problem in filter(None, (*self.problems.values(), self.supervisor.intent.problem)):
             self.feed.add("problem", problem)
+
+        watched = any(spec.survived != "off" for spec in self.config.services.values())
+        if watched and not self.traces.available:
+            self.feed.add("problem", TOO_OLD)
 
         self.supervisor.adopt(self.config.services)
         with self._despite_the_store():
@@ -246,12 +252,12 @@ class Daemon:
             self._tasks.start("listen", self._listen_to_clients())
         elif report.event == "problem" and not report.slot:
             self.feed.add("problem", report.text)
+        elif report.event in ("hinted", "excerpt"):
+            with self._despite_a_bug(report):
+                self.traces.handle(report)
         elif report.slot and (unit := self.supervisor.handle(report)):
-            try:
+            with self._despite_a_bug(report):
                 self._tell_healer(unit, report)
-            except Exception as error:  # Healing never harms supervising.
-                context = {"message": f"could not act on {report.event}", "exception": error}
-                asyncio.get_running_loop().call_exception_handler(context)
 
     def _tell_healer(self, unit: Unit, report: Report) -> None:
         if report.event == "exited" and not self.closing:
@@ -328,6 +334,15 @@ class Daemon:
     def _on_corrupt(self) -> None:
         self._corrupt = True
         self.step_down()
+
+    @contextlib.contextmanager
+    def _despite_a_bug(self, report: Report) -> Iterator[None]:
+        """Healing never harms supervising."""
+        try:
+            yield
+        except Exception as error:
+            context = {"message": f"could not act on {report.event}", "exception": error}
+            asyncio.get_running_loop().call_exception_handler(context)
 
     @contextlib.contextmanager
     def _despite_the_store(self) -> Iterator[None]:

@@ -44,6 +44,7 @@ class Report(Struct, frozen=True):
     strays: int = 0  # descendants that outlived it
     forced: bool = False  # it took SIGKILL
     respawned: bool = False
+    missed: int = 0  # bytes that an excerpt lacks, by estimate
     text: str = ""
 
 
@@ -116,7 +117,7 @@ class KeeperClient:
                         waiter.set_result(report)
 
     async def close(self) -> None:
-        self._flush()
+        self.flush()
         self._writer.close()
         with contextlib.suppress(ConnectionError):
             await self._writer.wait_closed()
@@ -131,9 +132,10 @@ class KeeperClient:
     def _flush_soon(self) -> None:
         if not self._flush_due:
             self._flush_due = True
-            asyncio.get_running_loop().call_soon(self._flush)
+            asyncio.get_running_loop().call_soon(self.flush)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Send the batch now, with the acknowledgement of every event so far."""
         batch, self._ops = {"ack": self.acknowledged, "ops": self._ops}, []
         self._flush_due = False
         if not self._writer.is_closing():

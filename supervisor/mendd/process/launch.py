@@ -7,6 +7,7 @@ from typing import Any
 
 from mendd.config.model import REPLICA, Command, Service
 from mendd.config.shell import argv
+from mendd.crash.live import HINTS
 from mendd.home import Home
 from mendd.process.keeper.stream import is_stream
 from mendd.process.lifecycle import stable_after
@@ -95,6 +96,7 @@ def service_launch(spec: Service, replica: int, home: Home, *, foreground: bool)
         "stable_after": stable_after(spec),
         "final_codes": [] if spec.restart == "always" else spec.success_codes,
         "expect": [fill(spec.ready.log, replica)] if spec.ready and spec.ready.log else [],
+        "hints": () if spec.survived == "off" else HINTS,
         "log": {
             "path": str(home.logs.relative_to(home.state) / f"{name}.log"),
             "user": spec.user,  # so that a change of user opens the log afresh

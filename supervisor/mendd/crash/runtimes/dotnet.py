@@ -1,21 +1,31 @@
-""".NET's unhandled exceptions. Inner ones are nested: named outermost first, then their stacks."""
+""".NET's exceptions. Inner ones are nested: named outermost first, then their stacks."""
 
 import re
+
+from msgspec.structs import replace
 
 from mendd.crash.model import Frame, Raised
 from mendd.crash.report import LONGEST_CHAIN, MESSAGE_LINES, Report
 
-HINTS = ("Unhandled exception. ", "Unhandled Exception: ")
+HINTS = ("Unhandled exception. ", "Unhandled Exception: ", ":line ")
 
 _THROWN = r"(?:[\w`]++[.+])*+(\w++)(?: \([^)]*+\))?(?:: (.*))?$"
 _UNHANDLED = re.compile(rf"Unhandled [eE]xception[.:] {_THROWN}")
-_INNER = re.compile(rf" ---> {_THROWN}")
+_INNER = re.compile(rf" ++---> {_THROWN}")
+_LOGGED = re.compile(rf"(?<![\w.])(?=(?:\w++\.)++\w*Exception\b){_THROWN}")
 _FRAME = re.compile(r" ++at ([^(]++)\([^)]*+\)(?: in (.+):line (\d{1,9})$)?")
 
 
 def read(lines: list[str]) -> list[Report]:
-    starts = ((index, _UNHANDLED.search(line)) for index, line in enumerate(lines))
-    return [_report(found, lines, index + 1) for index, found in starts if found]
+    reports: list[Report] = []
+    for index, line in enumerate(lines):
+        if found := _UNHANDLED.search(line):
+            reports.append(_report(found, lines, index + 1))
+        elif (not reports or index >= reports[-1].end) and (found := _LOGGED.search(line)):
+            report = _report(found, lines, index + 1)
+            if any(frame.line for frame in report.frames):  # Java's frames are not written so.
+                reports.append(replace(report, finality="logged", aborts=False))
+    return reports
 
 
 def _report(found: re.Match[str], lines: list[str], start: int) -> Report:
@@ -31,7 +41,9 @@ def _report(found: re.Match[str], lines: list[str], start: int) -> Report:
         elif "--- End of inner exception" in line:
             stacks.append([])
         elif not line.lstrip().startswith("--- End of"):
-            if stacks[0] or index > end + MESSAGE_LINES or _UNHANDLED.search(line):
+            if stacks[0] or _UNHANDLED.search(line):
+                break
+            if index > end + MESSAGE_LINES or _LOGGED.search(line):
                 break
             continue
         end = index + 1

@@ -1,18 +1,22 @@
-"""PHP's fatal errors. An uncaught exception comes with its stack, and after any that led to it."""
+"""PHP's fatal errors and logged exceptions. Each has its stack, and follows any that led to it."""
 
 import re
+from itertools import pairwise
 
 from mendd.crash.model import Frame, Raised
-from mendd.crash.report import MESSAGE_LINES, Report, with_cause
+from mendd.crash.report import MESSAGE_LINES, Finality, Report, with_cause
 
-HINTS = ("Fatal error: ", "Parse error: ")
+HINTS = ("Fatal error: ", "Parse error: ", "Stack trace:")
 
 _START = re.compile(
     r"(?:(?:^|PHP )(?P<kind>Fatal|Parse) error: ++(?P<uncaught>Uncaught )?|^(?P<next>Next ))"
 )
+_LOGGED = re.compile(r"(?<![\w\\])(?=(?:\w++\\)*+\w*(?:Exception|Error)(?::| in ))")
 _THROWN = re.compile(r"(?:\w++\\)*+(\w++):? ?(.*)", re.DOTALL)
 _PLACE = re.compile(r"(?=.*(?::| on line )\d{1,9}$)(.*) in (\S.*)(?::| on line )(\d{1,9})$")
 _CALLER = re.compile(r"#\d++ (?:(.+?)\((\d{1,9})\): ([^(]*+))?")
+_KIND = re.compile(r"(?:PHP )?(?:Fatal|Parse) error: ")
+_LONGEST_ECHO = 1000  # lines
 _VENDOR = re.compile(r"(?:.*/)?vendor/")
 
 
@@ -20,7 +24,10 @@ def read(lines: list[str]) -> list[Report]:
     reports: list[Report] = []
     for index, line in enumerate(lines):
         found = _START.search(line)
-        if not found or (found["next"] and not (reports and index - reports[-1].end <= 1)):
+        kind, uncaught, is_next = found.groups() if found else (None, None, None)
+        if not found and lines[index + 1 : index + 2] == ["Stack trace:"]:
+            found = None if reports and index < reports[-1].end else _LOGGED.search(line)
+        if not found or (is_next and not (reports and index - reports[-1].end <= 1)):
             continue
         text = [line[found.end() :], *lines[index + 1 : index + MESSAGE_LINES]]
         places = ((n, _PLACE.match(each)) for n, each in enumerate(text))
@@ -28,13 +35,15 @@ def read(lines: list[str]) -> list[Report]:
         if not place:
             continue
         message = "\n".join([*text[:count], place[1].removesuffix(" and defined")])
-        error_type = "ParseError" if found["kind"] == "Parse" else None
-        if (found["uncaught"] or found["next"]) and (thrown := _THROWN.match(message)):
+        error_type = "ParseError" if kind == "Parse" else None
+        if (uncaught or not kind) and (thrown := _THROWN.match(message)):
             error_type, message = thrown[1], thrown[2]
         frames, end = _stack(lines, index + count + 1, place[2], int(place[3]))
         chain: tuple[Raised, ...] = ()
-        if found["next"]:
+        finality: Finality = "fatal" if kind else "logged"
+        if is_next:
             earlier = reports.pop()
+            finality = earlier.finality
             cause = Raised(type=earlier.type, message=earlier.message, frames=earlier.frames)
             chain = with_cause((cause,), *earlier.chain)
         reports.append(
@@ -45,11 +54,21 @@ def read(lines: list[str]) -> list[Report]:
                 frames=frames,
                 chain=chain,
                 end=end,
-                finality="fatal",
+                finality=finality,
                 libraries=_VENDOR,
             )
         )
-    return reports
+    once = [each for each, after in pairwise(reports) if not _is_echo(after, each, lines)]
+    return once + reports[-1:]
+
+
+def _is_echo(report: Report, earlier: Report, lines: list[str]) -> bool:
+    """PHP may log an error, with "PHP" before it, and then display it too."""
+    following = lines[earlier.end : earlier.end + 3]
+    displayed = any(line.startswith(("Fatal error: ", "Parse error: ")) for line in following)
+    above = lines[max(earlier.end - _LONGEST_ECHO, 0) : earlier.end]
+    logged = next((found[0] for line in reversed(above) if (found := _KIND.search(line))), "")
+    return displayed and logged.startswith("PHP") and report.frames == earlier.frames
 
 
 def _stack(lines: list[str], end: int, file: str, line: int) -> tuple[tuple[Frame, ...], int]:

@@ -1,6 +1,7 @@
-"""Ruby's uncaught errors: the place, the message and its type, the callers, and then any causes."""
+"""Ruby's errors: as the interpreter prints them, with any causes, or as a logger does."""
 
 import re
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -14,6 +15,13 @@ _METHOD = r":in [`'](?P<method>[^']++)'"
 _RAISED = re.compile(rf"{_PLACE}{_METHOD}: (?:(.*) \((?:\w++::)*+([A-Z]\w*+)\)|(unhandled .*))$")
 _SYNTAX = re.compile(rf"(?:\S++: )?{_PLACE}: (syntax error.*?)(?: \(SyntaxError\))?$")
 _CALLER = re.compile(rf"\s++from {_PLACE}(?:{_METHOD})?$")
+_LISTED = re.compile(rf"\s*+{_PLACE}{_METHOD}$")
+_NAME = r"(?:\w++::)*+(?P<type>[A-Z]\w*(?:Error|Exception))"
+_HEADINGS = (
+    re.compile(rf"(?:-- \w*+: |^)(?P<said>(?:(?! -- ).)*) \({_NAME}\):?$"),  # Logger
+    re.compile(rf"\b{_NAME} \((?P<said>.*)\):$"),  # Rails
+    re.compile(rf"\b{_NAME}(?::| -) (?P<said>.*?):?$"),  # Rack, Sinatra and Sidekiq
+)
 _GEMS = re.compile(r".*/(?:gems|vendor/bundle|lib/ruby)/")
 
 
@@ -30,7 +38,29 @@ def read(lines: list[str]) -> list[Report]:
         elif (found := _SYNTAX.match(line)) and found["file"].endswith(".rb"):
             report = Report(runtime="ruby", type="SyntaxError", message=found[3], end=index + 1)
             reports.append(replace(report, frames=(_frame(found),), libraries=_GEMS))
+        elif _LISTED.match(line) and index and not _LISTED.match(lines[index - 1]):
+            reports += _logged(lines, index, reports[-1].end if reports else 0)
     return reports
+
+
+def _logged(lines: list[str], start: int, floor: int) -> list[Report]:
+    """A backtrace that is listed bare, below a line that names the error."""
+    above = reversed(lines[max(start - MESSAGE_LINES, floor) : start])
+    headings = (pattern.search(line) for line in above for pattern in _HEADINGS)
+    if not (heading := next(filter(None, headings), None)):
+        return []
+    listed = (_LISTED.match(lines[index]) for index in range(start, len(lines)))
+    frames = [_frame(found) for found in takewhile(bool, listed) if found]
+    report = Report(
+        runtime="ruby",
+        type=heading["type"],
+        message=heading["said"],
+        frames=tuple(reversed(frames)),
+        end=start + len(frames),
+        finality="logged",
+        libraries=_GEMS,
+    )
+    return [report]
 
 
 def _raised(found: re.Match[str], lines: list[str], start: int) -> Report:

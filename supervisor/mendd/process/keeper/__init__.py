@@ -4,9 +4,10 @@ It outlives upgrades, so its protocol with the daemon has a version and only eve
 Messages are JSON lines on a socket pair.
 
     keeper -> daemon    first {"version", "features", "memos", "slots", "closing"}, then numbered
-                        events: started, exited, printed, ready, problem, reload, listen, shutdown
+                        events: started, exited, printed, hinted, excerpt, ready, problem, reload,
+                        listen, shutdown
     daemon -> keeper    {"ack": N, "ops": [...]}: start, stop, signal, arm, expect, forget,
-                        unlisten, memo, sync, quit
+                        excerpt, unlisten, memo, sync, quit
 
 A line from the daemon is applied whole or not at all. It acknowledges events in the same line
 that stores the state they led to (as memos), so a new daemon gets each event exactly once.
@@ -16,8 +17,8 @@ import os
 import sys
 
 VERSION = 1
-# The keys of a launch that the first release's keeper would silently pass over.
-FEATURES = ("listen", "notify", "stdin", "stop_command", "stop_target")
+# The keys of a launch, and the op, that the first release's keeper would silently pass over.
+FEATURES = ("excerpt", "listen", "notify", "stdin", "stop_command", "stop_target")
 
 
 def command(config: str, *, foreground: bool) -> list[str]:

@@ -65,6 +65,8 @@ class Keeper:
                 self._slots.arm(slot, armed, op.get("launch"))
             case {"op": "expect", "slot": slot, "text": text}:
                 self._slots.expect(slot, text)
+            case {"op": "excerpt", "slot": slot, "token": token}:
+                self._slots.excerpt(slot, token)
             case {"op": "forget", "slot": slot}:
                 self._slots.forget(slot)
                 self._memos.pop(slot, None)
@@ -115,7 +117,7 @@ class Keeper:
                 self._log.write(f"mendd: cannot start the daemon: {error}\n".encode())
                 self._daemon_ended()
                 return
-        self._daemon = pid, Output(self._loop, pipe, self._log, lambda text: None)
+        self._daemon = pid, Output(self._loop, pipe, self._log)
 
     def _daemon_ended(self) -> None:
         if self._daemon:

@@ -9,6 +9,7 @@ from mendd.base import linux
 from mendd.base.users import User, acting_as, can_redirect
 from mendd.process.keeper.logfile import LogFile
 from mendd.process.keeper.loop import Loop, Timer
+from mendd.process.keeper.sieve import Sieve
 from mendd.process.keeper.stream import Stream, is_stream, open_stream
 
 TAIL = 128 * 1024  # what is kept in memory for reading a crash
@@ -79,22 +80,30 @@ class Output:
     _wide: ClassVar[set[int]] = set()
 
     def __init__(
-        self, loop: Loop, fd: int, log: Log | None, printed: Callable[[str], None]
+        self,
+        loop: Loop,
+        fd: int,
+        log: Log | None,
+        emit: Callable[..., None] = lambda event, **fields: None,
     ) -> None:
         self.tail = bytearray()
+        self.sieve = Sieve(loop, self.tail, lambda: emit("hinted"))
         self.awaited: set[str] = set()  # each text is reported once, when it is next printed
-        self._loop, self._fd, self._log, self._printed = loop, fd, log, printed
+        self._loop, self._fd, self._log, self._emit = loop, fd, log, emit
         self._partial = b""
         self._partial_since = 0.0
         self._timer: Timer | None = None
         os.set_blocking(fd, False)
         loop.watch(fd, self._on_readable)
 
-    def close(self) -> None:
-        """Take what is left in the pipe, without waiting for a writer that lingers."""
+    def catch_up(self) -> None:
+        """Take what is in the pipe, without waiting for a writer that lingers."""
         for _ in range(64):
             if self._fd < 0 or not self._read():
                 break
+
+    def close(self) -> None:
+        self.catch_up()
         self._close_pipe()
 
     def _on_readable(self) -> None:
@@ -111,14 +120,15 @@ class Output:
         if len(data) == _PIPE and len(self._wide) < _MOST_WIDE and self._fd not in self._wide:
             linux.widen_pipe(self._fd, _WIDE_PIPE)  # It was full, so the service had to wait.
             self._wide.add(self._fd)
-        if self.awaited or len(data) < TAIL:
+        if self.awaited or self.sieve.searching or len(data) < TAIL:
             self.tail += data
         else:
             self.tail[:] = memoryview(data)[-TAIL:]
         for text in list(self.awaited):
             if text.encode() in self.tail[-len(data) - len(text.encode()) + 1 :]:
                 self.awaited.remove(text)
-                self._printed(text)
+                self._emit("printed", text=text)
+        self.sieve.advance(len(data))
         del self.tail[:-TAIL]
         if self._log:
             self._write_lines(self._log, data)

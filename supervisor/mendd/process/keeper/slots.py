@@ -3,6 +3,7 @@
 import binascii
 import contextlib
 import errno
+import functools
 import os
 import signal
 import subprocess
@@ -49,7 +50,8 @@ class Slots:
             cleanup.close()
             self._could_not_start(slot, error)
             return
-        output = Output(self._loop, pipe, log, lambda t: self._emit("printed", slot=slot, text=t))
+        output = Output(self._loop, pipe, log, functools.partial(self._emit, slot=slot))
+        output.sieve.look_for(launch.get("hints", ()))
         output.awaited.update(launch["expect"])
         run = self.runs[slot] = self._by_pid[pid] = Run(slot, launch, pid, mark, output)
         run.cleanup = cleanup
@@ -82,10 +84,17 @@ class Slots:
     def arm(self, slot: str, armed: bool, launch: Launch | None = None) -> None:
         if run := self.runs.get(slot):
             run.armed, run.launch = armed, launch or run.launch
+            run.output.sieve.look_for(run.launch.get("hints", ()))
 
     def expect(self, slot: str, text: str) -> None:
         if run := self.runs.get(slot):
             run.output.awaited.add(text)
+
+    def excerpt(self, slot: str, token: str) -> None:
+        """Hand over what may hold traces. Once a run's main process is gone, its end does that."""
+        if (run := self.runs.get(slot)) and run.status is None:
+            run.output.catch_up()
+            self._hand_over(run, token)
 
     def forget(self, slot: str) -> None:
         if slot not in self.runs and (log := self._logs.pop(slot, None)):
@@ -172,7 +181,7 @@ class Slots:
             self._say(run.slot, f"cannot start stop_command: {error}")
             return False
         self._by_stopper[run.stopper] = run
-        output = Output(self._loop, pipe, self._logs.get(run.slot), lambda text: None)
+        output = Output(self._loop, pipe, self._logs.get(run.slot))
         run.cleanup.callback(output.close)
         run.signal_group(signal.SIGCONT)
         return True
@@ -201,6 +210,11 @@ class Slots:
             run.signal_group(signal.SIGKILL)
         self.settle()
 
+    def _hand_over(self, run: Run, token: str) -> None:
+        excerpt, missed = run.output.sieve.take()
+        fields = {"output": _encoded(excerpt), "missed": missed, "status": run.status or 0}
+        self._emit("excerpt", slot=run.slot, text=token, **fields)
+
     def _finish(self, run: Run) -> None:
         if run.timer:
             run.timer.cancel()
@@ -210,12 +224,14 @@ class Slots:
             log.end_line()
         del self.runs[run.slot]
         self._marks.remove(run.mark)
+        if run.launch.get("hints"):
+            self._hand_over(run, "exit")
         self._emit(
             "exited",
             slot=run.slot,
             status=run.status,
             at=run.ended,
-            output=binascii.b2a_base64(run.output.tail, newline=False).decode(),
+            output=_encoded(run.output.tail),
             strays=run.strays,
             forced=run.killed_at is not None,
             respawned=run.restarts_itself,
@@ -251,3 +267,7 @@ class Slots:
             self._count = (self._count + 1) % (1 << strays.RUN_BITS)
             if (mark := self._project | self._count) not in self._marks:
                 return mark
+
+
+def _encoded(data: bytearray) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()

@@ -1,0 +1,129 @@
+"""Keeping the parts of a run's output that may hold a stack trace, until the daemon takes them.
+
+The daemon names the hints to look for, and reads the excerpt. Searching has a budget. Output beyond
+it is only sampled, and what the samples hold stands for what was passed over.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+
+from mendd.process.keeper.loop import Loop, Timer
+
+CUT = b"\n\0\n"  # stands in an excerpt where part of a trace may be missing
+MOST_KEPT = 128 * 1024  # bytes in one excerpt
+
+_RATE = 2 * 1024 * 1024  # bytes a second that are searched
+_BURST = 1280 * 1024  # bytes of that budget that can be saved up
+_SAMPLE_EVERY = 0.1  # seconds
+_AROUND = 3 * 1024  # bytes that are kept on each side of a hint, and then the rest of the line
+_PATIENCE = 10  # seconds after a hint in which more output may belong to its trace
+_FLOODING = 0.02  # seconds since the last hint, within which a trace is likely to be half written
+_LONGEST_HINT = 32
+
+
+class Sieve:
+    """`tail` is the end of the output, which its owner keeps. Positions count from the run's start.
+
+    `found` is called when there is something to take, and then not again until it has been taken.
+    """
+
+    def __init__(self, loop: Loop, tail: bytearray, found: Callable[[], None]) -> None:
+        self._loop, self._tail, self._found = loop, tail, found
+        self._hints: list[bytes] = []
+        self._excerpt = bytearray()
+        self._missed = 0  # an estimate of the bytes that a whole excerpt would have had besides
+        self._share = 0.0  # of the stretch last searched, that was worth keeping
+        self._end = self._searched = self._kept = self._wanted = 0
+        self._budget, self._paid_at, self._hinted_at = float(_BURST), 0.0, 0.0
+        self._sampling: Timer | None = None
+
+    def look_for(self, hints: Iterable[str]) -> None:
+        self._hints = [hint.encode() for hint in hints]
+
+    @property
+    def searching(self) -> bool:
+        """Whether all of the next output will be searched, so that the tail must hold it whole."""
+        return bool(self._hints) and not self._sampling
+
+    def advance(self, size: int) -> None:
+        """The tail has gained this many bytes."""
+        self._end += size
+        if not self._hints:
+            self._searched = self._kept = self._wanted = self._end
+        elif not self._sampling:
+            now = time.monotonic()
+            self._budget = min(self._budget + (now - self._paid_at) * _RATE, _BURST) - size
+            self._paid_at = now
+            self._search()
+            if self._budget < 0:
+                self._sampling = self._loop.later(_SAMPLE_EVERY, self._sample)
+
+    def take(self) -> tuple[bytearray, int]:
+        """The excerpt since the last one, up to the newest output, and how many bytes it lacks."""
+        self._sample()
+        taken = self._excerpt, self._missed
+        # After an overflow, errors that are still coming resume in the middle of one.
+        flooding = self._excerpt.endswith(CUT) and time.monotonic() - self._hinted_at < _FLOODING
+        self._excerpt, self._missed = bytearray(CUT * flooding), 0
+        return taken
+
+    def _sample(self) -> None:
+        if self._sampling:
+            self._sampling.cancel()
+            self._sampling = None
+            self._search()
+
+    def _search(self) -> None:
+        base, was_empty = self._end - len(self._tail), self._excerpt in (b"", CUT)
+        start = max(self._searched, base)
+        passed_over, self._searched = start - self._searched, self._end
+        size_before = len(self._excerpt) + self._missed
+        hits = self._hits(max(start - base - _LONGEST_HINT, 0), start - base)
+        if passed_over:
+            if self._wanted > self._kept:
+                self._cut()
+            self._kept = self._wanted = base
+            if hits and hits[0] < _AROUND:
+                self._cut()
+        if self._wanted > self._kept:
+            if time.monotonic() - self._hinted_at < _PATIENCE:
+                self._keep(self._kept - base, self._wanted - base)
+            else:
+                self._wanted = self._kept
+        for hit in hits:
+            self._keep(self._tail.rfind(b"\n", 0, max(hit - _AROUND, 0)) + 1, hit + _AROUND)
+            self._hinted_at = time.monotonic()
+        if self._end > start:
+            # What was passed over is taken to be like the poorer of the stretches on either side.
+            share = (len(self._excerpt) + self._missed - size_before) / (self._end - start)
+            self._missed += int(passed_over * min(share, self._share))
+            self._share = share
+        if was_empty and self._excerpt not in (b"", CUT):
+            self._found()
+
+    def _hits(self, start: int, new: int) -> list[int]:
+        """Places in the tail of hints that end after `new`, but few of those that lie close."""
+        hits = []
+        for hint in self._hints:
+            hit = self._tail.find(hint, start)
+            while hit >= 0:
+                is_new = hit + len(hint) > new
+                hits += [hit] * is_new
+                hit = self._tail.find(hint, hit + (_AROUND // 4 if is_new else 1))
+        return sorted(hits)
+
+    def _keep(self, start: int, end: int) -> None:
+        """Add this part of the tail, to the end of its line, and want what has yet to come."""
+        base = self._end - len(self._tail)
+        self._wanted = base + (self._tail.find(b"\n", end - 1) + 1 or max(end, len(self._tail) + 1))
+        part = self._tail[max(start, self._kept - base) : self._wanted - base]
+        self._kept = min(self._wanted, self._end)
+        room = max(MOST_KEPT - len(self._excerpt), 0)
+        self._excerpt += part[:room]
+        if len(part) > room:
+            self._missed += len(part) - room
+            self._cut()
+
+    def _cut(self) -> None:
+        if not self._excerpt.endswith(CUT):
+            self._excerpt += CUT
