@@ -82,7 +82,7 @@ async def run_calls(
         return Unavailable(f"loading the service's code took more than {seconds:.0f} s")
     try:
         return msgspec.json.decode(ran.result, type=Answer)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         last = ran.output.decode(errors="replace").strip().rpartition("\n")[2]
         return Unavailable(f"the saved calls could not be loaded: {last or ran.status}")
 

@@ -21,7 +21,8 @@ _REFUSED = re.compile(
 
 def error_in(end: End, root: str) -> Crash:
     status = {"exits": end.status, "raises": 1}.get(end.how)
-    return read_crash(end.output.encode(errors="replace"), root=Path(root), exit_status=status)
+    output = end.output.encode(errors="replace").replace(b"\0", b"")
+    return read_crash(output, root=Path(root), exit_status=status)
 
 
 def same_error(crash: Crash, found: Crash) -> bool:
