@@ -21,6 +21,8 @@ class Reply:
     status: int = 200
     delay: float = 0  # cut short by `release` or by closing the server
     finish_reason: str = "stop"
+    headers: tuple = ()  # pairs
+    body: dict | None = None  # in place of an OpenAI-style one
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Request:
     model: str
     headers: dict  # names in lower case
     body: dict
+    path: str = ""
 
     @property
     def prompt(self):
@@ -74,11 +77,13 @@ class ModelServer:
         reply = reply(request) if callable(reply) else reply
         reply = reply if isinstance(reply, Reply) else Reply(reply)
         self._released.wait(reply.delay)
+        if reply.body:
+            return reply, reply.body
         if reply.status != 200:
-            return reply.status, {"error": {"message": reply.text or "scripted failure"}}
+            return reply, {"error": {"message": reply.text or "scripted failure"}}
         asked, answered = len(request.prompt.split()), len((reply.text or "").split())
         message = {"role": "assistant", "content": reply.text}
-        return 200, {
+        return reply, {
             "id": "scripted",
             "object": "chat.completion",
             "created": 0,
@@ -96,10 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        status, answer = self.server.answer(Request(body["model"], headers, body))
+        reply, answer = self.server.answer(Request(body.get("model", ""), headers, body, self.path))
         data = json.dumps(answer).encode()
         with contextlib.suppress(ConnectionError):  # the client may have given up
-            self.send_response(status)
+            self.send_response(reply.status)
+            for header in reply.headers:
+                self.send_header(*header)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()

@@ -48,7 +48,7 @@ class Table(NamedTuple):
 
 def _table(struct: type[Struct], **keys: Key) -> Table:
     defaults = {field.name: field.default for field in fields(struct)}
-    optional = {"cwd": None, "env": None}  # the loader supplies these
+    optional = {"cwd": None, "env": None, "options": None}  # the loader supplies these
     return Table(struct, keys, {name: (defaults | optional).get(name) for name in keys})
 
 
@@ -75,6 +75,7 @@ ENV = Kind(
     {"type": "object", "additionalProperties": v.WORD.schema},
     secret=True,
 )
+OPTIONS = ENV._replace(takes="a table of settings", schema={"type": "object"})
 CHECK_KINDS = ("http", "tcp", "command", "log", "notify")
 CHECK = _table(
     Check,
@@ -172,10 +173,15 @@ SECTIONS = {
         api_base=Key(v.URL, "The server. Unset: the provider's own."),
         api_key=Key(v.SECRET, "Unset: the provider's usual environment variable."),
         timeout=Key(v.TIMEOUT, "For each model of the list."),
-        max_tokens=Key(v.integer(1, 1_000_000), "The longest answer."),
+        max_tokens=Key(
+            v.integer(1, 1_000_000),
+            "The longest answer. Unset: 2048, or 16384 for a model that thinks.",
+        ),
         attempts_per_incident=Key(v.integer(0, 1000), "The most drafts for one incident."),
         calls_per_day=Key(v.integer(0, 1_000_000), "The most calls in a day."),
         examples=Key(v.integer(0, 100), "How many precedents go in the prompt."),
+        send_values=Key(v.BOOLEAN, "Whether a model may see recorded values, beside their types."),
+        options=Key(OPTIONS, "Passed to the provider. See [models](models.md#provider-settings)."),
     ),
     "memory": _table(
         Memory,

@@ -11,6 +11,7 @@ from mendd.base.text import read_text
 from mendd.config.document import MAX_FILE_SIZE, parse_toml
 from mendd.config.keys import MAX_SERVICES, SECTIONS, TOP, TOP_NAMES, VERSION
 from mendd.config.model import Config, Memory
+from mendd.config.options import read_options
 from mendd.config.problems import Invalid, Place, Problems
 from mendd.config.relations import check_relations
 from mendd.config.services import ServiceReader
@@ -49,6 +50,10 @@ def parse_config(text: str, path: Path, environ: Mapping[str, str] | None = None
         for name, table in SECTIONS.items()
         if name in top
     }
+    if (model := sections.get("model")) and model.options:
+        place = top["model"].place.at("options")
+        options = read_options(model.options, model.models, place, environ, problems)
+        sections["model"] = replace(model, options=options)
     flag = top.get("exit_when_done")
     exit_when_done = bool(flag and read_value(TOP["exit_when_done"], flag, environ, problems))
     problems.raise_any()

@@ -1,6 +1,6 @@
 """A loaded configuration. Durations are seconds, sizes are bytes and paths are absolute."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -133,10 +133,19 @@ class Model(Struct, frozen=True, kw_only=True):
     api_base: str | None = None
     api_key: str | None = None
     timeout: float = 120  # for each model of the list
-    max_tokens: int = 2048
+    max_tokens: int | None = None
     attempts_per_incident: int = 3
     calls_per_day: int = 50
     examples: int = 3  # precedents in the prompt; 0 sends none
+    send_values: bool = False
+    options: dict[str, Any] = {}  # for litellm. Under a model's name, those for that model alone.
+
+    def __hash__(self) -> int:
+        return hash(self.models)
+
+    def options_for(self, name: str) -> dict[str, Any]:
+        shared = {key: value for key, value in self.options.items() if key not in self.models}
+        return shared | dict(self.options.get(name, {}))
 
 
 class Memory(Struct, frozen=True, kw_only=True):

@@ -128,7 +128,7 @@ class Drafters:
         failed = (
             a for a in incident.attempts if a.outcome in ("refused", "rolled-back", "rejected")
         )
-        last = next((a for a in reversed([*failed]) if len(a.steps) == len(target.steps) + 1), None)
+        earlier = [a for a in failed if len(a.steps) == len(target.steps) + 1]
         result = await draft_with_model(
             settings,
             target.site,
@@ -137,7 +137,7 @@ class Drafters:
             model_workers=self._model_workers.setdefault(settings, model_workers(settings)),
             secrets=case.secrets,
             hint=incident.request.why if incident.request else "",
-            feedback=Feedback(last.diff, last.reason) if last else None,
+            feedback=[Feedback(a.diff, a.reason) for a in earlier],
             guidance=await self._rulebook.guidance(self._workers, case.spec, target.site),
             may_call=may_call,
             on_call=on_call,

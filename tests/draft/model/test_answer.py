@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mendd.base.redact import MARK
-from mendd.crash.model import Crash
+from mendd.crash.model import Crash, Frame
 from mendd.draft.model.answer import read_answer
-from mendd.draft.model.region import find_region
+from mendd.draft.model.region import find_region, find_regions
 from mendd.draft.types import Declined, Site
 from support.model_server import fenced
 
@@ -55,8 +55,13 @@ def region_of(source, failing, file="app.py"):
     return find_region(Site(crash=crash, sources={file: source}))
 
 
+def text_after(answer, region, examples=()):
+    change = read_answer(answer, [region], examples)
+    return change if isinstance(change, Declined) else change[1]
+
+
 def read(answer, source=SOURCE, failing="cgi.escape", file="app.py"):
-    return read_answer(answer, region_of(source, failing, file))
+    return text_after(answer, region_of(source, failing, file))
 
 
 ANSWERS = {
@@ -120,7 +125,7 @@ def test_an_unusable_answer_is_declined(answer):
 
 def test_a_forgotten_import_comes_from_the_example():
     example = "import html\nimport re\n\nprint(html.escape(re.escape('x')))\n"
-    assert read_answer(fenced(FUNCTION), region_of(SOURCE, "cgi.escape"), [example]) == FIXED
+    assert text_after(fenced(FUNCTION), region_of(SOURCE, "cgi.escape"), [example]) == FIXED
 
 
 def test_a_guard_given_with_one_line_takes_no_neighbour_with_it():
@@ -161,7 +166,7 @@ def test_a_huge_function_in_a_large_module_shows_and_changes_little():
     region = region_of(source, "step(700)")
     assert len(region.shown) < 20
     answer = textwrap.dedent("\n".join(region.shown)).replace("step(700)", "stride(700)")
-    assert read_answer(fenced(answer), region) == source.replace("step(700)", "stride(700)")
+    assert text_after(fenced(answer), region) == source.replace("step(700)", "stride(700)")
 
 
 def test_secrets_come_back_and_cannot_be_copied():
@@ -169,9 +174,9 @@ def test_secrets_come_back_and_cannot_be_copied():
     region = region_of(source, "old")
     shown = "\n".join(region.shown).replace("old", "new")
     assert "hunter2" not in shown
-    assert read_answer(shown, region) == source.replace("old", "new")
-    assert "copies" in read_answer(shown.replace("new(", f'new("{MARK}1_", '), region).reason
-    assert "alters" in read_answer(shown.replace(f"{MARK}1_", "..."), region).reason
+    assert text_after(shown, region) == source.replace("old", "new")
+    assert "copies" in text_after(shown.replace("new(", f'new("{MARK}1_", '), region).reason
+    assert "alters" in text_after(shown.replace(f"{MARK}1_", "..."), region).reason
 
 
 SCRIPT = """\
@@ -236,3 +241,135 @@ def test_a_damaged_answer_is_declined_or_parses(answer, at, noise):
 def test_any_javascript_answer_spares_the_top_of_the_file(lines):
     after = read("\n".join(lines), SCRIPT, "util.", "app.js")
     assert isinstance(after, Declined) or after.startswith("'use strict';\nconst fs")
+
+
+LOOP = """\
+def count(rows, limit):
+    total = 0
+    for row in rows:
+        name = row.name
+        if row.size > limit:  # too large
+            total += 1
+
+            note(name)
+        elif (
+            row.kind.lower() == "a"
+            and total
+        ):
+            total += 2
+    return total
+"""
+TEST = "        if row.size > limit:  # too large\n"
+BODY = "            total += 1\n\n            note(name)\n"
+HEAD = LOOP[: LOOP.index(TEST)]
+
+
+@pytest.mark.parametrize(
+    ("failing", "answer", "old", "new"),
+    [
+        ("row.size", "if (row.size or 0) > limit:  # too large", "row.size", "(row.size or 0)"),
+        (
+            "row.size",
+            f"if row.size is None:\n    continue\n{TEST.strip()}",
+            TEST,
+            f"        if row.size is None:\n            continue\n{TEST}",
+        ),
+        (
+            "row.size",
+            f"if row.size > 0 and limit is None:\n    limit = row.size\n{TEST.strip()}",
+            TEST,
+            f"        if row.size > 0 and limit is None:\n            limit = row.size\n{TEST}",
+        ),
+        ("row.size", HEAD + TEST.replace("limit", "int(limit)"), "> limit", "> int(limit)"),
+        ("row.size", HEAD.replace("= 0", "= limit = 0") + TEST, "= 0", "= limit = 0"),
+        (
+            "row.size",
+            f"if row.size is not None:\n    {TEST.strip()}",
+            TEST + BODY,
+            "        if row.size is not None:\n" + textwrap.indent(TEST + BODY, "    "),
+        ),
+        (
+            "row.name",
+            f"name = getattr(row, 'a', '')\n{TEST.strip()}",
+            "row.name",
+            "getattr(row, 'a', '')",
+        ),
+        ("in rows", "for row in rows or []:", "in rows", "in rows or []"),
+        (
+            "row.kind",
+            'elif row.kind and row.kind.lower() == "a" and total:',
+            LOOP[LOOP.index("elif") : LOOP.index("\n            total += 2")],
+            'elif row.kind and row.kind.lower() == "a" and total:',
+        ),
+    ],
+)
+def test_an_answer_may_end_on_a_line_that_opens_a_block(failing, answer, old, new):
+    assert read(fenced(answer), LOOP, failing) == LOOP.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "def count(rows, limit):\n    total = 1\n    for row in rows:",
+        f"{TEST}            total += 1\n            with something_else_entirely():",
+    ],
+)
+def test_an_answer_that_stops_anywhere_else_is_declined(answer):
+    assert isinstance(read(fenced(answer), LOOP, "row.size"), Declined)
+
+
+def test_javascript_may_end_on_a_line_that_opens_a_block():
+    source = "function f(a) {\n  let n = 0;\n  if (a.b.c) {\n    n += 1;\n  }\n  return n;\n}\n"
+    fixed = source.replace("a.b.c", "a.b?.c")
+    for answer in ("if (a.b?.c) {", fixed.partition("\n    n +=")[0]):
+        assert read(fenced(answer, "js"), source, "a.b.c", "app.js") == fixed
+
+
+FILES = {
+    "shop.py": """\
+import os
+
+
+def price(item, rate):
+    return item.cost * rate
+
+
+def total(items):
+    return sum(price(item, os.getenv("RATE")) for item in items)
+""",
+    "main.py": "from shop import total\n\nprint(total(load()))\n",
+}
+PRICE, TOTAL = FILES["shop.py"].split("\n\n\n")[1:]
+NEW_PRICE = PRICE.replace("* rate", "* Decimal(rate)")
+NEW_TOTAL = TOTAL.replace('"RATE"', '"RATE", 1')
+BOTH = f"import os\nfrom decimal import Decimal\n\n\n{NEW_PRICE}\n\n\n{NEW_TOTAL}"
+
+
+def read_with_callers(*blocks):
+    places = [("main.py", 3), ("shop.py", 9), ("shop.py", 9), ("shop.py", 5)]
+    frames = tuple(Frame(file=file, line=line, own=True) for file, line in places)
+    crash = Crash(runtime="python", frames=frames, file="shop.py", line=5)
+    regions = find_regions(Site(crash=crash, sources=FILES))
+    assert [region.failing + 1 for region in regions] == [5, 9, 3]
+    return read_answer("\n".join(map(fenced, blocks)), regions)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "file", "old", "new"),
+    [
+        ([NEW_TOTAL], "shop.py", TOTAL, NEW_TOTAL),
+        ([PRICE, NEW_TOTAL], "shop.py", TOTAL, NEW_TOTAL),
+        ([NEW_TOTAL.splitlines()[1]], "shop.py", TOTAL, NEW_TOTAL),
+        ([f"-{TOTAL.splitlines()[1]}\n+{NEW_TOTAL.splitlines()[1]}"], "shop.py", TOTAL, NEW_TOTAL),
+        ([BOTH], "shop.py", FILES["shop.py"], BOTH),
+        (["print(total(load() or []))"], "main.py", "load()", "load() or []"),
+        ([NEW_TOTAL, "print(total([]))"], "shop.py", TOTAL, NEW_TOTAL),
+    ],
+)
+def test_a_caller_may_be_changed(blocks, file, old, new):
+    assert read_with_callers(*blocks) == (file, FILES[file].replace(old, new))
+
+
+def test_a_change_to_two_files_is_declined_whole():
+    diff = "-print(total(load()))\n+print(total(load() or []))"
+    assert "more than one file" in read_with_callers(NEW_TOTAL, diff).reason

@@ -40,7 +40,7 @@ def natures(name, folder):
     found = judge(site.crash, memory).precedents
     drafts = [replay(site, each) for each in found]
     if case["model_answer"]:
-        after = read_answer(f"```python\n{case['model_answer']}```", find_region(site))
+        _, after = read_answer(f"```python\n{case['model_answer']}```", [find_region(site)])
         ids = tuple(each.id for each in found)
         drafts = [Draft(drafter="model", file="app.py", before=before, after=after, precedents=ids)]
     return [nature_of(each, site.crash, found) for each in drafts if isinstance(each, Draft)]

@@ -13,7 +13,7 @@ from mendd.code.syntax import line_span, parse
 from mendd.draft.model.blocks import code_blocks, trimmed
 from mendd.draft.model.imports import add_imports, imports_in, is_import, split_imports, words
 from mendd.draft.model.layout import refit
-from mendd.draft.model.placing import Splice, is_diff, likeness, place, place_diff
+from mendd.draft.model.placing import Splice, addressed_by, is_diff, likeness, place, place_diff
 from mendd.draft.model.region import Region
 from mendd.draft.types import Declined
 
@@ -25,31 +25,59 @@ _ELISION = re.compile(
     r"(?:#|//) ?(?:\.\.\.|…|\(?(?:the )?rest of|existing code|same as before)|\.\.\.$",
     re.IGNORECASE,
 )
+_NO_CODE = Declined("the answer has no complete block of code for this crash")
+_NO_CHANGE = Declined("the answer changes nothing")
 
 
-def read_answer(answer: str, region: Region, examples: Sequence[str] = ()) -> str | Declined:
-    """The whole file after the change, with its secrets back in place.
+def read_answer(
+    answer: str, regions: Sequence[Region], examples: Sequence[str] = ()
+) -> tuple[str, str] | Declined:
+    """The file that it changes, and that file's whole new text with its secrets back in place.
 
-    `examples` is the code that the model was shown to follow.
+    `regions` is the code at the crash and then its callers. `examples` is the code that the model
+    was shown to follow.
     """
     if len(answer) > MAX_ANSWER:
         return Declined(f"the answer is longer than {MAX_ANSWER:,} characters")
-    blocks = [block for block in islice(code_blocks(answer, region.lines), MAX_BLOCKS) if block]
-    splits = [split_imports(block, region) for block in blocks]
+    known = [line for region in regions for line in region.lines]
+    blocks = [block for block in islice(code_blocks(answer, known), MAX_BLOCKS) if block]
+    splits = [split_imports(block, regions[0]) for block in blocks]
     loose = [text for imports, rest in splits if not trimmed(rest) for text in imports]
-    why = Declined("the answer has no complete block of code for this crash")
-    versions = []
+    addressed = [(block, *addressed_by(block, regions)) for block in blocks]
+    why, changed, lines = _NO_CODE, None, list[str]()
+    for at, shown in enumerate(regions):
+        # After a fix, a few lines that only resemble a caller are an example of its use.
+        own = [block for block, to, sure in addressed if at in to and (sure or not changed)]
+        region = shown.within(lines) if changed and changed.file == shown.file else shown
+        if not own or not region:
+            continue
+        version = _best_version(own, loose, region)
+        if version in (_NO_CODE, _NO_CHANGE):
+            why = _NO_CHANGE if version == _NO_CHANGE else why
+        elif isinstance(version, Declined):
+            return version
+        elif changed and changed.file != region.file:
+            return Declined("the answer changes more than one file")
+        else:
+            changed, lines = region, version
+    if not changed:
+        return why
+    text = _with_secrets("\n".join(_with_forgotten_imports(lines, examples, changed)), changed)
+    return text if isinstance(text, Declined) else (changed.file, text)
+
+
+def _best_version(
+    blocks: list[list[str]], loose: list[str], region: Region
+) -> list[str] | Declined:
+    why, versions = _NO_CODE, []
     for block in blocks:
         version = _version(block, loose, region)
         if isinstance(version, Declined):
             why = version
         elif version:
             versions.append(version)
-    if not versions:
-        return why
     # Where a model quotes a line and then gives the whole, the whole is meant; then the later one.
-    _, lines = max(reversed(versions), key=lambda version: version[0])
-    return _with_secrets("\n".join(_with_forgotten_imports(lines, examples, region)), region)
+    return max(reversed(versions), key=lambda version: version[0])[1] if versions else why
 
 
 def _version(
@@ -79,7 +107,7 @@ def _version(
         lines, helpers = _with_helpers(lines, block, written, region)
         lines = add_imports(lines, [*imports, *loose], words(written + helpers), region)
         if lines == region.lines:
-            return Declined("the answer changes nothing")
+            return _NO_CHANGE
         if _is_whole(lines, region):
             covered = likeness("\n".join(written), "\n".join(region.shown))
             return covered >= 0.6, lines

@@ -9,7 +9,8 @@ from mendd.base.redact import redact
 from mendd.base.text import one_line
 from mendd.base.worker import WorkerFailed, Workers
 from mendd.config.model import Model
-from mendd.draft.model.worker import complete
+from mendd.config.secrets import secrets_of_model
+from mendd.draft.model.worker import USUAL_WAIT, complete
 
 START_TIME = 60  # for importing litellm on a busy host; `timeout` is the model's alone
 _MOST_AT_ONCE = 4  # each takes about 250 MB
@@ -22,6 +23,7 @@ class Call(Struct, frozen=True):
     completion_tokens: int = 0
     cost: float | None = None  # dollars, where the price is known
     seconds: float = 0
+    retry_after: float | None = None  # seconds, for a problem that may pass by itself
 
 
 def model_workers(settings: Model) -> Workers:
@@ -37,26 +39,17 @@ async def ask(
     workers: Workers | None = None,
 ) -> tuple[Call, str]:
     """Without `workers`, one is started for this call."""
-    request = {
-        "model": name,
-        "messages": messages,
-        "api_base": settings.api_base,
-        "api_key": key_for(settings, name),
-        "max_tokens": settings.max_tokens,
-        "temperature": 0,
-        "timeout": settings.timeout,
-    }
     began = time.monotonic()
     pool = workers or model_workers(settings)
     try:
-        reply = await pool.call(complete, request)
+        reply = await pool.call(complete, settings, name, messages)
     except WorkerFailed as error:
-        reply = {"problem": str(error)}
+        reply = {"problem": str(error), "retry_after": USUAL_WAIT}
     finally:
         if not workers:
             await pool.close()
     text = reply.pop("text", "")
-    problem = one_line(redact(reply.pop("problem"), (*secrets, settings.api_key or "")), 300)
+    problem = one_line(redact(reply.pop("problem"), (*secrets, *secrets_of_model(settings))), 300)
     return Call(name, problem, **reply, seconds=time.monotonic() - began), text
 
 
@@ -64,10 +57,3 @@ async def probe_model(settings: Model, name: str) -> Call:
     """Whether a model answers at all. It sends nothing of any service."""
     call, _ = await ask(settings, name, [{"role": "user", "content": "Reply with one word: OK"}])
     return call
-
-
-def key_for(settings: Model, name: str) -> str | None:
-    """`api_key` is for `api_base`, or else for the first model's provider, and no other."""
-    first = settings.models[0]
-    is_alike = "/" in name and name.partition("/")[0] == first.partition("/")[0]
-    return settings.api_key if settings.api_base or name == first or is_alike else None

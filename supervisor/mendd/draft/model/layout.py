@@ -34,12 +34,12 @@ def refit(old: list[str], new: list[str], is_python: bool, *, keep: bool = True)
     result = list(old)
     for gone, come in reversed(differences(_keys(old, was), _keys(new, now))):
         # Models drop comments and move blank lines.
-        if not all(_is_remark(old[at]) for at in gone) or any(new[at].strip() for at in come):
+        if not all(is_remark(old[at]) for at in gone) or any(new[at].strip() for at in come):
             result[gone.start : gone.stop] = fitted[come.start : come.stop]
     return result
 
 
-def _is_remark(line: str) -> bool:
+def is_remark(line: str) -> bool:
     return not line.strip() or line.lstrip().startswith(("#", "//"))
 
 
@@ -68,7 +68,7 @@ def _indented(lines: list[str], levels: Depths, indents: dict[int, str]) -> list
         if depth is not None:
             theirs, ours = indent_of(line), indents.get(depth, indent_of(line))
         shifts = line.strip() and line.startswith(theirs)
-        if depth is None and _is_remark(line) and line.strip():
+        if depth is None and is_remark(line) and line.strip():
             result.append(ours + line.strip())
         else:
             result.append(ours + line[len(theirs) :] if shifts else line)

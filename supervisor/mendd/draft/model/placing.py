@@ -1,11 +1,13 @@
 """Which lines of the file a block of a model's code stands for."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
 
 from mendd.draft.model.blocks import trimmed
-from mendd.draft.model.layout import depths, indent_of
+from mendd.draft.model.layout import depths, indent_of, is_remark
 from mendd.draft.model.region import Region
 
 ALIKE = 0.7  # how similar a line must be to count as another one, edited
@@ -20,12 +22,14 @@ class Splice(NamedTuple):
     lines: list[str]
 
 
-def likeness(one: str, other: str) -> float:
-    parts = [re.findall(r"\w+|\S", text[:4000]) for text in (one, other)]
+def likeness(one: str, other: str, piece: str = r"\w+|\S") -> float:
+    parts = [re.findall(piece, text[:4000]) for text in (one, other)]
     return SequenceMatcher(None, parts[0], parts[1], autojunk=False).ratio()
 
 
 def place(block: list[str], region: Region) -> Splice | None:
+    if _opens(block[-1], region):
+        return _up_to_opening(block, region)
     if region.header is not None:
         versions = [_function_at(block, at, region) for at in _headers(block, region)[:20]]
         if versions:
@@ -38,6 +42,26 @@ def place(block: list[str], region: Region) -> Splice | None:
     if edges[0] == edges[1]:
         return Splice(region.start, region.end, block)
     return _fragment(block, region)
+
+
+def addressed_by(block: list[str], regions: Sequence[Region]) -> tuple[list[int], bool]:
+    """Which of the regions a block is meant for, and whether it says so beyond doubt."""
+    places = range(len(regions))
+    if is_diff(block):
+        return [at for at in places if place_diff(block, regions[at])][:1] or [0], True
+    rivals: dict[int, list[tuple[float, int]]] = {}  # for each function that the block defines
+    for at, region in enumerate(regions):
+        for header in _headers(block, region)[:20] if region.header is not None else ():
+            function = "\n".join(_function_at(block, header, region))
+            rivals.setdefault(header, []).append((-likeness(function, "\n".join(region.shown)), at))
+    if rivals:
+        return sorted({min(scored)[1] for scored in rivals.values()}), True
+
+    def nearness(at: int) -> float:
+        failing = regions[at].lines[regions[at].failing]
+        return max(likeness(line, failing) for line in block[:200]) + (at == 0) / 8
+
+    return [max(places, key=nearness)], False
 
 
 def place_diff(block: list[str], region: Region) -> list[Splice]:
@@ -108,6 +132,56 @@ def _start_of(function: list[str], region: Region) -> int:
     return header if left_out else region.start
 
 
+def _opens(line: str, region: Region) -> bool:
+    """Whether a body must follow it."""
+    pattern = r".*:\s*(?:#[^'\"]*)?" if region.is_python else r".*\{\s*"
+    return not is_remark(line) and bool(re.fullmatch(pattern, line[-200:]))
+
+
+def _up_to_opening(block: list[str], region: Region) -> Splice | None:
+    """An answer that stops at a line such as `if ...:` leaves all after that line as it is."""
+    headers = _headers(block, region) if region.header is not None else []
+    block = block[headers[-1] :] if headers else block
+    lines, last = region.lines, _nested_statements(block, 0, region)[-1:]
+    found = _nested_statements(region.shown, region.start, region)
+    openings = [span for span in found if _opens(lines[span.stop - 1], region)]
+    if not last or not openings:
+        return None
+    written = "\n".join(block[last[0].start :])
+
+    def score(span: range) -> float:
+        alike = likeness(written, "\n".join(lines[span.start : span.stop]), piece=r"\w+")
+        return alike + (region.failing in span) / 4 - abs(span.start - region.failing) / 1000
+
+    opening = max(openings, key=score)
+    above, used = _shared(lines[: opening.start][::-1], block[: last[0].start][::-1])
+    start, end = opening.start - above, opening.stop
+    if start == region.failing + 1 and used < last[0].start:
+        start -= 1  # The lines that are left over are the failing one, rewritten.
+    if score(opening) < 0.45 or (headers and (start != region.header or end <= region.failing)):
+        return None
+    if start > region.failing:
+        return _fragment(block, region)
+    if region.is_python:  # The body moves with it, should the answer have nested it further.
+        old, new = indent_of(lines[opening.start]), indent_of(block[last[0].start])
+        after = (span.start for span in found if span.start >= end)
+        end = next((at for at in after if len(indent_of(lines[at])) <= len(old)), region.end)
+        body = lines[opening.stop : end]
+        block = block + [new + line.removeprefix(old) if line else "" for line in body]
+    return Splice(start, end, block)
+
+
+def _nested_statements(lines: list[str], offset: int, region: Region) -> list[range]:
+    """The lines of each statement, at any depth, without the remarks that follow it."""
+    starts = [at for at, depth in enumerate(depths(lines, region.is_python)) if depth is not None]
+    spans = []
+    for start, end in pairwise([*starts, len(lines)]):
+        while end > start + 1 and is_remark(lines[end - 1]):
+            end -= 1
+        spans.append(range(offset + start, offset + end))
+    return spans
+
+
 def _fragment(block: list[str], region: Region) -> Splice | None:
     """Find the failing line's counterpart, then take in the file's lines on either side of it."""
     pivot = _counterpart(block, region)
@@ -145,7 +219,7 @@ def _shared(file: list[str], block: list[str]) -> tuple[int, int]:
     """How many lines of each, from the start, are versions of one another."""
     covered = used = missed = 0
     for at, line in enumerate(file):
-        if not line.strip() or line.lstrip().startswith(("#", "//")):
+        if is_remark(line):
             continue
         ahead = [text.strip() for text in block[used : used + REACH]]
         if line.strip() in ahead and (not missed or len(line.strip()) > 8):

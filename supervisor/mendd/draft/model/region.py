@@ -3,9 +3,11 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import PurePath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mendd.base.redact import MARK, find_secrets
 from mendd.code.javascript import Script
@@ -16,7 +18,8 @@ from mendd.draft.types import Declined, Site
 MAX_FUNCTION = 80  # lines; of a longer one, only the statements around the failure are shown
 MAX_STATEMENT = 30
 AROUND = 8
-MAX_CHARACTERS = 12_000
+MAX_CHARACTERS = 12_000  # of the code at the crash, and again of all its callers
+MAX_CALLERS = 3
 
 _SUFFIXES = {".py": "python", ".pyw": "python", ".wsgi": "python"}
 _SUFFIXES |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
@@ -43,6 +46,26 @@ class Region(Struct, frozen=True, kw_only=True):
     @property
     def is_python(self) -> bool:
         return self.language == "python"
+
+    def overlaps(self, other: "Region") -> bool:
+        return self.file == other.file and self.start < other.end and other.start < self.end
+
+    def within(self, lines: list[str]) -> "Region | None":
+        """The same code in a version of the file that has changed elsewhere."""
+        shown = self.shown
+        starts = (at for at in range(len(lines)) if lines[at : at + len(shown)] == shown)
+        if (start := min(starts, key=lambda at: abs(at - self.start), default=None)) is None:
+            return None
+        by = start - self.start
+        header = None if self.header is None else self.header + by
+        return replace(
+            self,
+            lines=lines,
+            start=start,
+            end=self.end + by,
+            failing=self.failing + by,
+            header=header,
+        )
 
 
 def find_region(site: Site, secrets: Sequence[str] = ()) -> Region | Declined:
@@ -72,6 +95,23 @@ def find_region(site: Site, secrets: Sequence[str] = ()) -> Region | Declined:
         end=end,
         header=header,
     )
+
+
+def find_regions(site: Site, secrets: Sequence[str] = ()) -> list[Region] | Declined:
+    """The code at the crash, then that of the calls that led there, nearest first."""
+    if isinstance(first := find_region(site, secrets), Declined):
+        return first
+    regions, room = [first], MAX_CHARACTERS
+    places = (place for place in dict.fromkeys(_places(site.crash)) if place[0] in site.sources)
+    for file, line in islice(places, 1, 1 + 2 * MAX_CALLERS):
+        crash = Crash(runtime=site.crash.runtime, file=file, line=line)
+        caller = find_region(Site(crash=crash, sources=site.sources), secrets)
+        if isinstance(caller, Declined) or any(map(caller.overlaps, regions)):
+            continue
+        if (room := room - sum(map(len, caller.shown))) < 0 or len(regions) > MAX_CALLERS:
+            break
+        regions.append(caller)
+    return regions
 
 
 def _places(crash: Crash) -> Iterator[tuple[str | None, int | None]]:
