@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import time
+from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -142,7 +143,7 @@ def _retry_after(error: Exception) -> float | None:
     """The seconds that the provider asked for, from one second up to a day."""
     found = getattr(error, "litellm_response_headers", None) or {}
     headers = {name.lower(): value for name, value in found.items()}
-    readers = (
+    readers: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
