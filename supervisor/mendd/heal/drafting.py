@@ -137,7 +137,7 @@ class Drafters:
             model_workers=self._model_workers.setdefault(settings, model_workers(settings)),
             secrets=case.secrets,
             hint=incident.request.why if incident.request else "",
-            feedback=[Feedback(a.diff, a.reason) for a in earlier],
+            feedback=[Feedback(a.diff, a.reason, _failed_rehearsal(a)) for a in earlier],
             guidance=await self._rulebook.guidance(self._workers, case.spec, target.site),
             may_call=may_call,
             on_call=on_call,
@@ -199,6 +199,11 @@ async def with_diff(attempt: Attempt, case: Case, workers: Workers) -> Attempt:
     blob = case.journal.blob
     files = {file: (blob(old), blob(new)) for file, (old, new) in attempt.files.items()}
     return replace(attempt, diff=await workers.call(worker.diff, files, case.secrets))
+
+
+def _failed_rehearsal(attempt: Attempt) -> str:
+    rehearsal = attempt.rehearsal
+    return rehearsal.after if rehearsal and rehearsal.verdict == "fails" else ""
 
 
 def _unless_made_before(case: Case, offer: Attempt | Declined) -> Attempt | Declined:

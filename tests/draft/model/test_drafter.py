@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from mendd.base.worker import Workers
 from mendd.config.model import Model
@@ -11,7 +12,7 @@ from mendd.draft.model import (
     model_workers,
     probe_model,
 )
-from mendd.draft.model.prompt import Variables, write_prompt
+from mendd.draft.model.prompt import write_prompt
 from mendd.draft.model.region import find_regions
 from mendd.draft.types import Declined, Site
 from mendd.store.precedent import Precedent
@@ -30,7 +31,9 @@ def unrelated():
     return os.getcwd()
 """
 CRASH = Crash(runtime="python", type="AttributeError", message="env-secret-1", file="a.py", line=6)
-SITE = Site(crash=CRASH, sources={"a.py": SOURCE})
+SITE = Site(
+    crash=CRASH, sources={"a.py": SOURCE}, shapes={"who": "str of 5"}, values={"who": "'alice'"}
+)
 PRECEDENT = Precedent(
     id="p1",
     crash=CRASH,
@@ -59,8 +62,6 @@ async def draft(server, names, precedents=(PRECEDENT,), allowed=99, **settings):
         source_workers=source,
         model_workers=calling,
         secrets=["env-secret-1"],
-        shapes={"who": "str of 5"},
-        values={"who": "'alice'"},
         may_call=lambda: len(calls) < allowed,
         on_call=calls.append,
     )
@@ -144,7 +145,7 @@ async def test_a_probe_reports_a_refusal_without_the_key(server):
 
 def test_the_prompt_holds_what_is_needed_and_no_more():
     _, user = write_prompt(
-        CRASH,
+        SITE,
         find_regions(SITE, ["env-secret-1"]),
         [PRECEDENT],
         secrets=["env-secret-1"],
@@ -159,11 +160,11 @@ def test_the_prompt_holds_what_is_needed_and_no_more():
 
 
 def prompt_with(site=SITE, **options):
-    return write_prompt(site.crash, find_regions(site), None, **options)[1]["content"]
+    return write_prompt(site, find_regions(site), None, **options)[1]["content"]
 
 
 def test_a_failed_rehearsal_gives_away_no_data():
-    values = {"who": "'alice@shop.example'", "password": "'tr0ub4dor'"}
+    site = replace(SITE, values={"who": "'alice@shop.example'", "password": "'tr0ub4dor'"})
     feedback = [
         Feedback("+one", "the call fails", "raises ValueError: no ALICE in Zürich with 4242"),
         Feedback("+two", "it raises KeyError: 'alice@shop.example'"),
@@ -171,12 +172,12 @@ def test_a_failed_rehearsal_gives_away_no_data():
             "+x.strip()", "it fails", "raises AttributeError: 'int' object has no attribute 'strip'"
         ),
     ]
-    closed = prompt_with(feedback=feedback, variables=Variables({}, values))
+    closed = prompt_with(site, feedback=feedback)
     for private in ("alice", "ALICE", "shop", "rich", "4242", "tr0ub4dor"):
         assert private not in closed
     assert "ValueError: no … in … with …" in closed and feedback[2].rehearsed in closed
 
-    opened = prompt_with(feedback=feedback, variables=Variables({}, values, may_send_values=True))
+    opened = prompt_with(site, feedback=feedback, send_values=True)
     assert feedback[0].rehearsed in opened and "tr0ub4dor" not in opened
 
 
@@ -186,9 +187,9 @@ def test_every_attempt_and_the_nearest_callers_fit_in_a_bounded_prompt():
     crash = Crash(runtime="python", frames=frames, file="a.py", line=100)
     many = {f"v{n}": "y" * 10_000 for n in range(500)}
     prompt = prompt_with(
-        Site(crash=crash, sources={"a.py": source}),
+        Site(crash=crash, sources={"a.py": source}, shapes=many, values=many),
         feedback=[Feedback(f"+try{n}(){'z' * 9000}", f"why{n} {'z' * 9000}") for n in range(40)],
-        variables=Variables(many, many, may_send_values=True),
+        send_values=True,
     )
     assert all(f"+try{n}()" in prompt and f"why{n} " in prompt for n in range(40))
     assert "def f46()" in prompt and "def f45()" not in prompt

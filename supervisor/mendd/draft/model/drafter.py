@@ -1,6 +1,6 @@
 """From a crash to a draft, through the first model that answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from mendd.config.model import Model
 from mendd.config.secrets import secrets_of_model
 from mendd.draft.model.answer import read_answer
 from mendd.draft.model.calls import Call, ask
-from mendd.draft.model.prompt import Feedback, Variables, write_prompt
+from mendd.draft.model.prompt import Feedback, write_prompt
 from mendd.draft.model.region import find_regions
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent
@@ -34,14 +34,11 @@ async def draft_with_model(
     model_workers: Workers,
     secrets: Sequence[str] = (),
     hint: str = "",
-    shapes: Mapping[str, str] | None = None,
-    values: Mapping[str, str] | None = None,
     feedback: Sequence[Feedback] = (),
     guidance: Sequence[str] = (),
     may_call: Callable[[], bool],
     on_call: Callable[[Call], None],
 ) -> Draft | Declined | Unavailable:
-    """Give `values` whatever the settings say: they are sent only with `send_values`."""
     secrets = (*secrets, *secrets_of_model(settings))
     regions = await source_workers.call(find_regions, site, secrets)
     if isinstance(regions, Declined):
@@ -49,12 +46,12 @@ async def draft_with_model(
     shown = precedents[: settings.examples]
     messages = await source_workers.call(
         write_prompt,
-        site.crash,
+        site,
         regions,
         shown if precedents else None,
         secrets=secrets,
         hint=hint,
-        variables=Variables(shapes or {}, values or {}, settings.send_values),
+        send_values=settings.send_values,
         feedback=feedback,
         guidance=guidance,
     )

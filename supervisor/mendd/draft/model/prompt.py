@@ -3,16 +3,17 @@
 import builtins
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import unified_diff
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from mendd.base.redact import MARK, redact
 from mendd.base.text import one_line
-from mendd.crash.model import Crash
 from mendd.draft.model.imports import relevant_imports
 from mendd.draft.model.region import Region
+from mendd.draft.types import Site
 from mendd.store.precedent import Precedent
 
 MAX_RULES = 12
@@ -48,28 +49,19 @@ class Feedback(Struct, frozen=True):
     rehearsed: str = ""  # what the recorded call did with it, which may quote users' data
 
 
-class Variables(Struct, frozen=True):
-    """Those of the failing frame, by name."""
-
-    shapes: Mapping[str, str] = {}
-    values: Mapping[str, str] = {}
-    may_send_values: bool = False  # If not, `values` only tells what to keep out of feedback.
-
-
 def write_prompt(
-    crash: Crash,
+    site: Site,
     regions: Sequence[Region],
     precedents: Sequence[Precedent] | None,
     *,
     secrets: Sequence[str] = (),
     hint: str = "",
-    variables: Variables | None = None,
+    send_values: bool = False,
     feedback: Sequence[Feedback] = (),
     guidance: Sequence[str] = (),
 ) -> list[dict[str, str]]:
     """`precedents` is None where there are none, and empty where none are to be shown."""
     region, *callers = regions
-    variables = variables or Variables()
     hidden = (value for each in regions for value in each.hidden.values())
     known = (*secrets, *(value for value in hidden if len(value) >= 6))
 
@@ -89,18 +81,21 @@ def write_prompt(
         parts.append("The file already has:\n" + "\n".join(line(text) for text in imports))
     parts.append(f"This code in {line(region.file)}:\n{_fenced(_code(region), region.language)}")
     failing = one_line(region.lines[region.failing])
-    parts.append(f"fails at `{failing}` with:\n{line(crash.headline, 500)}")
-    if listed := "\n".join(map(line, _variable_lines(variables))):
+    parts.append(f"fails at `{failing}` with:\n{line(site.crash.headline, 500)}")
+    values = site.values if send_values else {}
+    if listed := "\n".join(map(line, _variable_lines(site.shapes, values))):
         parts.append(f"Its variables were then:\n{_fenced(listed, 'text')}")
     for caller in callers:
         where = f"`{one_line(caller.lines[caller.failing])}` in {line(caller.file)}"
         parts.append(f"It was reached from {where}:\n{_fenced(_code(caller), 'text')}")
     attempts, public = feedback[-MAX_ATTEMPTS:], "\n".join(parts)
     for attempt in attempts:
-        diff = redact(attempt.diff, known)
-        why = line(_why_failed(attempt, variables, known, f"{public}\n{diff}"), 500)
+        diff, why, did = (redact(text, known) for text in astuple(attempt))
+        why += f". The failing call now {did}" * (did not in why)
+        if not send_values:  # Code can make any text of its data, so all that it said is private.
+            why = _without_data(why, [did, *site.values.values()], f"{public}\n{diff}")
         diff = _fenced(diff[: min(MAX_DIFF, MAX_FAILED_DIFFS // len(attempts))], "diff")
-        parts.append(f"Do not repeat this attempt:\n{diff}\nIt failed: {why}")
+        parts.append(f"Do not repeat this attempt:\n{diff}\nIt failed: {line(why, 500)}")
     if hint:
         parts.append(f"The operator's hint: {line(hint, 1000)}")
     parts += _request(regions, has_examples=bool(precedents), is_first=not feedback)
@@ -120,32 +115,19 @@ def _request(regions: Sequence[Region], *, has_examples: bool, is_first: bool) -
         yield f"Write the corrected {'code' if region.header is None else 'function'}{alike}."
 
 
-def _variable_lines(variables: Variables) -> Iterator[str]:
-    values = variables.values if variables.may_send_values else {}
-    for name in [*{**variables.shapes, **values}][:MAX_VARIABLES]:
-        if name in variables.shapes:
-            yield f"{name} is {variables.shapes[name]}"
+def _variable_lines(shapes: dict[str, str], values: dict[str, str]) -> Iterator[str]:
+    for name in [*shapes | values][:MAX_VARIABLES]:
+        if name in shapes:
+            yield f"{name} is {shapes[name]}"
         if name in values:  # on a line of its own, where redaction knows `password = ...`
             yield f"{name} = {values[name]}"
 
 
-def _why_failed(attempt: Feedback, variables: Variables, known: Sequence[str], public: str) -> str:
-    """Unless values may be sent, a rehearsal's text keeps only the words that tell nothing new.
-
-    Code can make any text from its data, so it is not enough to take the recorded values out.
-    """
-    reason, rehearsed = redact(attempt.reason, known), redact(attempt.rehearsed, known)
-    if not variables.may_send_values:
-        harmless = {*_WORD.findall(public), MARK, *_PYTHONS_WORDS, *dir(builtins)}
-        recorded = set(_WORD.findall(" ".join([rehearsed, *variables.values.values()])))
-
-        def without_data(text: str) -> str:
-            return _WORD.sub(
-                lambda w: "…" if w[0] in recorded and w[0] not in harmless else w[0], text
-            )
-
-        reason, rehearsed = without_data(reason), without_data(rehearsed)
-    return reason if rehearsed in reason else f"{reason}. The failing call now {rehearsed}"
+def _without_data(text: str, private: Iterable[str], public: str) -> str:
+    """`text` without each word of `private` that would tell something new."""
+    harmless = {*_WORD.findall(public), MARK, *_PYTHONS_WORDS, *dir(builtins)}
+    hidden = set(_WORD.findall(" ".join(private))) - harmless
+    return _WORD.sub(lambda word: "…" if word[0] in hidden else word[0], text)
 
 
 def _code(region: Region) -> str:
