@@ -82,7 +82,7 @@ async def test_a_service_of_another_user_is_recorded_and_gives_its_stacks():
             source = f"import threading; threading.Thread(target=lambda: 1 / 0).start(); {IDLE}"
             unit = recorded.start(source, user="nobody")
             await recorded.until(lambda: recorded.recordings)
-            assert "app.py" in await recorded.recorders.stacks(unit)
+            assert "app.py" in await presence.stacks(unit.spec, unit.state.pid)
             hook = environment.hook_folder(recorded.home, pwd.getpwnam("nobody").pw_uid)
             assert list(hook.glob("__pycache__/mendd_watch.*"))
 
@@ -103,12 +103,12 @@ async def test_stacks_come_from_every_process_even_one_that_holds_the_gil(record
     """)  # fmt: skip
     unit = recorded.start(command=f"{python.path} app.py; echo over")
     await recorded.until(lambda: recorded.output == "upup")
-    text = await recorded.recorders.stacks(unit)
+    text = await presence.stacks(unit.spec, unit.state.pid)
 
     assert (text.count("Process "), text.count("in holding")) == (2, 1)
     assert "in waiting" in text
     assert (unit.process.poll(), recorded.output) == (None, "upup")
-    assert recorded.recorders.why_none(unit) == ""
+    assert recorded.recorders.why_none(unit.spec, unit.state.pid) == ""
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ async def test_stacks_come_from_every_process_even_one_that_holds_the_gil(record
 async def test_a_process_that_would_not_answer_is_not_signalled(recorded, first):
     unit = recorded.start(f"{first}\n{IDLE}")
     await recorded.until(lambda: "up" in recorded.output)
-    assert await recorded.recorders.stacks(unit) == ""
+    assert await presence.stacks(unit.spec, unit.state.pid) == ""
     assert (unit.process.poll(), recorded.output) == (None, "up\n")
 
 
@@ -141,9 +141,9 @@ async def test_a_run_is_judged_by_its_processes(recorded, start, why):
     recorded.write("run.sh", start.format(python=sys.executable) + " -u app.py")
     unit = recorded.start(IDLE, command="sh run.sh")
     await recorded.until(lambda: "up" in recorded.output)
-    said = recorded.recorders.why_none(unit)
+    said = recorded.recorders.why_none(unit.spec, unit.state.pid)
     assert why in said
-    assert bool(said) == bool(why) == (not await recorded.recorders.stacks(unit))
+    assert bool(said) == bool(why) == (not await presence.stacks(unit.spec, unit.state.pid))
 
 
 @pytest.mark.parametrize(

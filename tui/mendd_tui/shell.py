@@ -11,7 +11,7 @@ from mendd.protocol.display import plain
 from mendd.protocol.messages import Outcome
 from mendd_tui.link import Link
 from mendd_tui.mirror import Mirror
-from mendd_tui.screens.prompt import Prompt
+from mendd_tui.prompt import Prompt
 
 Order = ops.Op[str | list[Outcome] | dict[str, list[str]]]  # a decision, a start or stop, a reload
 

@@ -99,11 +99,9 @@ class Daemon:
         self.healer = self._healer(keeper_id)
         self._housekeeping = Housekeeping(home, self.journal, self.feed, lambda: self.config)
         self._outages = Outages(self._notices, self.supervisor, home.config)
-        self.supervisor.on_change, self.supervisor.stacks_of = (
-            self._on_change,
-            self.recorders.stacks,
-        )
+        self.supervisor.on_change = self._on_change
         self.recorders.on_error = self._on_recording
+        self.traces.on_trace = self.healer.flow.errors.printed
         commands = Commands(self.supervisor, self.refuse_if_closing)
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
         self._server = ControlServer(
@@ -125,7 +123,7 @@ class Daemon:
             drafters=Drafters(lambda: self.config, workers, self._rulebook),
             trials=Trials(driver, home, self.supervisor, keeper_id),
             workers=workers,
-            errors=Errors(self.recorders),
+            errors=Errors(self.recorders, self.traces.drain),
         )
         return Healer(driver, flow, self.supervisor, keeper_id, self._end_with, self._share_memory)
 

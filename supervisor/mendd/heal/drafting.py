@@ -22,7 +22,12 @@ if TYPE_CHECKING:
     from mendd.draft.model import Call
 
 MOST_ATTEMPTS = 40  # in one incident
-_MODEL_TURNS = 2  # for one crash in one version of the code: a draft, and one after feedback
+
+
+class Unanswered(Declined, frozen=True):
+    """No model answered, which uses up neither an attempt nor the precedents."""
+
+    retry_after: float | None  # seconds; None if only a person can put it right
 
 
 class Drafters:
@@ -55,7 +60,7 @@ class Drafters:
                 if drafter == "replay":
                     offers = self._replay(case, target, precedents, fresh)
                 else:
-                    offers = self._model(case, target, precedents, 1 if asked else _MODEL_TURNS)
+                    offers = self._model(case, target, precedents, 1 if asked else MOST_ATTEMPTS)
                 async for offer in offers:
                     yield offer
         except WorkerFailed as error:
@@ -100,23 +105,21 @@ class Drafters:
                 yield Declined(f"the model has had its {limit} attempts")
                 return
             draft = await self._ask_model(case, target, precedents, settings)
-            if isinstance(draft, str):
-                case.say("declined", reason := f"the model gave no draft: {draft}")
-                yield Declined(reason)
+            if isinstance(draft, Declined):
+                case.say("declined", reason := f"the model gave no draft: {draft.reason}")
+                yield replace(draft, reason=reason)
                 return
             yield _unless_made_before(case, await self.examine(case, target, draft, precedents))
 
     async def _ask_model(
         self, case: Case, target: Target, precedents: Sequence[Precedent], settings: Model
-    ) -> Draft | str:
-        from mendd.draft.model import Feedback, draft_with_model, model_workers
+    ) -> Draft | Declined:
+        from mendd.draft.model import Feedback, Unavailable, draft_with_model, model_workers
 
         incident, calls = case.send(events.Drafting(by_model=True)), list[int]()
 
         def may_call() -> bool:
             call = case.journal.begin_model_call(case.service, case.id, settings.calls_per_day)
-            if call and not calls:
-                case.send(events.ModelCalled())
             calls.extend(filter(None, [call]))
             return call is not None
 
@@ -142,7 +145,10 @@ class Drafters:
             may_call=may_call,
             on_call=on_call,
         )
-        return result if isinstance(result, Draft) else result.reason
+        if isinstance(result, Unavailable):
+            return Unanswered(result.reason, result.retry_after)
+        case.send(events.ModelCalled())
+        return result
 
     async def examine(
         self, case: Case, target: Target, draft: Draft, precedents: Sequence[Precedent]

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -40,9 +40,11 @@ class _Tally:
 
 
 class Errors:
-    def __init__(self, recorders: Recorders) -> None:
+    def __init__(
+        self, recorders: Recorders, read_output: Callable[[Unit], Awaitable[None]]
+    ) -> None:
         self.file: Callable[[Sighting], None] = lambda seen: None
-        self._recorders = recorders
+        self._recorders, self._read_output = recorders, read_output
         self._tallies: dict[Unit, dict[str, _Tally]] = {}  # by fingerprint, the latest last
         self._fatal: dict[Unit, str] = {}  # the fingerprint of its last crash
         self._timer: asyncio.TimerHandle | None = None
@@ -57,7 +59,7 @@ class Errors:
             tally.latest = seen._replace(recording=recording)
         tally.reported, tally.newly_reported = tally.reported + recording.count, True
 
-    def printed(self, unit: Unit, output: bytes, count: int = 1) -> None:
+    def printed(self, unit: Unit, output: bytes, count: int) -> None:
         seen = _read(unit, output)
         if seen.crash.type and seen.crash.fingerprint != self._fatal.get(unit):
             tally = self._tally(seen)
@@ -66,6 +68,7 @@ class Errors:
 
     async def hear_out(self, unit: Unit) -> None:
         """File all that it has reported or printed so far."""
+        await self._read_output(unit)
         self._recorders.drain()
         self._flush(unit)
 
@@ -88,7 +91,10 @@ class Errors:
         return seen
 
     def _unrecorded(self, unit: Unit) -> str:
-        return self._recorders.why_none(unit) or "the recorder sent no report of it"
+        return (
+            self._recorders.why_none(unit.spec, unit.state.pid)
+            or "the recorder sent no report of it"
+        )
 
     def _flush(self, unit: Unit | None = None) -> None:
         """File all that this replica has to be filed, or what is due of every one."""

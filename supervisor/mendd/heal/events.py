@@ -110,7 +110,7 @@ class Drafting(Event, frozen=True):
 
 
 class ModelCalled(Event, frozen=True):
-    pass
+    """And it has answered."""
 
 
 class Drafted(Event, frozen=True):
@@ -133,6 +133,7 @@ class Exhausted(Event, frozen=True):
     reason: str
     further: str = ""  # the same for the crash that the latest attempt uncovered
     used: tuple[str, ...] = ()  # see `Incident.exhausted`
+    retry_after: float | None = None  # seconds until a model that did not answer may be asked
 
 
 class Broke(Event, frozen=True):
@@ -333,4 +334,6 @@ class Revert(Effect, frozen=True):
 
 
 class Mend(Effect, frozen=True):
-    """There is something new for the flow to act on."""
+    """There is something new for the flow to act on, or there may be `after` some seconds."""
+
+    after: float | None = None

@@ -13,7 +13,7 @@ from mendd.config.model import Config
 from mendd.draft.types import Declined
 from mendd.heal import commands, edits, events, learning, read_gate, write_gate
 from mendd.heal.case import Case
-from mendd.heal.drafting import Drafters
+from mendd.heal.drafting import Drafters, Unanswered
 from mendd.heal.errors import Errors
 from mendd.heal.evidence import evidence
 from mendd.heal.permission import permission_for
@@ -100,6 +100,7 @@ class Search:
         self._offers: dict[object, AsyncIterator[Attempt | Declined]] = {}
         self._recalled: set[str] = set()
         self._used: set[str] = set()
+        self._retry_after: float | None = None
         self._why_none: dict[int, tuple[Why, str]] = {}  # by `Target.after`
 
     async def next(self) -> events.Drafted | events.Exhausted:
@@ -108,7 +109,7 @@ class Search:
                 return events.Drafted(attempt)
         why, reason = self._why_none[0]
         further = self._why_none.get(len(self._case.incident.attempts) or -1, ("", ""))[1]
-        return events.Exhausted(why, reason, further, tuple(self._used))
+        return events.Exhausted(why, reason, further, tuple(self._used), self._retry_after)
 
     async def _attempt_for(self, target: Target) -> Attempt | None:
         case, verdict = self._case, await self._consult_gate(target)
@@ -133,6 +134,8 @@ class Search:
             if isinstance(offer, Attempt):
                 return offer
             self._why_none[target.after] = "no-draft", redact(offer.reason, case.secrets)
+            if isinstance(offer, Unanswered):
+                self._used, self._retry_after = set(), offer.retry_after
         return None
 
     async def _consult_gate(self, target: Target) -> read_gate.Verdict:

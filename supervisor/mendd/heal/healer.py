@@ -27,6 +27,7 @@ from mendd.store.incident import OPEN, READY, Incident
 from mendd.store.journal import DAY
 
 _STORE_RETRY = 2  # seconds
+_LONGEST_WAIT = 3600  # seconds before a model that did not answer is asked again
 _TIDY_FOR = 30 * DAY
 
 
@@ -204,11 +205,19 @@ class Healer:
         if isinstance(effect, events.Revert):
             self._trials.revert_unkept()
         elif isinstance(effect, events.Mend) and (case := self.case(incident)):
-            self.mend(case)
+            if effect.after is None:
+                self.mend(case)
+            else:
+                self._tasks.start(("later", case.id), self._mend_later(case, effect.after))
         elif isinstance(effect, events.Learn | events.Retract):
             self.memory_changed()
         elif isinstance(effect, events.Score):
             self._on_memory_changed()
+
+    async def _mend_later(self, case: Case, seconds: float) -> None:
+        """The wait grows with the incident's age, or an outage would use up the day's calls."""
+        await asyncio.sleep(max(seconds, min(time.time() - case.incident.opened_at, _LONGEST_WAIT)))
+        self.mend(case)
 
     def _settle(self, service: str) -> None:
         if not self._closed and service not in self._mending.values():

@@ -288,12 +288,13 @@ def _offered(incident: Incident, event: on.Offered, now: float) -> Result:
 def _exhausted(incident: Incident, event: on.Exhausted, now: float) -> Result:
     """What became of the last fix says more than that there is no other."""
     incident = replace(incident, exhausted=tuple(sorted({*incident.exhausted, *event.used})))
+    why, reason = event.why, event.reason
     if not incident.request and (failure := _last_failure(incident)):
-        reason = "; ".join(filter(None, (failure, event.further)))
-        if incident.why == "fix-failed" and not event.further:
-            reason = incident.reason
-        return _escalate(incident, "fix-failed", reason, now)
-    return _escalate(incident, event.why, event.reason, now)
+        is_said = incident.why == "fix-failed" and not event.further
+        why = "fix-failed"
+        reason = incident.reason if is_said else "; ".join(filter(None, (failure, event.further)))
+    incident, effects = _escalate(incident, why, reason, now)
+    return incident, [*effects, *[Mend(event.retry_after)] * (event.retry_after is not None)]
 
 
 def _last_failure(incident: Incident) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import random
 import signal
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
@@ -21,6 +21,7 @@ from mendd.process.order import Order, satisfies
 from mendd.process.rolling import Rolls
 from mendd.process.triggers import Triggers
 from mendd.process.unit import Hang, Unit, holding
+from mendd.recorder import presence
 
 
 class Supervisor:
@@ -36,7 +37,6 @@ class Supervisor:
         self.rolls = Rolls(lambda units: self.order.for_starting(units), note)
         self.triggers = Triggers(home, self.units, note, self.rolls.refresh)
         self.on_change: Callable[[Unit, State], None] = lambda unit, old: None
-        self.stacks_of: Callable[[Unit], Awaitable[str]] | None = None
         self._home, self._note = home, note
         self._leaving: dict[str, Unit] = {}  # no longer configured, not yet stopped
         self._monitors = Tasks()
@@ -308,7 +308,7 @@ class Supervisor:
     def _hung(self, unit: Unit, event: Event) -> None:
         async def end(run: int) -> None:
             try:
-                stacks = await self.stacks_of(unit) if self.stacks_of else ""
+                stacks = await presence.stacks(unit.spec, unit.state.pid)
                 unit.hang = Hang(run, max(unit.last_well, unit.state.began), stacks)
             finally:
                 if unit.state.run == run:

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
+from mendd.config.model import Service
 from mendd.home import Home
-from mendd.process.unit import Unit
 from mendd.recorder import environment, presence
 from mendd.recorder.recording import Recording
 
@@ -66,15 +66,11 @@ class Recorders:
         if not self.problem:
             self._receive(_BACKLOG + 1, _LONGEST_DRAIN)
 
-    def why_none(self, unit: Unit) -> str:
+    def why_none(self, spec: Service, pid: int | None) -> str:
         """Why its present or last run has no recorder. Empty if it has one, as far as is known."""
-        if unit.spec.records and self.problem:
+        if spec.records and self.problem:
             return self.problem
-        return presence.why_none(unit.spec, unit.state.pid)
-
-    async def stacks(self, unit: Unit) -> str:
-        """Every thread's stack in each of its processes that has a recorder. Takes up to 2 s."""
-        return await presence.stacks(unit.spec, unit.state.pid)
+        return presence.why_none(spec, pid)
 
     def close(self) -> None:
         if self._pause:

@@ -72,6 +72,15 @@ def test_a_slow_model_delays_no_restart_and_the_daily_limit_holds(project, serve
     assert "openai/slow" in project.home.daemon_log.read_text()
 
 
+def test_a_model_that_was_unavailable_is_asked_again_with_no_attempt_used(project, server):
+    server.script("m", Reply(status=401), RIGHT)
+    teach_rename(project)
+    project.up(model_only(server, "m", attempts_per_incident=1), app=broken_service(project))
+    assert "gave no draft" in project.wait_incident("needs-human")["reason"]
+    project.mendd("reload")
+    assert outcomes(project.wait_incident("healed")) == ["kept"]
+
+
 def test_the_limit_on_attempts_holds(project, server):
     server.script("m", SWALLOWS, RIGHT)
     teach_rename(project)

@@ -12,8 +12,8 @@ from mendd.protocol.display import date
 from mendd.protocol.messages import Approval
 from mendd_tui.draw import code
 from mendd_tui.draw.lines import BLANK, MUTED, Line, field, said
+from mendd_tui.prompt import Prompt
 from mendd_tui.screens.asking import Asking
-from mendd_tui.screens.prompt import Prompt
 from mendd_tui.widgets.page import Page
 from mendd_tui.widgets.table import Column, Table
 

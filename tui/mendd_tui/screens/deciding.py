@@ -15,7 +15,7 @@ from mendd.protocol.messages import (
 )
 from mendd_tui.draw import story
 from mendd_tui.editing import edit
-from mendd_tui.screens.prompt import Prompt
+from mendd_tui.prompt import Prompt
 from mendd_tui.screens.view import View
 from mendd_tui.widgets.page import Page
 
