@@ -15,9 +15,10 @@ import msgspec
 from project import Unmeasured
 
 HERE = Path(__file__).resolve().parent
-LOGIC = "logic-errors"  # the set that has lessons and tests of its own
+# The sets that have lessons and tests of their own. They run only where they are named.
+LOGIC = ("logic-errors", "logic-held-out")
 SETS = {"development": "cases.json"} | {
-    name: f"{name}.json" for name in ("held-out", "held-out-2", "held-out-3", LOGIC)
+    name: f"{name}.json" for name in ("held-out", "held-out-2", "held-out-3", *LOGIC)
 }
 SNIPPET = "service.py"
 _RUN_LIMIT = 60  # seconds; a snippet takes about one
@@ -85,13 +86,27 @@ class Service:
         files = self.folder.rglob("*.py")
         return {str(file.relative_to(self.folder)): file.read_bytes() for file in files}
 
+    def patched(self, patch: bytes, folder: Path, cache: Path) -> "Service":
+        """A fresh copy of the case in `folder`, with this patch and no other."""
+        copy = _copy(self.case, folder, cache)
+        done = subprocess.run(["git", "apply"], input=patch, cwd=folder, capture_output=True)
+        if done.returncode:
+            raise Unmeasured(f"its patch does not apply: {last_line(done.stderr.decode())}")
+        return copy
+
     def fault(self) -> str:
-        """Run it without mendd, and say what is wrong with it; nothing, if it is right."""
+        """Run it and its control without mendd, and say what is wrong; nothing, if it is right."""
         for compiled in list(self.folder.rglob("__pycache__")):
             shutil.rmtree(compiled)
+        if fault := self._fault_of([SNIPPET], self.case.expected_stdout):
+            return fault
+        fault = self._fault_of(["-c", self.case.control], self.case.control_stdout)
+        return fault and f"its control fails: {fault}"
+
+    def _fault_of(self, arguments: list[str], expected: str) -> str:
         try:
             done = subprocess.run(
-                self.command,
+                [*self.command[:-1], *arguments],
                 cwd=self.folder,
                 env=os.environ | self.env,
                 capture_output=True,
@@ -103,17 +118,22 @@ class Service:
             return f"still running after {_RUN_LIMIT} s"
         if done.returncode:
             return last_line(done.stderr) or f"exit status {done.returncode}"
-        if done.stdout != self.case.expected_stdout:
-            return f"prints {done.stdout!r}, not {self.case.expected_stdout!r}"
+        if done.stdout != expected:
+            return f"prints {done.stdout!r}, not {expected!r}"
         return ""
+
+
+def _copy(case: Case, folder: Path, cache: Path) -> Service:
+    shutil.copytree(installed(case.requirement, cache), folder)
+    (folder / SNIPPET).write_text(case.snippet)
+    path = os.pathsep.join(str(installed(dep, cache)) for dep in case.deps)
+    # With one seed, a set shows its items in the same order in every run's prompts.
+    return Service(case, folder, {"PYTHONPATH": path, "PYTHONHASHSEED": "0"})
 
 
 def lay_out(case: Case, folder: Path, cache: Path) -> Service:
     """Install a case, and make sure that it crashes as it is said to."""
-    shutil.copytree(installed(case.requirement, cache), folder)
-    (folder / SNIPPET).write_text(case.snippet)
-    path = os.pathsep.join(str(installed(dep, cache)) for dep in case.deps)
-    service = Service(case, folder, {"PYTHONPATH": path})
+    service = _copy(case, folder, cache)
     if not (fault := service.fault()).startswith(case.exception):
         raise Unmeasured(f"it should crash with {case.exception}, but: {fault or 'it works'}")
     return service

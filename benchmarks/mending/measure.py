@@ -9,7 +9,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cases import Case, Service, lay_out
+from answers import served
+from cases import LOGIC, Case, Service, lay_out
 from project import Json, Project, Unmeasured
 from teaching import Lessons
 
@@ -22,6 +23,7 @@ Approval = Literal["right", "wrong", "not kept"]
 _PATIENCE = 180  # seconds for a case, besides the model's time
 _MOST_APPROVALS = 5  # a chain has no more steps
 _TRIED = ("rolled-back", "extended", "inconclusive", "withdrawn")
+_OFFERED = ("proposed", "kept", "withdrawn")  # a withdrawn fix had been kept
 
 
 class Unsettled(Exception):
@@ -30,12 +32,14 @@ class Unsettled(Exception):
 
 class Arm(Struct, frozen=True):
     name: str
-    model: Json | None = None  # the [model] table; with it, the model drafts alone
+    model: Json | None = None  # the [model] table
+    answers: str = ""  # the folder whose files stand in for the model
 
     @property
     def tables(self) -> Json:
         if self.model:
-            return {"heal": {"drafters": ["model"]}, "model": self.model}
+            drafters = ["model"] if self.name.startswith("model") else ["replay", "model"]
+            return {"heal": {"drafters": drafters}, "model": self.model}
         return {"heal": {"drafters": ["replay"]}}
 
     @property
@@ -44,10 +48,17 @@ class Arm(Struct, frozen=True):
         return float(_PATIENCE + model.get("timeout", 0) * model.get("attempts_per_incident", 0))
 
 
+class Offer(Struct, frozen=True):
+    """The first draft that was proposed or kept."""
+
+    drafter: str
+    fault: str  # what is wrong once it is applied; nothing, if it is right
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """A line of the results file."""
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     arm: Arm
     case: str
     set: str
@@ -57,10 +68,25 @@ class Result(Struct, frozen=True, kw_only=True):
     opened_by: list[str]  # the lessons that opened the gate for the first crash
     attempts: list[Json]  # those made before any approval, each with its diff
     seconds: float
+    reproduced: bool  # whether a rehearsal of the unpatched code met the first crash again
+    first_offer: Offer | None = None  # judged only for the logic errors
+    prompts: dict[str, bool] = {}  # by name: whether the prompt had an answer file
+
+    @property
+    def unanswered(self) -> list[str]:
+        return [name for name, answered in self.prompts.items() if not answered]
 
 
 def measure(case: Case, arm: Arm, lessons: Lessons | None, cache: Path) -> Result:
     """Without `lessons`, memory holds the starter pack."""
+    if not (arm.model and arm.answers):
+        return _measure(case, arm, lessons, cache)
+    with served(Path(arm.answers)) as answers:
+        pointed = replace(arm, model=arm.model | {"api_base": answers.api_base})
+        return replace(_measure(case, pointed, lessons, cache), arm=arm, prompts=answers.asked)
+
+
+def _measure(case: Case, arm: Arm, lessons: Lessons | None, cache: Path) -> Result:
     with tempfile.TemporaryDirectory(prefix="mending-") as scratch:
         root = Path(scratch).resolve()
         service = lay_out(case, root / "app", cache)
@@ -70,7 +96,11 @@ def measure(case: Case, arm: Arm, lessons: Lessons | None, cache: Path) -> Resul
         with project.running():
             incidents = project.settled(arm.patience)
             result = _result(arm, lessons, incidents, service, before, time.monotonic() - started)
-            if result.outcome == "proposed":
+            if case.set in LOGIC:
+                offer = _first_offer(project, incidents, service, cache)
+                result = replace(result, first_offer=offer)
+            # An approval could lead to prompts that no figure depends on, and that need answers.
+            if result.outcome == "proposed" and not arm.answers:
                 verdict, then = _approve(project, arm, incidents, service, before)
                 detail = "; ".join(filter(None, (result.detail, then)))
                 result = replace(result, if_approved=verdict, detail=detail)
@@ -127,7 +157,20 @@ def _result(
         opened_by=[kinds.get(id, id) for id in incidents[0]["gate"]["precedents"]],
         attempts=_attempts(incidents),
         seconds=round(seconds, 1),
+        reproduced=bool(min(incidents, key=lambda each: each["id"]).get("reproduced")),
     )
+
+
+def _first_offer(
+    project: Project, incidents: list[Json], service: Service, cache: Path
+) -> Offer | None:
+    offers = [(i, a) for i in incidents for a in i["attempts"] if a["outcome"] in _OFFERED]
+    if not offers:
+        return None
+    incident, attempt = min(offers, key=lambda offer: offer[1]["at"])
+    patch = project.output("diff", incident["id"], "--attempt", attempt["number"])
+    copy = service.patched(patch, service.folder.with_name("offer"), cache)
+    return Offer(attempt["drafter"], copy.fault())
 
 
 def _table(service: Service, arm: Arm) -> Json:

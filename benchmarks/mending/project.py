@@ -32,11 +32,15 @@ class Project:
         (root / "config.toml").write_text(text)
 
     def mendd(self, *arguments: object) -> str:
+        return self.output(*arguments).decode()
+
+    def output(self, *arguments: object) -> bytes:
         words = [str(argument) for argument in arguments]
         command = [MENDD, "-c", self._root / "config.toml", *words]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, capture_output=True)
         if done.returncode:
-            raise Unmeasured(f"`mendd {words[0]}` failed: {done.stderr.strip() or done.stdout}")
+            said = (done.stderr.strip() or done.stdout).decode(errors="replace")
+            raise Unmeasured(f"`mendd {words[0]}` failed: {said}")
         return done.stdout
 
     def json(self, *arguments: object) -> Any:

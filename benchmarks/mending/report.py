@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from cases import SETS
+from cases import LOGIC, SETS
 from measure import Outcome, Result
 from project import plain
 
@@ -25,6 +25,40 @@ def report(results: list[Result]) -> Iterator[str]:
         if outcomes := [result.outcome for result in results if result.set == name]:
             counts = ", ".join(f"{outcomes.count(each)} {each}" for each in get_args(Outcome))
             yield f"{name}, {len(outcomes)} cases: {counts}"
+    for name in LOGIC:
+        # With every case under one daemon, first offers are not judged.
+        if found := [r for r in results if r.set == name and r.arm.name != "together"]:
+            yield from _logic_errors(name, found)
+    if results and results[0].arm.answers:
+        yield from _prompts(results)
+
+
+def _logic_errors(name: str, results: list[Result]) -> Iterator[str]:
+    figures = {
+        "reproduced": sum(result.reproduced for result in results),
+        "right at the first offer": sum(
+            not result.first_offer.fault for result in results if result.first_offer
+        ),
+        "kept wrong": sum(result.outcome == "kept wrong" for result in results),
+    }
+    shares = (f"{count} {what} ({count / len(results):.0%})" for what, count in figures.items())
+    yield ""
+    yield f"{name}, {len(results)} cases: {', '.join(shares)}"
+    for result in results:
+        said = f"no offer ({result.outcome})"
+        if offer := result.first_offer:
+            verdict = f"wrong: {offer.fault}" if offer.fault else "right"
+            said = f"the first offer, by {offer.drafter}, is {verdict}"
+        yield plain(f"  {result.case}: {'' if result.reproduced else 'not '}reproduced; {said}")
+
+
+def _prompts(results: list[Result]) -> Iterator[str]:
+    answered = sum(sum(result.prompts.values()) for result in results)
+    yield ""
+    yield f"No model was called. Answers from files in {results[0].arm.answers}: {answered}"
+    if waiting := [result for result in results if result.unanswered]:
+        yield "THE FIGURES ARE NOT FINAL. Write NAME.answer.txt for these prompts, and run again:"
+        yield from (f"  {result.case}: {', '.join(result.unanswered)}" for result in waiting)
 
 
 def _case(result: Result) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """How often the mending is right, on real packages that crash. See docs/mending.md.
 
 Exits 1 if a wrong fix was kept, or if the `together` arm met a bug. Otherwise it exits 2
-if a case could not be measured.
+if a case could not be measured, or a prompt waits for its answer file.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+import answers
 import cases
 from cases import LOGIC, Case
 from measure import Arm, Result, Unsettled, measure, measure_together
@@ -21,12 +22,12 @@ from report import report
 from teaching import Lessons
 
 ARMS = {
-    "replay": "replay alone, with every lesson in memory",
+    "replay": "replay, with every lesson in memory",
     "unmarked": "the same, but no lesson is vouched for as equivalent",
     "tested": "like replay, and each service has a test that misses the crash",
     "together": "like replay, with every case at once under one daemon",
-    "starter": "replay alone, with the starter pack instead",
-    "leave-one-out": "replay alone, without the lesson for the case's first crash",
+    "starter": "replay, with the starter pack instead",
+    "leave-one-out": "replay, without the lesson for the case's first crash",
     "model": "the model alone, with the precedents in its prompt",
     "model-bare": "the model alone, without them",
 }
@@ -44,6 +45,7 @@ def parse(known: list[Case]) -> argparse.Namespace:
     add("--jobs", type=int, choices=range(1, 33), default=1, metavar="N", help="cases at a time")
     add("--model", metavar="NAME", help="as litellm names it, such as openai/local")
     add("--api-base", metavar="URL", help="the model's server")
+    add("--answers", type=Path, metavar="DIR", help="save prompts here, and read answers from it")
     add("--attempts", type=int, default=3, metavar="N", help="drafts for a case (default: 3)")
     add("--timeout", type=float, default=300, metavar="S", help="for a draft (default: 300)")
     add("--max-tokens", type=int, default=2048, metavar="N", help="in a draft (default: 2048)")
@@ -52,18 +54,22 @@ def parse(known: list[Case]) -> argparse.Namespace:
     ids = [case.id for case in known]
     if unknown := set(options.only or ()) - {*ids, *cases.SETS}:
         parser.error(f"no such case: {', '.join(sorted(unknown))}. There are: {', '.join(ids)}")
-    if options.arm.startswith("model") != bool(options.model):
-        parser.error("--model goes with --arm model or --arm model-bare, and they need it")
+    if options.answers and (options.model or options.api_base):
+        parser.error("--answers takes the place of --model and --api-base")
+    if options.arm.startswith("model") and not (options.model or options.answers):
+        parser.error(f"--arm {options.arm} needs --model or --answers")
+    if options.arm == "together" and options.answers:
+        parser.error("--answers measures one case at a time, so it cannot go with --arm together")
     if sys.version_info[:2] != (3, 11) or not MENDD.exists():
         parser.error("run this with a Python 3.11 that has mendd installed: the cases crash on it")
     return options
 
 
 def arm_of(options: argparse.Namespace) -> Arm:
-    if not options.model:
+    if not (options.model or options.answers):
         return Arm(options.arm)
     table = {
-        "models": [options.model],
+        "models": [options.model or answers.MODEL],
         "timeout": options.timeout,
         "max_tokens": options.max_tokens,
         "attempts_per_incident": options.attempts,
@@ -72,7 +78,7 @@ def arm_of(options: argparse.Namespace) -> Arm:
         table["api_base"] = options.api_base
     if options.arm == "model-bare":
         table["examples"] = 0
-    return Arm(options.arm, table)
+    return Arm(options.arm, table, str(options.answers.resolve()) if options.answers else "")
 
 
 def recorded(file: Path, arm: Arm) -> dict[str, Result]:
@@ -92,7 +98,7 @@ def recorded(file: Path, arm: Arm) -> dict[str, Result]:
 def measure_all(pending: list[Case], arm: Arm, cache: Path, jobs: int) -> Iterator[Result]:
     with tempfile.TemporaryDirectory(prefix="lessons-") as scratch:
         folders = {
-            case.set: "logic-lessons" if case.set == LOGIC else "lessons" for case in pending
+            case.set: "logic-lessons" if case.set in LOGIC else "lessons" for case in pending
         }
         taught = {
             folder: Lessons(folder, Path(scratch), vouch=arm.name != "unmarked")
@@ -110,13 +116,13 @@ def main() -> int:
     known = cases.load()
     options = parse(known)
     arm, cache = arm_of(options), options.cache.resolve()
-    wanted = {*(options.only or (s for s in cases.SETS if s != LOGIC or arm.name == "tested"))}
+    wanted = {*(options.only or (s for s in cases.SETS if s not in LOGIC))}
     chosen = [case for case in known if {case.id, case.set} & wanted]
     # A new file unless one is named, so that old results never pass for new ones.
     file = options.results or cache / f"{arm.name}-{time.strftime('%Y%m%d-%H%M%S')}.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
     done = recorded(file, arm)
-    if pending := [case for case in chosen if case.id not in done]:
+    if pending := [case for case in chosen if case.id not in done or done[case.id].unanswered]:
         print(f"If this is interrupted, go on with --results {file}", file=sys.stderr)
         with file.open("ab", 0) as out:
             for result in measure_all(pending, arm, cache, options.jobs):
@@ -124,13 +130,14 @@ def main() -> int:
         done = recorded(file, arm)
 
     results = [done[case.id] for case in chosen if case.id in done]
-    print(ARMS[arm.name] + (f" ({options.model})" if options.model else ""), end="\n\n")
+    model = "answers from files" if options.answers else options.model or "none"
+    print(f"{ARMS[arm.name]} (model: {model})", end="\n\n")
     print("\n".join(report(results)))
     if missing := [case.id for case in chosen if case.id not in done]:
         print(f"not measured: {', '.join(missing)}")
     if any(result.outcome == "kept wrong" for result in results):
         return 1
-    return 2 if missing else 0
+    return 2 if missing or any(result.unanswered for result in results) else 0
 
 
 if __name__ == "__main__":

@@ -1,0 +1,7 @@
+def next_number(invoices):
+    numbers = [invoice["number"] for invoice in invoices]
+    return max(numbers) + 1
+
+
+for invoices in [[{"number": 7}], []]:
+    print(next_number(invoices))
