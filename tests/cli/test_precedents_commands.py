@@ -189,6 +189,11 @@ def test_explain_reads_the_end_of_a_huge_log_in_any_encoding(encoding):
     assert (seen["type"], seen["file"], seen["line"]) == ("AttributeError", "main.py", 77)
 
 
+def test_explain_reads_a_log_that_was_emptied_under_its_writer():
+    Path("crash.log").write_text("\0" * 5000 + "\n" + LOG)
+    assert json.loads(mendd("explain", "crash.log", "--json"))["type"] == "AttributeError"
+
+
 def test_explain_reads_a_pipe_without_a_configuration_and_prints_no_escapes(tmp_path):
     log = log_of(f"{ZERO} \x1b]0;title\x07[/etc/x]").encode()
     command = [sys.executable, "-m", "mendd", "explain", "-", "--exit-status", "1"]

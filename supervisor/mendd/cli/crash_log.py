@@ -6,10 +6,10 @@ from typing import BinaryIO
 
 import click
 
+from mendd.base.text import encoding_of
 from mendd.errors import BadInput
 
 TAIL = 4 * 1024 * 1024
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 log_path = click.Path(path_type=Path, allow_dash=True, readable=False)
 
@@ -26,16 +26,10 @@ def read_log(path: Path) -> bytes:
 
 
 def _tail(file: BinaryIO) -> bytes:
-    start = data = file.read(64)
-    if file.seekable() and (size := file.seek(0, 2)) > len(start):
-        skipped = max(size - TAIL, 0) // 4 * 4  # whole characters, in any encoding
-        file.seek(skipped)
-        data = b""
+    start, data = file.read(4), b""  # The start is kept, since it may be a byte-order mark.
+    if file.seekable():
+        file.seek(max(file.seek(0, 2) - TAIL, 4) // 4 * 4)  # whole characters, in any encoding
     while more := file.read(TAIL):
         data = data[-TAIL:] + more
-    for encoding in _WIDE:
-        text = start.decode(encoding, "replace")
-        is_ascii = len(text) > 4 and text.isascii() and "\0" not in text
-        if text.startswith("\ufeff") or is_ascii:
-            return data.decode(encoding, "replace").removeprefix("\ufeff").encode()
-    return data.removeprefix(b"\xef\xbb\xbf")
+    start = start if any(start) else b""  # a log that was emptied under its writer
+    return (start + data).decode(encoding_of(start), "replace").encode()

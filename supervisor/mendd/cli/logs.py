@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import itertools
 import time
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
@@ -84,23 +85,29 @@ def _log_files(home: Home, names: list[str]) -> dict[str, Path]:
     try:
         known = ops.LogFiles(names).ask(home.socket)
     except NoDaemon:
-        found = {
-            name: path
-            for name, path in _left_on_disk(home).items()
-            if {name, name.partition(":")[0], "all"}.intersection(names) and path.exists()
-        }
+        found = {name: path for name, path in _left_on_disk(home, names).items() if path.exists()}
         if not found:
             raise
         return found
     return {name: Path(path) for name, path in known.items()}
 
 
-def _left_on_disk(home: Home) -> dict[str, Path]:
+def _left_on_disk(home: Home, names: list[str]) -> dict[str, Path]:
+    """By the configuration, and by file name for services that it no longer has."""
     from mendd.config.load import load_config
-    from mendd.process.launch import log_path, unit_names
+    from mendd.process.launch import answers_to, log_path, unit_names
 
-    found = {path.stem: path for path in sorted(home.logs.glob("*.log"))}
+    found = {
+        path.stem: path
+        for path in sorted(home.logs.glob("*.log"))
+        if any(
+            name in ("all", path.stem.partition(":")[0]) or fnmatchcase(path.stem, name)
+            for name in names
+        )
+    }
     with contextlib.suppress(BadInput):
         for spec in load_config(home.config).services.values():
-            found |= {name: log_path(spec, n, home) for n, name in enumerate(unit_names(spec))}
+            for number, unit in enumerate(unit_names(spec)):
+                if any(answers_to(name, unit, spec) for name in names):
+                    found[unit] = log_path(spec, number, home)
     return found

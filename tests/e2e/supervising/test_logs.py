@@ -78,7 +78,7 @@ def test_unflushed_and_last_words_appear_under_the_right_name(project):
     project.env.pop("PYTHONUNBUFFERED", None)
     project.up(
         lazy={"command": python("import time; print('unflushed'); time.sleep(600)")},
-        once={"command": "printf goodbye", "log_file": "elsewhere/once.txt"},
+        once={"command": "printf goodbye", "log_file": "elsewhere/once.txt", "groups": ["jobs"]},
     )
     wait_log(project, "lazy", "unflushed")
     project.wait_state("once", "done")
@@ -86,6 +86,8 @@ def test_unflushed_and_last_words_appear_under_the_right_name(project):
     assert project.mendd("logs", "lazy", "once").stdout == "lazy | unflushed\nonce | goodbye\n"
     project.mendd("down")
     assert project.mendd("logs").stdout == "lazy | unflushed\nonce | goodbye\n"
+    assert project.mendd("logs", "jobs").stdout == "goodbye\n"
+    assert project.mendd("logs", "la*").stdout == "unflushed\n"
 
 
 def test_time_stamps_go_before_each_line(project):
