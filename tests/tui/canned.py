@@ -41,6 +41,20 @@ class Canned:
         incident["attempts"][0] |= {"choice": True, "decides": DECIDES, "diff": _DEFAULT}
         incident["actions"].insert(1, "approve-always")
         incident |= {"decides": DECIDES, "headline": "KeyError: 'amount'"}
+        incident["crash"]["file"], incident["attempts"][0]["files"] = "pay.py", ["pay.py"]
+        return incident
+
+    def survive(self):
+        """Make that choice one for a survived error, with values and a rehearsal."""
+        incident = self.incident("scheduler")
+        rehearsal = {
+            "verdict": "fixes",
+            "before": "raises KeyError: 'amount'",
+            "after": "returns 0",
+        }
+        incident["attempts"][0]["rehearsal"] = rehearsal
+        incident |= {"survived": True, "count": 16, "rate": [0] * 56 + [1, 0, 5, 10]}
+        incident["values"] = {"order": "{'id': 7}", "total": "0"}
         return incident
 
     def vouch(self):

@@ -8,6 +8,7 @@ from tui.driving import opened, press, screen, see, strips, until
 HOSTILE = "[/etc/x][@click=app.quit]go[/]\x1b[2J\x1b]8;;x\x07\x9b\x00\u202e\udcff"
 # What the daemon chooses from a fixed list, or counts.
 FIXED = {"state", "outcome", "drafter", "ending", "cause", "kind", "actions", "week", "resolution"}
+FIXED.add("verdict")
 
 
 def numbered(start, stop):
@@ -30,6 +31,7 @@ async def test_hostile_text_in_any_field_is_plain_on_every_screen(canned):
     canned.data["answer"] = "Done."
     canned.data["status"]["daemon"]["problems"] = ["the disk is full"]
     canned.propose_a_choice()
+    canned.survive()
     canned.vouch()
     canned.data["precedents"][0] |= {"meaning": "equivalent", "condition": "no key is None"}
     canned.data = poisoned(canned.data)
@@ -44,7 +46,7 @@ async def test_hostile_text_in_any_field_is_plain_on_every_screen(canned):
         ("p", "record"),
         ("v", "take back"),
         ("x", "Take back"),
-        ("escape t", "ROLLED BACK"),
+        ("escape t", "ROLLBACKS"),
         ("colon l o g", "Logs of [/etc/x]"),
     ]
     async with opened(canned, (160, 60)) as (app, pilot):

@@ -15,7 +15,7 @@ SCREENS = {
     "stop": (SMALL, "1 space", ("Stop web?", "GET /orders")),
     "incidents": (SMALL, "i j", "z undo"),
     "precedents": (SMALL, "p", ("record", "esc back")),
-    "report": (SMALL, "t", ("ROLLED BACK", "w weeks")),
+    "report": (SMALL, "t", ("ROLLBACKS", "w weeks")),
     "help": (SMALL, "question_mark", "esc back"),
 }
 
@@ -48,6 +48,7 @@ def test_a_trial_counts_down_under_the_daemons_problems(canned, snap_compare):
 
 def test_a_choice_leads_with_what_it_decides(canned, snap_compare):
     canned.propose_a_choice()
+    canned.survive()
 
     async def go_there(pilot):
         await see(pilot.app, "A always")

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from mendd.errors import MenddError, NoDaemon
 from mendd.protocol import ops
 from mendd.protocol.messages import (
@@ -48,6 +50,7 @@ class Mirror:
         self._stale: set[int] = set()
         self._crashed: set[str] = set()
         self._list_is_stale = True
+        self._counted: object = None  # the minute and the error counts at which rates were read
         self._status_due, self._incidents_due = asyncio.Event(), asyncio.Event()
 
     @property
@@ -120,6 +123,7 @@ class Mirror:
         crashed, self._crashed = self._crashed, set()
         async with asyncio.timeout(_PATIENCE):
             self.status = await self._link.ask(ops.Status())
+            await self._read_rates()
         self._sample()
         self._succeeded(self._read_status)
         await asyncio.sleep(_COALESCE)
@@ -127,6 +131,16 @@ class Mirror:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SAMPLE_EVERY - _COALESCE):
                 await self._status_due.wait()
+
+    async def _read_rates(self) -> None:
+        """The feed says nothing of an error's repeats, but they show in the status."""
+        errors = [row.survived for row in self.services]
+        if any(errors) and (mark := (self._now() // 60, errors)) != self._counted:
+            for new in await self._link.ask(ops.Incidents(OPEN)):
+                if old := self.incidents.get(new.id):
+                    counts = {"count": new.count, "last_seen_at": new.last_seen_at}
+                    self.incidents[new.id] = replace(old, rate=new.rate, **counts)
+            self._counted = mark
 
     def _sample(self) -> None:
         if 0 <= self._now() - self._sampled_at < _SAMPLE_EVERY * 0.9:

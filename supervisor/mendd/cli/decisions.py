@@ -1,14 +1,18 @@
-"""Deciding an incident: `approve`, `reject`, `dismiss`, `confirm`, `undo` and `edit`."""
+"""Deciding an incident: `approve`, `propose`, `reject`, `dismiss`, `confirm`, `undo` and `edit`."""
 
 import os
+import sys
+from pathlib import Path
 
 import click
 
+from mendd.base.text import as_text, read_bytes
 from mendd.cli.common import ask, say
-from mendd.errors import MenddError
+from mendd.errors import BadInput, MenddError
 from mendd.protocol import editor, ops
 from mendd.protocol.client import user_name
 
+_LARGEST_PATCH = 900_000  # bytes, in any encoding; the daemon limits its characters
 _id = click.argument("id", type=int)
 _why = click.option("--why", default="", metavar="TEXT", help="The reason, for the record.")
 
@@ -30,6 +34,22 @@ def approve_command(id: int, attempt: int | None, hint: str, always: bool) -> No
     once, and its draft is proposed.
     """
     say(ask(ops.Approve(id, user_name(), attempt, hint, always)))
+
+
+@click.command()
+@_id
+@click.argument("patch", type=click.Path(path_type=Path, allow_dash=True, readable=False))
+def propose_command(id: int, patch: Path) -> None:
+    """Offer a unified diff as an incident's next draft.
+
+    PATCH is a file, or - for standard input. It is checked and rehearsed like any draft, and then
+    waits for approval. If it is refused, the command says why and exits with 1.
+    """
+    if str(patch) != "-":
+        data = read_bytes(patch, _LARGEST_PATCH)
+    elif len(data := sys.stdin.buffer.read(_LARGEST_PATCH + 1)) > _LARGEST_PATCH:
+        raise BadInput(f"The patch is over {_LARGEST_PATCH:,} bytes. Offer only the fix.")
+    say(ask(ops.Propose(id, as_text(data, patch), user_name())))
 
 
 @click.command()

@@ -27,6 +27,7 @@ SECTIONS = {
         "feed": "feed",
         "approve": "decisions",
         "approvals": "approvals",
+        "propose": "decisions",
         "reject": "decisions",
         "dismiss": "decisions",
         "confirm": "decisions",

@@ -13,9 +13,11 @@ from mendd.base.text import plain, visible
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], *, tight: bool = False
+) -> None:
     """The last column takes what width is left. In a pipe, nothing is wrapped."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = Table(box=None, pad_edge=False, collapse_padding=tight, header_style="bold")
     for header in headers:
         table.add_column(header, no_wrap=header != headers[-1], overflow="fold")
     for row in rows:
@@ -27,6 +29,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
         click.echo(line.rstrip())
 
 
+def diff_lines(diff: str, indent: str = "") -> list[str]:
+    rows = visible(diff).rstrip("\n").split("\n")
+    return [click.style(indent + row, fg=_DIFF_COLOURS.get(row[:1])) for row in rows]
+
+
 def print_diff(diff: str, indent: str = "") -> None:
-    for line in visible(diff).rstrip("\n").split("\n"):
-        click.secho(indent + line, fg=_DIFF_COLOURS.get(line[:1]))
+    click.echo("\n".join(diff_lines(diff, indent)))

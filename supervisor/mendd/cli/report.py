@@ -1,6 +1,5 @@
 """`mendd report`."""
 
-import math
 from pathlib import Path
 
 import click
@@ -9,11 +8,10 @@ import msgspec
 from mendd.cli.common import current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted, open_memory
 from mendd.learn.report.figures import report
-from mendd.protocol.display import duration, one_line
+from mendd.protocol.display import duration, one_line, trend
 from mendd.protocol.upkeep import MOST_WEEKS, Report, Week
 
-_HEADERS = ("WEEK", "CRASHES", "REPEATS", "MENDED", "ROLLBACKS", "ESCALATED", "RECOVERY", "COST")
-_LEVELS = "·▁▂▃▄▅▆▇█"
+_HEADERS = "WEEK CRASHES REPEATS SURVIVED MENDED ROLLBACKS ESCALATED RECOVERY COST"
 
 
 @click.command()
@@ -29,7 +27,7 @@ _LEVELS = "·▁▂▃▄▅▆▇█"
 )
 @json_option
 def report_command(weeks: int, folder: Path | None, as_json: bool) -> None:
-    """Crashes, fixes and their cost, for each service and week."""
+    """Crashes, survived errors, fixes and their cost, for each service and week."""
     with open_memory() as memory:
         figures = report(memory.store, weeks)
         if as_json:
@@ -50,19 +48,22 @@ def _print(figures: Report) -> None:
     if not figures.services:
         say("No service has had an incident.")
     for number, service in enumerate(figures.services):
-        trend = _trend([week.crashes for week in service.weeks])
-        say("\n" * bool(number) + f"{one_line(service.name)}  {trend}  crashes by week")
-        print_table(_HEADERS, map(_row, service.weeks))
-
-
-def _trend(counts: list[int]) -> str:
-    """Rounded up, so that only a week with none is flat."""
-    worst, top = max(counts) or 1, len(_LEVELS) - 1
-    return "".join(_LEVELS[math.ceil(top * count / worst)] for count in counts)
+        drawn = f"{trend([week.crashes for week in service.weeks])}  crashes by week"
+        if any(errors := [week.survived for week in service.weeks]):
+            drawn += f"  {trend(errors)}  survived errors"
+        say("\n" * bool(number) + f"{one_line(service.name)}  {drawn}")
+        print_table(_HEADERS.split(), map(_row, service.weeks), tight=True)
 
 
 def _row(week: Week) -> list[str]:
-    counts = (week.crashes, week.repeats, week.mended, week.rolled_back, week.escalated)
+    counts = (
+        week.crashes,
+        week.repeats,
+        week.survived,
+        week.mended,
+        week.rolled_back,
+        week.escalated,
+    )
     recovery = "-" if week.recovery_seconds is None else duration(week.recovery_seconds)
     cost = f"${week.model_cost:.{2 if week.model_cost >= 0.1 else 4}f}" if week.model_cost else "-"
     return [week.week, *(f"{count:,}" for count in counts), recovery, cost]

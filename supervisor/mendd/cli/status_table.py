@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mendd.cli.common import say
 from mendd.cli.render import print_table
-from mendd.protocol.display import cpu, duration, memory, uptime
+from mendd.protocol.display import cpu, duration, memory, survived, uptime
 from mendd.protocol.messages import LastExit, Replica, Status
 
 _COLOURS = {"running": "green", "done": "green", "needs-human": "bold red", "stopped": "dim"}
@@ -59,7 +59,8 @@ def _last_exit(last: LastExit | None) -> str:
 
 def _remark(row: Replica) -> str:
     reason = row.last_exit.reason if row.last_exit else ""
-    return "; ".join(filter(None, (row.detail, reason and f"last ended by mendd, {reason}")))
+    remarks = row.detail, survived(row), reason and f"last ended by mendd, {reason}"
+    return "; ".join(filter(None, remarks))
 
 
 def _notes(status: Status) -> list[str]:

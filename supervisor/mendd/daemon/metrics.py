@@ -12,15 +12,15 @@ from mendd.config.model import Metrics
 from mendd.daemon.status import STATES
 from mendd.protocol.messages import Replica, Status
 from mendd.store.database import Store, StoreError
-from mendd.store.figures import incident_counts
+from mendd.store.figures import incident_counts, survived
 
 _PATIENCE = 10  # seconds for one scrape
 _MOST_SCRAPES = 32  # at once: anyone who can reach the port could use up our descriptors
 
 
 class _Snapshot(Collector):
-    def __init__(self, services: list[Replica], outcomes: list[tuple[str, str, int]]) -> None:
-        self._services, self._outcomes = services, outcomes
+    def __init__(self, services: list[Replica], store: Store) -> None:
+        self._services, self._store = services, store
 
     def collect(self) -> Iterator[Metric]:
         by = ["service"]
@@ -35,10 +35,19 @@ class _Snapshot(Collector):
             restarts.add_metric(name, service.restarts)
             cpu.add_metric(name, service.cpu or 0)
             memory.add_metric(name, service.memory or 0)
+        yield from (state, restarts, cpu, memory)
+        with contextlib.suppress(StoreError):
+            yield from self._stored()
+
+    def _stored(self) -> Iterator[Metric]:
+        by, counts = ["service"], survived(self._store)
+        errors = CounterMetricFamily("mendd_service_survived_errors", "Not crashes", labels=by)
+        for service in self._services:
+            errors.add_metric([service.name], counts.get(service.name, 0))
         incidents = GaugeMetricFamily("mendd_incidents", "By outcome", labels=[*by, "outcome"])
-        for owner, outcome, count in self._outcomes:
+        for owner, outcome, count in incident_counts(self._store):
             incidents.add_metric([owner, outcome], count)
-        yield from (state, restarts, cpu, memory, incidents)
+        yield from (errors, incidents)
 
 
 async def serve_metrics(
@@ -67,9 +76,6 @@ async def serve_metrics(
 
 
 def _exposition(status: Status, store: Store) -> bytes:
-    outcomes = []
-    with contextlib.suppress(StoreError):
-        outcomes = incident_counts(store)
     registry = CollectorRegistry()
-    registry.register(_Snapshot(status.services, outcomes))
+    registry.register(_Snapshot(status.services, store))
     return generate_latest(registry)

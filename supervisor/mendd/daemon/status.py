@@ -11,8 +11,9 @@ from mendd.process.narration import exit_words
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.protocol.messages import Bank, Daemon, LastExit, Replica, Status
+from mendd.store import figures
 from mendd.store.database import StoreError
-from mendd.store.journal import Journal
+from mendd.store.journal import DAY, Journal
 
 if TYPE_CHECKING:
     from mendd.process.usage import Meter, Usage
@@ -37,11 +38,11 @@ async def status(
     units = supervisor.units
     trees = {name: Tree(u.state.pid, u.state.began) for name, u in units.items() if u.state.pid}
     usage = await asyncio.to_thread(_meter().measure, trees, fresh=fresh)
-    due, tally = supervisor.triggers.due, {}
+    due, tally, errors = supervisor.triggers.due, {}, {}
     with contextlib.suppress(StoreError):
-        tally = journal.tally()
+        tally, errors = journal.tally(), figures.survived(journal.store, time.time() - DAY)
     listed = (unit for replicas in supervisor.services.values() for unit in replicas)
-    rows = [_row(unit, usage.get(unit.name), due.get(unit.name)) for unit in listed]
+    rows = [_row(u, usage.get(u.name), due.get(u.name), errors.get(u.name, 0)) for u in listed]
     stale = supervisor.drift.advice()
     return Status(daemon=daemon, needs_reload=stale, bank=bank, incidents=tally, services=rows)
 
@@ -53,7 +54,7 @@ def _meter() -> "Meter":
     return Meter()
 
 
-def _row(unit: Unit, usage: "Usage | None", due: float | None) -> Replica:
+def _row(unit: Unit, usage: "Usage | None", due: float | None, survived: int) -> Replica:
     state, now = unit.state, time.monotonic()
     next_run = due if state.wanted else None
     return Replica(
@@ -70,6 +71,7 @@ def _row(unit: Unit, usage: "Usage | None", due: float | None) -> Replica:
         last_exit=_last_exit(state.last) if state.last else None,
         next_run=next_run,
         detail=detail(unit, next_run),
+        survived=survived,
     )
 
 

@@ -7,7 +7,7 @@ from mendd.heal import events
 from mendd.heal.events import Effect, Event
 from mendd.heal.transitions import step
 from mendd.notify import Message
-from mendd.store import approvals
+from mendd.store import approvals, figures
 from mendd.store.feed import Feed
 from mendd.store.incident import Incident
 from mendd.store.journal import Journal
@@ -41,7 +41,9 @@ class Driver:
                 old = journal.incident(which) if isinstance(which, int) else journal.open(which)
                 new, effects = step(old, event, time.time())
                 journal.save(new, was=old)
-                if isinstance(event, events.Seen) and not event.survived:
+                if isinstance(event, events.Seen) and event.survived:
+                    figures.count_survived(journal.store, new.service, event.unit, event.times)
+                elif isinstance(event, events.Seen):
                     journal.count_crash(new.id)
                 for effect in effects:
                     self._store(new, effect)

@@ -1,11 +1,14 @@
 """Putting the daemon's answers into words, the same in the CLI and the TUI."""
 
+import math
 import time
 
 from mendd.base.text import one_line as one_line
 from mendd.base.text import plain as plain
 from mendd.base.text import visible as visible
-from mendd.protocol.messages import Attempt, Decision, Replica
+from mendd.protocol.messages import Replica
+
+_LEVELS = "·▁▂▃▄▅▆▇█"
 
 
 def duration(seconds: float) -> str:
@@ -28,6 +31,16 @@ def size(count: int) -> str:
     return f"{count >> 20}M" if count >= 1 << 20 else f"{count >> 10}K"
 
 
+def count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
+
+
+def trend(counts: list[int]) -> str:
+    """A bar for each count. They are rounded up, so that only a zero is flat."""
+    worst, top = max(counts, default=0) or 1, len(_LEVELS) - 1
+    return "".join(_LEVELS[math.ceil(top * each / worst)] for each in counts)
+
+
 def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
 
@@ -40,23 +53,13 @@ def uptime(row: Replica) -> str:
     return "-" if row.uptime is None else duration(row.uptime)
 
 
+def survived(row: Replica) -> str:
+    return f"survived {count(row.survived, 'error')} in 24 hours" if row.survived else ""
+
+
 def cpu(row: Replica) -> str:
     return "-" if row.cpu is None else f"{row.cpu:.0f}%"
 
 
 def memory(row: Replica) -> str:
     return "-" if row.memory is None else size(row.memory)
-
-
-def nature(attempt: Attempt) -> str:
-    """Whether a draft is a repair or a choice. Nothing is said of a person's own edit."""
-    if attempt.choice is None or attempt.drafter == "person":
-        return ""
-    if attempt.choice:
-        return f"A choice, not a repair. {attempt.decides or 'It decides what the program does.'}"
-    return "A repair: it gives back what the code already meant."
-
-
-def decided(decision: Decision) -> str:
-    why = f": {decision.why}" if decision.why else ""
-    return f"{decision.action}{' always' * decision.always}, by {decision.by}{why}"

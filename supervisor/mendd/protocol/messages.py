@@ -54,6 +54,7 @@ class Replica(Struct, frozen=True, kw_only=True):
     last_exit: LastExit | None
     next_run: float | None
     detail: str
+    survived: int = 0  # errors in the last 24 hours that did not end it
 
 
 class Status(Struct, frozen=True, kw_only=True):

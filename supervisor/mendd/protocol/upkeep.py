@@ -9,6 +9,7 @@ class Week(Struct, frozen=True, kw_only=True):
     week: str  # ISO, in UTC, as in 2026-W51
     crashes: int
     repeats: int  # of the crashes, those that the service had had before
+    survived: int = 0  # errors that did not end the process
     mended: int
     rolled_back: int
     escalated: int

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
+from mendd.protocol.display import count as count
 from mendd.protocol.display import duration, one_line, plain
 
 GOOD, WARN, BAD = "$text-success", "$text-warning", "$text-error"
@@ -44,10 +45,6 @@ def heading(title: str, *rest: Content | str | tuple[str, str]) -> list[Line]:
 def field(name: str, value: Content | str, width: int = 12) -> Line:
     text = said(value) if isinstance(value, str) else value
     return Line(text, Content.styled(f"  {name:{width}}", MUTED))
-
-
-def count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 def ago(moment: float, now: float) -> str:

@@ -10,7 +10,7 @@ from mendd_tui.draw.charts import bar
 from mendd_tui.draw.lines import BAD, BLANK, GOOD, MUTED, WARN, Line, said
 
 EVERYTHING = "all services"  # No service has a space in its name.
-_HEADER = "WEEK CRASHES REPEATS MENDED ROLLED BACK ESCALATED RECOVERY    COST  "
+_HEADER = "WEEK CRASHES REPEATS SURVIVED MENDED ROLLBACKS ESCALATED RECOVERY   COST "
 
 
 def rows(report: Report) -> list[ServiceWeeks]:
@@ -28,6 +28,7 @@ def total(weeks: Sequence[Week], label: str = "") -> Week:
         week=label,
         crashes=sum(week.crashes for week in weeks),
         repeats=sum(week.repeats for week in weeks),
+        survived=sum(week.survived for week in weeks),
         mended=sum(week.mended for week in weeks),
         rolled_back=sum(week.rolled_back for week in weeks),
         escalated=sum(week.escalated for week in weeks),
@@ -50,12 +51,14 @@ def cost(dollars: float) -> str:
 
 
 def page(row: ServiceWeeks, width: int) -> list[Line]:
-    top, room = max(week.crashes for week in row.weeks), width - len(_HEADER) - 1
+    top, room = max(week.crashes for week in row.weeks), width - len(_HEADER) - 2
     lines = [Line(Content.styled(_HEADER, MUTED))]
     for week in reversed(row.weeks):
         firsts = max(week.crashes - week.repeats, 0)
-        drawn = bar([(firsts, "█", BAD), (week.repeats, "▒", WARN)], top, max(room - 1, 1))
-        lines.append(Line(Content.assemble(*_figures(week), "  ", drawn), verbatim=True))
+        drawn = bar([(firsts, "█", BAD), (week.repeats, "▒", WARN)], top, max(room, 0))
+        lines.append(Line(Content.assemble(*_figures(week), " ", drawn), verbatim=True))
+    if room < 1:
+        return lines
     legend = [("█", BAD), (" first crashes  ", MUTED), ("▒", WARN), (" repeats", MUTED)]
     if row.name == EVERYTHING:
         legend.append(("  · recovery is the slowest service's", MUTED))
@@ -67,11 +70,12 @@ def _figures(week: Week) -> list[Content]:
     cells = [
         (week.crashes or "-", 8, ""),
         (week.repeats or "-", 8, ""),
+        (week.survived or "-", 9, ""),
         (week.mended or "-", 7, GOOD),
-        (week.rolled_back or "-", 12, BAD),
+        (week.rolled_back or "-", 10, BAD),
         (week.escalated or "-", 10, WARN),
         ("-" if seconds is None else duration(seconds), 9, ""),
-        (cost(week.model_cost), 8, ""),
+        (cost(week.model_cost), 7, ""),
     ]
     figures = [Content.styled(f"{v:>{room}}", MUTED if v == "-" else ink) for v, room, ink in cells]
     return [said(week.week.partition("-")[2]).pad_right(1), *figures]

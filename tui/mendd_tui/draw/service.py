@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.content import Content
 
-from mendd.protocol.display import cpu, date, duration, memory, uptime
+from mendd.protocol.display import cpu, date, duration, memory, survived, uptime
 from mendd.protocol.messages import (
     Incident,
     Replica,
@@ -43,6 +43,7 @@ def page(
         "pid": str(row.pid or "-"),
         "uptime": uptime(row),
         "restarts": str(row.restarts),
+        "errors": survived(row),
         "last exit": last_exit(row, now),
         "next run": date(row.next_run) if row.next_run else "",
         "health": {True: "passing", False: "failing", None: ""}[row.healthy],

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from mendd.crash.model import Crash
-from mendd.protocol.display import date, decided, nature
+from mendd.protocol import telling
+from mendd.protocol.display import date, trend
 from mendd.protocol.messages import (
     Attempt,
     Entry,
     Incident,
     Story,
 )
+from mendd.protocol.telling import current_attempt
 from mendd_tui.draw import code, precedent
 from mendd_tui.draw.charts import bar
 from mendd_tui.draw.lines import (
@@ -22,7 +24,6 @@ from mendd_tui.draw.lines import (
     MUTED,
     WARN,
     Line,
-    ago,
     count,
     field,
     heading,
@@ -39,65 +40,123 @@ _OUTCOMES = {
     "queued": BUSY,
     **dict.fromkeys(("refused", "rejected", "rolled-back", "failed", "undone", "withdrawn"), BAD),
 }
-_LIVE = ("proposed", "queued", "trial", "interrupted", "kept")
 _NATURES = {False: "Repair", True: "Choice", None: "Fix"}
 _BAR = 24
-
-
-def current_attempt(incident: Incident) -> Attempt | None:
-    """The fix that a decision would be about."""
-    attempts = incident.attempts
-    if live := [attempt for attempt in attempts if attempt.outcome in _LIVE]:
-        return live[-1]
-    return attempts[-1] if attempts and attempts[-1].outcome == "inconclusive" else None
+_LEADING = 5  # values above the diff
 
 
 def title(incident: Incident, now: float) -> Content:
     name = said(f"#{incident.id} {incident.service}")
-    return Content.assemble(name, " · ", incident_state(incident, now))
+    return Content(" · ").join([name, incident_state(incident, now), *marks(incident)])
+
+
+def marks(incident: Incident) -> list[Content]:
+    return [said(mark, BAD if mark == "regression" else MUTED) for mark in telling.marks(incident)]
 
 
 def brief(incident: Incident, now: float, width: int, height: int) -> list[Line]:
-    """For a few lines of a small terminal: what crashed, and the fix or the reason for none."""
-    lines = [*_decides(incident), Line(_headline(incident).truncate(width, ellipsis=True))]
-    if not (attempt := current_attempt(incident)):
-        around = max((height - 4) // 2, 1)
-        return [*lines, Line(said(incident.reason, MUTED)), *_scene(incident, around)]
+    """For a few lines of a small terminal: what failed, and the fix or the reason for none."""
+    attempt = current_attempt(incident)
+    file, headline = incident.crash.file, _headline(incident)
+    headline = Content.assemble(said(file, MUTED), " ", headline) if file else headline
+    top = [*_alerts(incident), _cut(Line(headline), width)]
+    rate = _rate(incident, width)
+    if not attempt:
+        facts = [Line(said(incident.reason, MUTED)), *_cause(incident), *rate]
+        facts += _facts(incident, None, width, 2)
+        return [*top, *facts, *_scene(incident, around=1)]
     reason = attempt.reason if attempt.outcome == "kept" else incident.reason
-    basis = Content.assemble(_drafter(attempt), ": ", said(reason, MUTED))
-    lines += list(_countdown(incident, now)) or [Line(basis)]
-    used = sum(len(line.text.wrap(width)) for line in lines)
-    for context in (3, 2, 1, 0):
+    basis = Line(Content.assemble(_drafter(attempt), ": ", said(reason, MUTED)))
+    basis = next(_countdown(incident, now), basis)
+    room, short = height - sum(len(line.text.wrap(width)) for line in top), _cut(basis, width)
+    # The change matters most. What gives way to it is all in the whole story.
+    for above, most, context in (
+        (rate, 4, 3),
+        (rate, 4, 1),
+        (rate, 2, 1),
+        ([], 2, 1),
+        ([], 2, 0),
+        ([], 1, 0),
+    ):
         change = code.diff(attempt.diff, decisive=True, context=context)
-        if used + len(change) <= height:
-            return [*lines, *change]
-    # The change matters more than the end of the reason, which the whole story has.
-    return [*lines[:-1], Line(lines[-1].text.truncate(width, ellipsis=True)), *change]
+        change = change[1:] if attempt.files == [file] else change  # The headline names it.
+        lines = [*above, *_facts(incident, attempt, width, most), *change]
+        used = sum(-(-(each.gutter + each.text).cell_length // width) or 1 for each in lines)
+        if used < room:
+            return [*top, *lines, basis if used + len(basis.text.wrap(width)) <= room else short]
+    return [*top, *lines, short]
 
 
-def story(incident: Incident, now: float, *, fix_first: bool = False) -> list[Line]:
-    """In the order that it happened, or with the fix to decide on brought to the top."""
-    current, attempts = current_attempt(incident), incident.attempts
-    early = [current] if fix_first and current else []
-    crashes, last = count(incident.count, "crash", "es"), ago(incident.last_seen_at, now)
+def story(incident: Incident, now: float, width: int) -> list[Line]:
+    """What a decision needs, and then the rest in the order that it happened."""
+    current = current_attempt(incident)
+    facts, values = _facts(incident, current, width, _LEADING), list(_values(incident))
     return [
-        *_decides(incident),
+        *_alerts(incident),
         Line(_headline(incident)),
+        *_cause(incident),
+        *facts,
+        *(code.diff(current.diff, decisive=True) if current else ()),
+        *[BLANK] * bool(facts or current),
         Line(said(incident.reason)),
-        Line(said(f"{crashes} since {date(incident.opened_at)}, the last {last}", MUTED)),
+        Line(said(telling.sightings(incident, now), MUTED)),
+        *_rate(incident, width),
         *_countdown(incident, now),
-        *(line for each in early for line in _attempt(each, incident)),
-        *heading("Crash", said(_place(incident.crash), MUTED)),
+        *heading("Error" if incident.survived else "Crash", said(_place(incident.crash), MUTED)),
         *_scene(incident, around=3),
+        *([] if all(each in facts for each in values) else [*heading("Values"), *values]),
         *_gate(incident),
-        *(line for each in attempts if each not in early for line in _attempt(each, incident)),
+        *(line for each in incident.attempts for line in _attempt(each, incident)),
         *_outcome(incident),
         *_timeline(incident),
     ]
 
 
-def _decides(incident: Incident) -> list[Line]:
-    return [Line(said(incident.decides, f"bold {WARN}"))] if incident.decides else []
+def _alerts(incident: Incident) -> list[Line]:
+    return [Line(said(each, f"bold {WARN}")) for each in telling.alerts(incident)]
+
+
+def _cause(incident: Incident) -> list[Line]:
+    return [Line(said(cause))] if (cause := telling.cause(incident)) else []
+
+
+def _facts(incident: Incident, attempt: Attempt | None, width: int, most: int) -> list[Line]:
+    """A row each for the first values and the rehearsal's results, or for why there are none."""
+    lines = [*list(_values(incident))[:most], *_results(attempt)]
+    lines = [_cut(line, width) for line in lines]
+    if why := telling.missing(incident, attempt):
+        lines.append(
+            _cut(Line(said(why, MUTED)), width) if most < _LEADING else Line(said(why, MUTED))
+        )
+    return lines
+
+
+def _values(incident: Incident) -> Iterator[Line]:
+    for name, text in telling.values(incident):
+        yield Line(
+            Content(text), Content.assemble("  ", (name, BUSY), (" = ", MUTED)), verbatim=True
+        )
+
+
+def _results(attempt: Attempt | None) -> Iterator[Line]:
+    fixes = attempt and attempt.rehearsal.verdict == "fixes"
+    for when, text in telling.results(attempt):
+        ink = f"bold {GOOD}" if fixes and when == "after" else BAD
+        yield Line(Content.styled(text, ink), Content.styled(f"{when:>8}: ", MUTED), verbatim=True)
+
+
+def _rate(incident: Incident, width: int) -> list[Line]:
+    """A bar for each minute, as far back as there is room for."""
+    if not (incident.survived and incident.rate):
+        return []
+    words = f" {telling.pace(incident.rate)}"
+    drawn = trend(incident.rate[-max(width - len(words), 5) :])
+    return [_cut(Line(Content.assemble((drawn, WARN), (words, MUTED))), width)]
+
+
+def _cut(line: Line, width: int) -> Line:
+    room = max(width - line.gutter.cell_length, 8)
+    return line._replace(text=line.text.truncate(room, ellipsis=True))
 
 
 def _headline(incident: Incident) -> Content:
@@ -112,8 +171,12 @@ def _place(crash: Crash) -> str:
 def _scene(incident: Incident, around: int) -> list[Line]:
     if not isinstance(incident, Story):
         return []
-    if incident.source:
-        return code.source(incident.source, around)
+    lines = code.source(incident.source, around) if incident.source else []
+    for stack in telling.stacks(incident):
+        lines.append(prose((stack.title, "bold"), (", the innermost call first", MUTED)))
+        lines += [Line(said(c.text, "" if c.own else MUTED), Content("    ")) for c in stack.calls]
+    if lines:
+        return lines
     output = incident.output.rstrip().split("\n")[-around * 3 :]
     gutter = Content.styled("  │ ", MUTED)
     return [Line(printed(text[:500]), gutter, verbatim=True) for text in output if text]
@@ -149,6 +212,8 @@ def _gate(incident: Incident) -> Iterator[Line]:
 def _drafter(attempt: Attempt) -> Content:
     if attempt.drafter == "person":
         return Content("A person's edit")
+    if attempt.drafter == "proposal":
+        return said(f"{_NATURES[attempt.choice]} {attempt.note}")
     drafter = said(f"{_NATURES[attempt.choice]} by {attempt.drafter}")
     if attempt.precedents:
         return drafter + f" from {count(len(attempt.precedents), 'precedent')}"
@@ -158,10 +223,12 @@ def _drafter(attempt: Attempt) -> Content:
 def _attempt(attempt: Attempt, incident: Incident) -> Iterator[Line]:
     outcome = said(attempt.outcome, _OUTCOMES.get(attempt.outcome, MUTED))
     yield from heading(f"Attempt {attempt.number}", outcome, " · ", _drafter(attempt))
-    for words in (nature(attempt), attempt.note, attempt.reason):
+    for words in (telling.nature(attempt), attempt.note, attempt.reason):
         if words and words != incident.reason:
             yield prose(said(words, MUTED))
-    yield from code.diff(attempt.diff, decisive=attempt is current_attempt(incident))
+    yield from _results(attempt)
+    if attempt is not current_attempt(incident):
+        yield from code.diff(attempt.diff)
 
 
 def _outcome(incident: Incident) -> Iterator[Line]:
@@ -178,7 +245,7 @@ def _outcome(incident: Incident) -> Iterator[Line]:
     if incident.decisions:
         yield from heading("Decisions")
     for decision in incident.decisions:
-        yield field(date(decision.at), decided(decision), 21)
+        yield field(date(decision.at), telling.decided(decision), 21)
 
 
 def _timeline(incident: Incident) -> Iterator[Line]:

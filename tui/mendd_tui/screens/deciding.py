@@ -13,6 +13,7 @@ from mendd.protocol.messages import (
     Incident,
     Story,
 )
+from mendd.protocol.telling import current_attempt
 from mendd_tui.draw import story
 from mendd_tui.editing import edit
 from mendd_tui.prompt import Prompt
@@ -42,7 +43,7 @@ _QUESTIONS: dict[str, tuple[Callable[[int, str, str], ops.Op[str]], str, str]] =
     ),
 }
 _READING = 1.0  # seconds for which a diff that took another's place cannot be approved
-_SMALL = 14  # rows of a page that has room only for the brief
+_SMALL = 18  # rows of a page that has room only for the brief
 
 
 class Deciding(View):
@@ -75,7 +76,7 @@ class Deciding(View):
             self._swapped_at = time.monotonic() if self._last_fix else 0
             self._last_fix = fix
         if whole or self.page.size.height >= _SMALL:
-            lines = story.story(incident, now, fix_first=not whole)
+            lines = story.story(incident, now, self.page.room)
         else:
             lines = story.brief(incident, now, self.page.room, self.page.size.height)
         self.page.set_label(story.title(incident, now))
@@ -146,5 +147,5 @@ def _vouching(incident: Incident) -> Prompt:
 
 
 def _fix(incident: Incident) -> tuple[int, int] | None:
-    attempt = story.current_attempt(incident)
+    attempt = current_attempt(incident)
     return (incident.id, attempt.number) if attempt else None

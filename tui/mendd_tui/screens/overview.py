@@ -74,6 +74,8 @@ class Overview(Deciding):
         self.lists.styles.height = max(min(rows + 3, height * 2 // 5), 5)
         for pane in (self.page, self.logs):
             pane.display = roomy or pane is self._reading
+        deciding = self._reading is self.page and self.inbox.selected
+        self.feed.display = roomy or not deciding or self.focused is self.feed
 
     def on_descendant_focus(self) -> None:
         self.sync()

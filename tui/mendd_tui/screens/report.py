@@ -27,7 +27,7 @@ class Totals(Table[ServiceWeeks]):
     def columns(self) -> list[Column[ServiceWeeks]]:
         weeks = len(self.rows[0].weeks) if self.rows else 1
         name = self.fit(self.key, "SERVICE", 20)
-        room = max(self.room - name - 38, 8)
+        room = max(self.room - name - 47, 8)
         repeat = max(min(room // weeks, 3), 1)
         width = min(weeks * repeat, room)
 
@@ -41,6 +41,7 @@ class Totals(Table[ServiceWeeks]):
         return [
             Column("SERVICE", name, lambda row: said(row.name, "bold")),
             summed("CRASHES", lambda week: week.crashes),
+            summed("SURVIVED", lambda week: week.survived),
             summed("MENDED", lambda week: week.mended),
             summed("ESCALATED", lambda week: week.escalated),
             Column("BY WEEK", max(width, 7), drawn),

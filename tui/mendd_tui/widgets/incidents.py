@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable
 
-from mendd.protocol.display import duration
+from textual.content import Content
+
+from mendd.protocol.display import duration, trend
 from mendd.protocol.messages import (
     Incident,
 )
-from mendd_tui.draw.lines import MUTED, said
+from mendd_tui.draw.lines import MUTED, WARN, said
 from mendd_tui.draw.states import has_kept_fix, incident_state, is_unproven
+from mendd_tui.draw.story import marks
 from mendd_tui.mirror import OPEN
 from mendd_tui.widgets.pane import Open
 from mendd_tui.widgets.table import Column, Table
@@ -25,7 +28,7 @@ class Incidents(Table[Incident]):
 
     def matches(self, row: Incident) -> bool:
         state = incident_state(row, self._now()).plain
-        return self.passes(f"#{row.id} {row.service} {state} {row.decides} {row.headline}")
+        return self.passes(f"#{row.id} {row.service} {state} {_what(row).plain} {row.headline}")
 
     def action_open(self) -> None:
         if self.selected:
@@ -42,13 +45,24 @@ class Incidents(Table[Incident]):
         if wide:
             digits = self.fit(self.key, "#", 9)
             columns.insert(0, Column("#", digits, lambda row: said(str(row.id), MUTED), True))
-            columns.append(Column("WHAT", 0, lambda row: row.decides or row.headline))
+            columns.append(Column("WHAT", 0, _what))
         if self.room >= 72:
             columns += [
-                Column("TIMES", 5, lambda row: str(row.count), right=True),
+                Column(
+                    "TIMES",
+                    self.fit(lambda row: row.count, "TIMES", 12),
+                    lambda row: str(row.count),
+                    right=True,
+                ),
                 Column("AGO", 6, lambda row: duration(now - row.last_seen_at), right=True),
             ]
+        if self.room >= 100:
+            columns.append(Column("A MINUTE", 15, lambda row: said(trend(row.rate[-15:]), WARN)))
         return columns
+
+
+def _what(row: Incident) -> Content:
+    return Content(" · ").join([*marks(row), said(row.decides or row.headline)])
 
 
 def inbox(incidents: Iterable[Incident], now: float) -> list[Incident]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from mendd.protocol.display import cpu, memory, uptime
+from mendd.protocol.display import cpu, memory, survived, uptime
 from mendd.protocol.messages import (
     Replica,
 )
@@ -63,4 +63,4 @@ class Services(Table[Replica]):
         return self._mirror.samples.get(row.name, ())
 
     def _note(self, row: Replica) -> str:
-        return row.detail or ("" if row.pid else service.last_exit(row, self._now()))
+        return row.detail or (survived(row) if row.pid else service.last_exit(row, self._now()))

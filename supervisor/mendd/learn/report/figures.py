@@ -31,6 +31,7 @@ def report(store: Store, weeks: int, now: float | None = None) -> Report:
                 week=label,
                 crashes=crashes,
                 repeats=max(crashes - len(found["first_crashes"]), 0),
+                survived=int(sum(found["survived"])),
                 mended=len(found["mended"]),
                 rolled_back=len(found["rolled_back"]),
                 escalated=len(found["escalated"]),

@@ -47,12 +47,17 @@ def _file_name(key: str) -> str:
 
 def _page(journal: Journal, incidents: list[Incident], rules: Sequence[Rule]) -> Iterator[str]:
     attempts = [attempt for each in incidents for attempt in journal.attempts(each.id)]
-    crashes, services = sum(each.count for each in incidents), {each.service for each in incidents}
+    crashes = sum(each.count for each in incidents if not each.survived)
+    survived = sum(each.count for each in incidents if each.survived)
+    services = {each.service for each in incidents}
     yield _MARK
     yield f"# {_code(_kind(incidents[0].crash).words.replace('`', '') or 'an unknown fault')}"
 
     yield "## What went wrong"
-    yield f"Crashes: {crashes:,}. Incidents: {len(incidents):,}. Services: {len(services):,}."
+    yield (
+        f"Crashes: {crashes:,}. Survived errors: {survived:,}. "
+        f"Incidents: {len(incidents):,}. Services: {len(services):,}."
+    )
     yield "\n".join(map(_incident, incidents[-_MOST_LISTED:]))
 
     yield "## What did not work"

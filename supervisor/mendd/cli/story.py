@@ -1,0 +1,157 @@
+"""One incident's story, for a terminal or a pipe."""
+
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Iterator
+
+import click
+from rich.cells import cell_len
+from rich.text import Text
+
+from mendd.cli.render import diff_lines
+from mendd.protocol import telling
+from mendd.protocol.display import date, duration, one_line, plain, trend, visible
+from mendd.protocol.messages import Attempt, Story
+
+_HOW = {
+    "approve": "mendd approve {id} --attempt {last}",
+    "approve-always": "mendd approve {id} --attempt {last} --always    (here from now on, too)",
+    "ask-model": 'mendd approve {id} --hint "..."    (the model drafts once)',
+    "reject": 'mendd reject {id} --why "..."',
+    "edit": "mendd edit {id}    (or: mendd propose {id} PATCH)",
+}
+_PROMPT = 2  # rows of the terminal that the command and the next prompt take
+
+
+def print_story(story: Story, *, full: bool) -> None:
+    """A terminal shows the end of a long text, so there a proposal is cut down to one screen."""
+    lines, (width, height) = list(_whole(story)), shutil.get_terminal_size()
+    proposal = telling.current_attempt(story) if story.state == "proposed" else None
+    if proposal and sys.stdout.isatty() and not full:
+        for most, context in ((6, 3), (4, 1), (2, 1), (1, 0)):
+            rows = (-(-cell_len(click.unstyle(line)) // width) or 1 for line in lines)
+            if sum(rows) > height - _PROMPT:
+                lines = list(_brief(story, proposal, width, most, context))
+    click.echo("\n".join(lines))
+
+
+def _brief(story: Story, attempt: Attempt, width: int, most: int, context: int) -> Iterator[str]:
+    yield from opening(story, attempt, width, most)
+    rows = attempt.diff.split("\n")
+    rows = rows[2:] if attempt.files == [story.crash.file] else rows  # The headline names it.
+    changed = {n for n, row in enumerate(rows) if row.startswith(("+", "-"))}
+    near = {n + step for n in changed for step in range(-context, context + 1)}
+    kept = (row for n, row in enumerate(rows) if n in near or not row.startswith(" "))
+    yield from diff_lines("\n".join(kept), "  ")
+    yield from _heading(_title(attempt))
+    yield from textwrap.wrap(_said(story.reason), width, subsequent_indent="  ")
+    yield _sightings(story)[-1]
+    yield from _actions(story, "approve", "approve-always", "reject")
+    yield f"  mendd incidents {story.id} --full"
+
+
+def _whole(story: Story) -> Iterator[str]:
+    current = telling.current_attempt(story)
+    yield from opening(story, current)
+    yield from diff_lines(current.diff, "  ") if current else ()
+    yield from ("", _said(story.reason), *_sightings(story))
+    yield from _scene(story)
+    yield from _heading(f"Read gate: {'open' if story.gate.open else 'closed'}")
+    yield _said(story.gate.reason or "not judged yet")
+    for found in story.precedents:
+        record = "retracted" if found.retracted else f"won {found.wins}, lost {found.losses}"
+        yield _said(f"{found.id} ({found.kind}, by {found.author}, {record}): {found.title}")
+    for attempt in story.attempts:
+        yield from _heading(_title(attempt))
+        learned = f"learned as {', '.join(attempt.learned)}" if attempt.learned else ""
+        words = telling.nature(attempt), attempt.reason, learned
+        yield from (_said(each) for each in words if each and each != story.reason)
+        if attempt is not current:
+            yield from (*_results(attempt), *diff_lines(attempt.diff, "  "))
+    if story.window_ends_at:
+        yield f"\nThe trial has {duration(story.window_ends_at - time.time())} to go."
+    if story.evidence:
+        yield from (*_heading("Evidence"), _said(story.evidence))
+    if story.decisions:
+        yield from _heading("Decisions")
+        yield from (_said(f"{date(each.at)}: {telling.decided(each)}") for each in story.decisions)
+    yield from _actions(story, *story.actions)
+
+
+def opening(
+    story: Story, attempt: Attempt | None, width: int = 10_000, most: int | None = None
+) -> Iterator[str]:
+    """What is decided, what failed, and with which values and results."""
+    state = ", ".join([story.service, telling.state(story), *telling.marks(story)])
+    yield _heading(f"Incident {story.id}: {state}")[1]
+    yield from (click.style(_said(each), "yellow", bold=True) for each in telling.alerts(story))
+    yield _cut(_said(story.headline + telling.place(story.crash)), width)
+    if cause := telling.cause(story):
+        yield _said(cause)
+    for name, text in telling.values(story)[:most]:
+        yield _cut(f"    {name} = {text}", width)
+    yield from _results(attempt, width)
+    if why := telling.missing(story, attempt):
+        yield click.style(_said(why), dim=True)
+
+
+def _results(attempt: Attempt | None, width: int = 10_000) -> Iterator[str]:
+    fixes = attempt and attempt.rehearsal.verdict == "fixes"
+    for when, text in telling.results(attempt):
+        colour = "green" if fixes and when == "after" else "red"
+        yield click.style(_cut(f"{when:>8}: {text}", width), colour)
+
+
+def _sightings(story: Story) -> list[str]:
+    lines = [_said(telling.sightings(story, time.time()))]
+    if story.survived and story.rate:
+        lines.append(f"  {trend(story.rate[-20:])} {telling.pace(story.rate)}")
+    return lines
+
+
+def _scene(story: Story) -> Iterator[str]:
+    source, stacks, output = story.source, telling.stacks(story), story.output.strip()
+    if source or (output and not stacks):
+        yield from _heading("Error" if story.survived else "Crash")
+    if source:
+        for number, line in enumerate(source.lines, source.first_line):
+            failing = number == source.line
+            mark = ">" if failing else " "
+            yield click.style(f"  {mark} {number:4} | {visible(line)}", bold=failing)
+    elif output and not stacks:
+        yield from (f"    | {plain(line[:200])}" for line in output.split("\n")[-10:])
+    for stack in stacks:
+        yield from _heading(f"{stack.title}, the innermost call first")
+        yield from (click.style(_said(call.text), dim=not call.own) for call in stack.calls)
+
+
+def _title(attempt: Attempt) -> str:
+    basis = f" from {', '.join(attempt.precedents)}" if attempt.precedents else ""
+    if attempt.drafter == "model" and not basis:
+        basis = " with no precedent"
+    by = attempt.note if attempt.drafter == "proposal" else f"by {attempt.drafter}"
+    return f"Attempt {attempt.number}, {by}{basis}: {attempt.outcome}"
+
+
+def _actions(story: Story, *wanted: str) -> Iterator[str]:
+    if actions := [action for action in story.actions if action in wanted]:
+        yield from _heading("You can")
+    for action in actions:
+        how = _HOW.get(action, f"mendd {action} {{id}}")
+        yield "  " + how.format(id=story.id, last=len(story.attempts))
+
+
+def _heading(text: str) -> tuple[str, str]:
+    return "", click.style(one_line(text), bold=True)
+
+
+def _said(text: str) -> str:
+    return "  " + one_line(text, 2000)
+
+
+def _cut(line: str, width: int) -> str:
+    text = Text(line)
+    text.truncate(width, overflow="ellipsis")
+    return text.plain

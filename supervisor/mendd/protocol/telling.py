@@ -1,0 +1,134 @@
+"""The parts of an incident's story, in the same words for the CLI and the TUI."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from mendd.base.text import one_line
+from mendd.crash.model import Crash
+from mendd.protocol.display import count, date, duration
+from mendd.protocol.messages import Attempt, Decision, Incident, Story
+
+_LONGEST = 1000  # characters of a value
+_LIVE = ("proposed", "queued", "trial", "interrupted", "kept")
+# As Python's faulthandler prints the stack of one thread.
+_THREAD = re.compile(r"^(?:Current t|T)hread 0x.*first\):\n((?:  .*\n)+)", re.MULTILINE)
+_FRAME = re.compile(r'^  File "(.+?)", line (\d+) in (.+)', re.MULTILINE)
+
+
+class Call(NamedTuple):
+    text: str  # such as "serve at app.py:12"
+    own: bool  # in the service's own files
+
+
+class Stack(NamedTuple):
+    title: str
+    calls: tuple[Call, ...]  # the innermost first
+
+
+def current_attempt(incident: Incident) -> Attempt | None:
+    """The fix that a decision would be about."""
+    attempts = incident.attempts
+    if live := [attempt for attempt in attempts if attempt.outcome in _LIVE]:
+        return live[-1]
+    return attempts[-1] if attempts and attempts[-1].outcome == "inconclusive" else None
+
+
+def state(incident: Incident) -> str:
+    word = f"closed ({incident.resolution})" if incident.state == "closed" else incident.state
+    return word.removesuffix(" ()") + (" (unproven)" if incident.proven is False else "")
+
+
+def place(crash: Crash) -> str:
+    return f" at {crash.file}:{crash.line}" if crash.file and crash.line else ""
+
+
+def marks(incident: Incident) -> list[str]:
+    return ["survived"] * incident.survived + ["regression"] * bool(incident.regression_of)
+
+
+def alerts(incident: Incident) -> list[str]:
+    """What a story opens with."""
+    earlier = incident.regression_of
+    back = earlier and f"A regression: it came back after the fix for incident {earlier}."
+    return [each for each in (incident.decides, back) if each]
+
+
+def cause(incident: Incident) -> str:
+    """What the headline leaves unsaid, such as the check that a hung service failed."""
+    why = incident.crash.explanation
+    return f"Cause: {why}" if why and why not in incident.headline + incident.reason else ""
+
+
+def sightings(incident: Incident, now: float) -> str:
+    times = count(incident.count, "crash", "es")
+    if incident.survived:
+        times = f"Survived {count(incident.count, 'time')}"
+    last = duration(now - incident.last_seen_at)
+    return f"{times} since {date(incident.opened_at)}, the last {last} ago"
+
+
+def pace(rate: list[int]) -> str:
+    return f"{sum(rate):,} in the last hour, at most {max(rate):,} a minute"
+
+
+def values(incident: Incident) -> list[tuple[str, str]]:
+    """The failing frame's variables, each on one line, those of the failing line first."""
+    culprit = incident.crash.culprit
+    words = set(re.findall(r"\w+", culprit.source if culprit else ""))
+    pairs = sorted(incident.values.items(), key=lambda pair: pair[0].split(".")[0] not in words)
+    return [(one_line(name, 40), _exact(text)) for name, text in pairs]
+
+
+def results(attempt: Attempt | None) -> list[tuple[str, str]]:
+    """What the failing call did in the rehearsal, before the attempt and after it."""
+    if not attempt or (rehearsal := attempt.rehearsal).verdict == "not-run":
+        return []
+    return [("before", _exact(rehearsal.before)), ("after", _exact(rehearsal.after))]
+
+
+def missing(incident: Incident, attempt: Attempt | None) -> str:
+    """Why a fault in the code has no values or no rehearsal to show."""
+    if incident.crash.cause != "code":
+        return ""
+    unrecorded, unrehearsed = incident.unrecorded, incident.unreproduced
+    if attempt:
+        unrehearsed = "" if results(attempt) else attempt.rehearsal.after or unrehearsed
+    if unrecorded and unrehearsed == unrecorded:
+        return f"Not recorded or rehearsed: {unrecorded}."
+    whys = {"recorded": unrecorded, "rehearsed": unrehearsed}
+    return " ".join(f"Not {what}: {why.rstrip('.')}." for what, why in whys.items() if why)
+
+
+def stacks(story: Story) -> list[Stack]:
+    """Where the threads of a hung service were: alike ones once, and the service's own first."""
+
+    def call(file: str, line: str, function: str) -> Call:
+        name = file.removeprefix(story.root + "/")
+        own = not name.startswith(("/", "<")) and "-packages/" not in name
+        return Call(one_line(f"{function} at {name.rpartition('-packages/')[2]}:{line}"), own)
+
+    threads = _THREAD.findall(story.output + "\n")
+    alike = Counter(tuple(call(*frame) for frame in _FRAME.findall(each)) for each in threads)
+    found = [Stack(count(number, "thread"), calls) for calls, number in alike.items() if calls]
+    return sorted(found, key=lambda stack: not any(call.own for call in stack.calls))
+
+
+def nature(attempt: Attempt) -> str:
+    """Whether a draft is a repair or a choice. Nothing is said of a person's own edit."""
+    if attempt.choice is None or attempt.drafter == "person":
+        return ""
+    if attempt.choice:
+        return f"A choice, not a repair. {attempt.decides or 'It decides what the program does.'}"
+    return "A repair: it gives back what the code already meant."
+
+
+def decided(decision: Decision) -> str:
+    why = f": {decision.why}" if decision.why else ""
+    return f"{decision.action}{' always' * decision.always}, by {decision.by}{why}"
+
+
+def _exact(text: str) -> str:
+    """Its spaces are kept, and whatever could break or redraw the line shows as an escape."""
+    shown = (each if each.isprintable() else ascii(each)[1:-1] for each in text[:_LONGEST])
+    return "".join(shown) + "…" * (len(text) > _LONGEST)

@@ -1,0 +1,62 @@
+"""The words of a story, from the daemon's answers."""
+
+import msgspec
+import pytest
+
+from mendd.protocol import telling
+from mendd.protocol.messages import Story
+from tui.canned import Canned
+
+WAITING = """\
+Thread 0x00007f0{} (most recent call first):
+  File "/usr/lib/python3.11/threading.py", line 320 in wait
+
+"""
+STUCK = """\
+Current thread 0x00007f09 (most recent call first):
+  File "/srv/app/.venv/lib/site-packages/db/pool.py", line 7 in take
+  File "/srv/app/web.py", line 12 in serve"""
+
+
+def story(attempt=None, crash=None, **fields):
+    found = Canned().incident("scheduler") | {"events": [], "precedents": [], "root": "/srv/app"}
+    found["attempts"][0] |= attempt or {}
+    found["crash"] |= crash or {}
+    return msgspec.convert(found | fields, Story)
+
+
+def test_a_value_keeps_its_spaces_and_cannot_leave_its_line():
+    values = {"x": "'a  b'\r\n   after: returns 0\x1b[2J\u2028\u202e", "y": "é" * 5000}
+    assert telling.values(story(values=values)) == [
+        ("x", "'a  b'\\r\\n   after: returns 0\\x1b[2J\\u2028\\u202e"),
+        ("y", "é" * 1000 + "…"),
+    ]
+
+
+def test_the_values_of_the_failing_line_come_first():
+    crash = {"frames": [{"file": "a.py", "source": "return total / self.n", "own": True}]}
+    found = story(crash=crash, values=dict.fromkeys(["tot", "self.n", "other", "total"], "0"))
+    assert [name for name, _ in telling.values(found)] == ["self.n", "total", "tot", "other"]
+
+
+@pytest.mark.parametrize(
+    ("unrecorded", "rehearsal", "said"),
+    [
+        ("", {"verdict": "fixes", "after": "returns 0"}, ""),
+        ("", {}, ""),  # from a daemon that has no recorder
+        ("", {"after": "no isolation"}, "Not rehearsed: no isolation."),
+        ("not Python", {"verdict": "fixes", "after": "exits 0"}, "Not recorded: not Python."),
+        ("not Python", {"after": "not Python"}, "Not recorded or rehearsed: not Python."),
+    ],
+)
+def test_what_is_missing_is_said_once(unrecorded, rehearsal, said):
+    found = story({"rehearsal": rehearsal}, unrecorded=unrecorded)
+    assert telling.missing(found, found.attempts[0]) == said
+
+
+def test_alike_threads_are_one_stack_and_the_services_own_leads():
+    output = f"Process 7:\n{WAITING.format(1)}{WAITING.format(2)}{STUCK}"
+    assert telling.stacks(story(output=output)) == [
+        ("1 thread", (("take at db/pool.py:7", False), ("serve at web.py:12", True))),
+        ("2 threads", (("wait at /usr/lib/python3.11/threading.py:320", False),)),
+    ]
