@@ -1,3 +1,3 @@
-from collections.abc import Mapping
+import collections.abc
 
-print(isinstance({"debug": True}, Mapping))
+print(isinstance({"debug": True}, collections.abc.Mapping))

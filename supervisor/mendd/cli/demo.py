@@ -19,6 +19,8 @@ import mendd
 from mendd.cli.common import say
 from mendd.cli.daemon import start_detached, stop_everything
 from mendd.cli.feed import print_entry
+from mendd.cli.render import diff_lines
+from mendd.cli.story import opening
 from mendd.config.load import load_config
 from mendd.errors import NoDaemon
 from mendd.home import CONFIG_NAME, Home
@@ -38,34 +40,26 @@ _MEANINGS: dict[str, Meaning] = {
 
 class Ending(NamedTuple):
     state: str
-    incident: str | None
-    attempts: tuple[str, ...]
-    patched: bool
+    incidents: set[str]  # for each, its state and the outcomes of its attempts
+    patched: tuple[str, ...] = ()
 
 
 EXPECTED = {
-    "web": (Ending("running", None, (), False), "healthy throughout"),
-    "nightly": (
-        Ending("done", "healed", ("kept",), True),
-        "a choice that its test vouched for: kept",
+    "web": (
+        Ending("running", {"healed kept", "proposed proposed"}, ("basket.py",)),
+        "one 500 was repaired while it served; the other needs a choice",
     ),
-    "ratings": (
-        Ending("needs-human", "proposed", ("proposed",), False),
-        "the same choice, with no test: it waits for a person",
+    "shoppers": (Ending("running", set()), "not one of its requests was dropped"),
+    "nightly": (
+        Ending("done", {"healed kept"}, ("report.py",)),
+        "the same choice, but its test vouched for it: kept",
     ),
     "mailer": (
-        Ending("needs-human", "needs-human", ("rolled-back",), False),
+        Ending("needs-human", {"needs-human rolled-back"}),
         "a repair that did not hold: restored",
     ),
-    "ledger": (
-        Ending("needs-human", "needs-human", (), False),
-        "no precedent: left alone, and flagged",
-    ),
-    "publisher": (Ending("running", "closed", (), False), "environment fault: recovered unpatched"),
-    "scheduler": (
-        Ending("needs-human", "proposed", ("proposed",), False),
-        'a repair, but heal is "ask": it waits for approval',
-    ),
+    "ledger": (Ending("needs-human", {"needs-human"}), "no precedent: left alone, and flagged"),
+    "publisher": (Ending("running", {"closed"}), "environment fault: recovered unpatched"),
 }
 
 
@@ -138,7 +132,8 @@ def _teach(home: Home) -> None:
 
 
 def _narrate(home: Home) -> bool:
-    say("Seven services start. mendd knows three fixes, each written for other code.\n")
+    say("A web server answers with 500s while `shoppers` calls it, and four other services crash.")
+    say("mendd knows three fixes, each written for other code.\n")
     expected = {name: ending for name, (ending, _) in EXPECTED.items()}
     deadline, after, endings = time.monotonic() + _PATIENCE, 0, dict[str, Ending]()
     while endings != expected and time.monotonic() < deadline:
@@ -146,8 +141,11 @@ def _narrate(home: Home) -> bool:
         endings = _endings(home)
         for entry in ops.Feed(10_000, after).ask(home.socket):
             after = entry.id
-            if entry.kind not in ("started", "stopped"):
+            if entry.kind not in ("started", "ready", "crashed", "stopped"):
                 print_entry(entry)
+    for proposed in ops.Incidents(("proposed",)).ask(home.socket):
+        story, attempt = ops.Incident(proposed.id).ask(home.socket), proposed.attempts[-1]
+        click.echo("\n".join(["", *opening(story, attempt), *diff_lines(attempt.diff, "  ")]))
     say("")
     for name, (ending, words) in EXPECTED.items():
         if endings[name] == ending:
@@ -158,14 +156,14 @@ def _narrate(home: Home) -> bool:
 
 
 def _endings(home: Home) -> dict[str, Ending]:
-    incidents = {each.service: each for each in ops.Incidents().ask(home.socket)}
-    endings = {}
+    incidents, endings = ops.Incidents().ask(home.socket), {}
     for row in ops.Status().ask(home.socket).services:
-        name, incident = row.name, incidents.get(row.name)
-        attempts = tuple(attempt.outcome for attempt in incident.attempts) if incident else ()
-        patched = any(
-            (home.root / original.relative_to(_samples())).read_bytes() != original.read_bytes()
-            for original in (_samples() / "services" / name).glob("*.py")
+        ours = (each for each in incidents if each.service == row.name)
+        outcomes = {" ".join([i.state, *(each.outcome for each in i.attempts)]) for i in ours}
+        patched = (
+            original.name
+            for original in (_samples() / "services" / row.name).glob("*.py")
+            if (home.root / original.relative_to(_samples())).read_bytes() != original.read_bytes()
         )
-        endings[name] = Ending(row.state, incident.state if incident else None, attempts, patched)
+        endings[row.name] = Ending(row.state, outcomes, tuple(patched))
     return endings

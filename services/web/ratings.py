@@ -1,0 +1,2 @@
+def rating(stars):
+    return sum(stars) / len(stars)
