@@ -1,13 +1,14 @@
 """A member that is missing or refused: the others like it in the file, and renaming it."""
 
 import ast
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Sequence
 from itertools import islice
 
 from mendd.code.edits import Editor
 from mendd.code.flow import definitions, kind
 from mendd.code.source import Source
-from mendd.code.syntax import last_name, root_of
+from mendd.code.syntax import is_literal, last_name, root_of
 from mendd.draft.replay.pattern import MATCH_LIMIT
 from mendd.draft.replay.placed import PlacedFault
 
@@ -67,9 +68,41 @@ def same_receivers(fault: PlacedFault, failed: ast.AST) -> list[ast.AST]:
             return len(makers(other)) == 1
         made = makers(other)
         same_maker = made == makers(ours) and all(isinstance(each, str) for each in made)
-        return same_maker or kind(source, other) == fault.owner
+        if same_maker or kind(source, other) == fault.owner:
+            return True
+        lineage = _lineage(source, other, fault.owner) if is_distinctive(failed.attr) else ""
+        return bool(lineage) and lineage in (fault.owner, _lineage(source, ours, fault.owner))
 
     named = (n for n in source.named[failed.attr] if isinstance(n, ast.Attribute))
     return [
         each for each in islice(named, MATCH_LIMIT) if each is not failed and is_alike(each.value)
     ]
+
+
+def is_distinctive(member: str) -> bool:
+    """Many classes have a `close` or an `append`. Few mean different things by `has_key`."""
+    return len(member) >= 8 or bool(re.search("[a-z][_A-Z]", member))
+
+
+def _lineage(source: Source, node: ast.AST, owner: str, steps: int = 6) -> str:
+    """The class that a value comes from, and the first step from it, as in `Table[]`, or nothing.
+
+    Arithmetic is taken to keep a class, and so are the methods of `owner` and of a later step.
+    """
+    made: Sequence[ast.AST] = definitions(source, node)
+    match node:
+        case ast.Call(maker) if last_name(maker)[:1].isupper():
+            return last_name(maker)
+        case ast.Call(ast.Attribute(holder, _)) | ast.Subscript(holder):
+            start = _lineage(source, holder, owner, steps)
+            if isinstance(node, ast.Subscript):
+                return start and f"{start}[]"
+            is_first = start.isidentifier() and start != owner
+            return f"{start}.{last_name(node.func)}()" if is_first else start
+        case ast.BinOp(left, _, right):
+            made = [each for each in (left, right) if not is_literal(each)]
+        case ast.Name(name) if not made:
+            hints = (getattr(each, "annotation", None) for each in source.bindings(name, node))
+            return next((last_name(hint) for hint in hints if hint), "")
+    found = {_lineage(source, each, owner, steps - 1) for each in made[:2] if steps}
+    return found.pop() if len(found) == 1 and len(made) <= 2 else ""

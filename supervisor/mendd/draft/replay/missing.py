@@ -33,6 +33,7 @@ def mend_missing(patterns: Sequence[Pattern], fault: PlacedFault, node: ast.AST)
     usable = sorted(certain, key=lambda pattern: isinstance(pattern, Move))
     # Where an import fails, even uses that expect trouble must change, for the import is to go.
     forced = [p for p in places if p is node or (node in source.imports and p not in aliases)]
+    forced += [place for place in places if _only_gives_up(source, place)]
     matches = [_first_match(usable, source, place, place in forced) for place in places]
     found = [match for match in matches if match]
     if not found or (not matches[0] and node not in source.imports):
@@ -43,6 +44,19 @@ def mend_missing(patterns: Sequence[Pattern], fault: PlacedFault, node: ast.AST)
 def _name(source: Source, node: ast.AST) -> str:
     imported = source.imports.get(node)
     return imported.loads if imported else next(iter(source.meanings(node)), "")
+
+
+def _only_gives_up(source: Source, use: ast.AST) -> bool:
+    """Whether a call lies in a `try` whose handlers hide its failure and offer no other way."""
+    outer = source.parent(statement := source.statement(use))
+    if not isinstance(outer, ast.Try) or statement not in outer.body:
+        return False
+    handling = (n for handler in outer.handlers for each in handler.body for n in ast.walk(each))
+    offers = any(
+        isinstance(n, ast.alias) or source.meanings(n) or isinstance(n, ast.Call) for n in handling
+    )
+    is_called = getattr(source.parent(use), "func", None) is use
+    return is_called and not offers and not is_fallback(source, source.parent(outer) or outer)
 
 
 def _first_match(
@@ -68,6 +82,9 @@ def _siblings(
             continue
         guesses = [guess for move in moves if (guess := move.sibling(name))]
         if not guesses:
+            if merged := [guess for move in moves if (guess := move.merged(name))]:
+                found.append(merged[0])
+                doubt = f"the precedent does not show where {name} went"
             continue
         guess, member = guesses[0], name.rpartition(".")[2]
         if is_typo(member, fault.said.suggestion) and not guess.new.endswith(fault.said.suggestion):

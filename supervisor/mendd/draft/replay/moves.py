@@ -66,7 +66,16 @@ class Move(Pattern):
         return bool(imported.name) and under(imported.module, self.old)
 
     def _write_use(self, node: ast.AST, editor: Editor) -> None:
-        editor.replace(node, spell(editor, self.new, self.how, node))
+        owner, _, name = self.new.rpartition(".")
+        stays = self.renames and self.how == Import(owner)
+        if (
+            stays
+            and isinstance(node, ast.Attribute)
+            and editor.source.meanings(node.value) == [owner]
+        ):
+            editor.replace(node, f"{editor.text(node.value)}.{name}")
+        else:
+            editor.replace(node, spell(editor, self.new, self.how, node))
 
     def _write_import(self, alias: ast.AST, editor: Editor) -> None:
         was = editor.source.imports[alias]
@@ -91,6 +100,16 @@ class Move(Pattern):
             return None
         how = Import(home, renamed) if self.how and self.how.loads == self.new else self.how
         return replace(self, old=name, new=f"{home}.{renamed}", how=how)
+
+    def merged(self, name: str) -> "Move | None":
+        """A guess that a neighbour with the same stem has the same successor.
+
+        If `force_text` became `force_str`, then so may `force_unicode` have.
+        """
+        (owner, _, old), (home, _, new) = self.old.rpartition("."), self.new.rpartition(".")
+        stem = next((old[:size] for size in range(len(old), 4, -1) if old[:size] in new), old)
+        fits = stem != old and owner == home != "builtins" and name.startswith(f"{owner}.{stem}")
+        return replace(self, old=name) if fits else None
 
 
 def by_analogy(old: str, new: str, name: str) -> str:

@@ -114,7 +114,8 @@ def _suspects(
     if deeper:
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         named = [call for call in calls if last_name(call.func) == deeper[0].function]
-        able = [*named] or able or [*calls]
+        loops = [node for node in nodes if isinstance(node, _LOOP) and not depth]  # They call too.
+        able = [*named] or [*dict.fromkeys((*(able or calls), *loops))]
     able = _underlined(source, line, raised.frames[at], able)
     # Of several, the calls that the message names, as in `max() arg is empty`.
     return [n for n in able if isinstance(n, ast.Call) and name_of(n) in said.functions] or able

@@ -9,6 +9,7 @@ from mendd.code.source import Source
 from mendd.code.stdlib import exists
 from mendd.code.syntax import brief, is_head, last_name
 from mendd.crash.fault import Fault
+from mendd.draft.replay.members import is_distinctive
 from mendd.draft.replay.placed import PlacedFault, numbers_alike
 
 _SCALARS = {"NoneType", "str", "bytes", "number", "bool"}
@@ -84,9 +85,7 @@ def check_owner(lesson: PlacedFault, fault: PlacedFault, member: str = "") -> st
                 return ""
             if not node.bases:
                 raise Unfit(said)
-    # Many classes have a `close` or an `append`. Few mean different things by `has_key`.
-    lacking = fault.said.name
-    return "" if len(lacking) >= 8 or re.search("[a-z][_A-Z]", lacking) else said
+    return "" if is_distinctive(fault.said.name) else said
 
 
 def _family(source: Source, name: str) -> set[str]:
