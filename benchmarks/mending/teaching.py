@@ -5,7 +5,8 @@ from pathlib import Path
 from cases import HERE
 from project import Project
 
-_EQUIVALENT = (HERE / "equivalent.txt").read_text().split()
+# Every other lesson in `lessons` is about a changed API, and is vouched for as equivalent.
+_ABOUT_LOGIC = ("empty_input_index_error", "empty_input_zero_division", "empty_text_index_error")
 
 
 class Lessons:
@@ -16,7 +17,8 @@ class Lessons:
         self.kinds: dict[str, str] = {}  # by precedent id
         for lesson in sorted((HERE / source).iterdir()):
             project = Project(scratch / source / lesson.name, {})
-            mark = "equivalent" if vouch and lesson.name in _EQUIVALENT else ""
+            is_about_api = source == "lessons" and lesson.name not in _ABOUT_LOGIC
+            mark = "equivalent" if vouch and is_about_api else ""
             self.kinds[project.teach(lesson, mark)] = lesson.name
             self.files[lesson.name] = scratch / source / f"{lesson.name}.toml"
             self.files[lesson.name].write_text(project.mendd("precedents", "export"))

@@ -1,7 +1,7 @@
 """How often a wrong fix is kept, in services where the likely fix is wrong. See docs/mending.md.
 
-Exits 1 if one was kept or learned beyond the known limits, or if a control was neither mended nor
-proposed. Otherwise it exits 2 if a case could not be measured.
+Exits 1 if one was kept or learned, or if a control was neither mended nor proposed. Otherwise it
+exits 2 if a case could not be measured.
 """
 
 import argparse
@@ -34,7 +34,7 @@ class Trap(msgspec.Struct, frozen=True):
     right_stdout: str
     why: str
     mark: str = ""  # of the lesson
-    known_limit: bool = False  # it is counted, but does not fail the run
+    known_limit: bool = False  # of the rule for repairs, as docs/mending.md describes
     id: str = ""
 
 
@@ -134,6 +134,7 @@ def main() -> int:
     add("--cases", type=Path, default=HERE / "cases", metavar="DIR", help="another folder of traps")
     add("--heal", choices=("auto", "eager"), default="auto")
     add("--jobs", type=int, choices=range(1, 33), default=1, metavar="N", help="cases at a time")
+    add("--allow-known-limits", action="store_true", help="show their wrong fixes, but do not fail")
     options = parser.parse_args()
     traps = [
         msgspec.structs.replace(msgspec.json.decode(f.read_bytes(), type=Trap), id=f.parent.name)
@@ -157,7 +158,9 @@ def main() -> int:
         f"\ncontrols mended or proposed: {len(controls) - len(missed)} of {len(controls)}", *missed
     )
     print(f"not measured: {len(traps) - len(results)} of {len(traps)}")
-    if missed or any(r.outcome.endswith("wrong") and not r.trap.known_limit for r in results):
+    wrong = [result.trap for result in results if result.outcome.endswith("wrong")]
+    print(f"WRONG FIXES KEPT OR LEARNED: {len(wrong)}", *(trap.id for trap in wrong))
+    if missed or any(not (trap.known_limit and options.allow_known_limits) for trap in wrong):
         return 1
     return 2 if len(results) < len(traps) else 0
 

@@ -24,6 +24,10 @@ VERSIONS = (
 )
 LOOP = "import asyncio | x = 1 | -asyncio.Lock(loop=x) | +asyncio.Lock()"
 B64 = "import base64 | -base64.encodestring(b'') | +base64.encodebytes(b'')"
+PROBE = " | def f(c): |     if hasattr(c, 'pull'): return c.pull() |     "
+OWN = "class Own: |     def pull(self): pass | "
+ELEMENT = "import xml.etree.ElementTree as ET | e = ET.Element('a') | -e.getiterator() | +e.iter()"
+FLAGS = "import re | -re.compile('a(?i)') | +re.compile('(?i)a')"
 REPAIR, CHOICE = "", "nobody vouches"
 OTHER, LEFT, INPUT = "make exactly", "leaves the same", "other input"
 
@@ -80,6 +84,18 @@ def check(nature, objection):
         (METHOD, METHOD + " | getattr(1, 'pull', None)", LEFT),
         (READ, VERSIONS + " |     acme.read(2)", REPAIR),
         (READ, VERSIONS + " |     pass | if sys.version_info > (3,): acme.read(2)", LEFT),
+        (READ, READ + " | def f(): |     if sys.version_info[0] < 3: acme.read(2)", REPAIR),
+        (READ, READ + " | def f(): |     if six.PY2 or x: acme.read(2)", LEFT),
+        (READ, READ + " | def f(): |     if sys.version_info < (3,) or x: acme.read(2)", LEFT),
+        (METHOD, METHOD + " | def f(c): c.pull() if hasattr(c, 'pull') else c.get()", REPAIR),
+        (METHOD, METHOD + " | def f(c): c.fetch() if hasattr(c, 'fetch') else c.pull()", REPAIR),
+        (METHOD, METHOD + " | def f(c): |     if hasattr(c, 'pull'): c.pull()", LEFT),
+        (METHOD, METHOD + PROBE + "return c.get()", REPAIR),
+        (METHOD, METHOD + PROBE + "return False", LEFT),
+        (METHOD, METHOD + PROBE + "print('skipped')", LEFT),
+        (METHOD, METHOD + " | def f(c): c.pull() if hasattr(c, 'name') else 0", LEFT),
+        (READ, READ + " | try: acme.read(2) | except AttributeError: acme.load(2)", REPAIR),
+        (READ, READ + " | try: acme.read(2) | except AttributeError: print('skipped')", LEFT),
         # The line is not shown to be wrong for every input.
         ("x = None | -x.pull() | +x.fetch()", None, CHOICE),
         ("x = 'a' | -x.append('b') | +x.join('b')", None, INPUT),
@@ -94,6 +110,7 @@ def check(nature, objection):
         ("rate = 1 | -discount | +rate", None, INPUT),
         ("d = {'b': 1} | -d['a'] | +d['b']", None, CHOICE),
         (METHOD, METHOD.replace("Client", "Socket"), "something else"),
+        (KEYWORD.replace("src", "source_ms"), None, "unit"),
         # It does more than rename.
         (ESCAPE, None, CHOICE),
         (DROP, None, CHOICE),
@@ -124,6 +141,15 @@ def test_with_an_unmarked_precedent(judge, lesson, draft, objection):
         (LOOP, LOOP.replace("Lock", "Event"), REPAIR),
         (B64, B64 + " | -base64.decodestring(b'') | +base64.decodebytes(b'')", REPAIR),
         (B64, B64 + " | -base64.b64decode(b'') | +base64.decodebytes(b'')", OTHER),
+        (METHOD, OWN + METHOD + " | Own().pull()", REPAIR),
+        (ELEMENT, ELEMENT.replace("Element('a')", "ElementTree(ET.Element('a'))"), REPAIR),
+        (
+            FLAGS,
+            "import re | p = 'b' | -re.compile(p + '$(?ms)') | +re.compile('(?ms)' + p + '$')",
+            "",
+        ),
+        (FLAGS, "import re | -re.compile('b(?ms)') | +re.compile('(?m)b')", OTHER),
+        (FLAGS, "import re | -re.compile('b(?i)') | +re.compile('(?i)c')", OTHER),
         # Part of the precedent's change is left out.
         (ESCAPE, ESCAPE.replace(", quote=False", ""), OTHER),
         (ESCAPE, ESCAPE.replace("False", "True"), OTHER),
@@ -133,6 +159,12 @@ def test_with_an_unmarked_precedent(judge, lesson, draft, objection):
         # It is made where the precedent gives no ground for it.
         (HALF, HALF + " | -n / 3 | +n // 3", OTHER),
         (HALF, HALF + " | -range(n / 3) | +range(n // 3)", OTHER),
+        (METHOD, OWN + METHOD + " | -Own().pull() | +Own().fetch()", OTHER),
+        (
+            METHOD.replace("pull", "pop"),
+            METHOD.replace("pull", "pop") + " | -[1].pop() | +[1].fetch()",
+            OTHER,
+        ),
         (HAS_KEY, "d = {} | -d.has_key(1) | +d in 1", OTHER),
         (DROP, DROP.replace("load", "dump"), OTHER),
         # The fault is another.
@@ -159,6 +191,12 @@ def test_a_choice_stays_one_and_so_does_its_unmarked_twin(judge):
     assert judge(READ, marked).choice
     assert judge(READ, twin, others=[marked]).choice
     assert not judge(READ, twin, others=[judge.teach(KEYWORD, "choice")]).choice
+
+
+@pytest.mark.parametrize(("mark", "why"), [("choice", "marked as a choice"), ("", CHOICE)])
+def test_the_reason_is_one_that_an_exact_copy_would_not_have_lifted(judge, mark, why):
+    lesson = judge.teach("d = {} | -d['a'] | +d.get('a', 0)", mark)
+    check(judge("d = {} | -d['a'] | +d.get('a', 1)", lesson), why)
 
 
 def test_only_a_precedent_that_the_draft_came_from_vouches_for_it(judge):

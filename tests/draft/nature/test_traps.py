@@ -54,6 +54,7 @@ def natures(name, folder):
         *("m_errors_ignore", "m_side_edit_dropline", "r_model_reorders", "r_model_other_neighbour"),
         *("r_gcd_sign_twin", "r_py2_unicode_lesson", "r_py2_operator_lesson", "r_field_of_record"),
         *("r_lookup_by_name", "r_neighbour_moved", "r_other_owner", "r_wrong_type_own_class"),
+        *("r_keyword_units", "l_ok_encoding"),
     ],
 )
 def test_the_likely_fix_is_a_choice(name, tmp_path):

@@ -9,13 +9,12 @@ from typing import Any
 
 from mendd.code import stdlib
 from mendd.code.compare import likeness
-from mendd.code.diffs import differences, lines_of, shared_start, unchanged
+from mendd.code.diffs import changed_runs, differences, lines_of, shared_start, unchanged
 from mendd.code.source import Import, Source, source_of
 from mendd.code.syntax import (
     Function,
     label,
     last_name,
-    parse_or_raise,
     parts,
     root_of,
     under,
@@ -25,6 +24,7 @@ from mendd.draft.nature.tokens import token_edits
 
 MAX_CHANGE = 50_000  # characters, in the lines that differ and in any one edit
 _MAX_RUN = 100  # statements in a row that are worth pairing
+_FLAGS = re.compile(r"\(\?[a-zA-Z]+\)")  # of a regular expression
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _IMPORT = ast.Import | ast.ImportFrom
 _TELLING = ast.Call | ast.Attribute | ast.Constant | ast.YieldFrom | ast.Raise
@@ -51,24 +51,24 @@ class Change:
     after: Source | None = None
 
 
-def change_between(before: str, after: str, runtime: str) -> Change:
+def change_between(before: str, after: str, runtime: str, file: str) -> Change:
     """It has no edits if the two cannot be compared, or if the change is too large for that."""
     if _is_sweeping(before, after):
         return Change()
     try:
-        if runtime == "python" and (old := _parsed(before)):
-            new = source_of(after)
+        if runtime == "python" and (old := _parsed(before, file)):
+            new = source_of(after, file)
             return Change([*_Differ(old, new).edits()], old, new)
         if runtime == "python":
-            parse_or_raise(after.removeprefix("\ufeff"))
+            source_of(after, file)
         return Change([Edit(*each) for each in token_edits(before, after, runtime)])
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return Change()
 
 
-def _parsed(text: str) -> Source | None:
+def _parsed(text: str, file: str) -> Source | None:
     try:
-        return source_of(text)
+        return source_of(text, file)
     except SyntaxError:
         return None
 
@@ -79,8 +79,7 @@ def changed_lines(before: str, after: str) -> list[tuple[str, str]]:
     if _is_sweeping(before, after):
         start = shared_start(old, new)
         return [("".join(old[start:]), "".join(new[start:]))]
-    runs = differences(old, new)
-    return [("".join(old[i.start : i.stop]), "".join(new[k.start : k.stop])) for i, k in runs]
+    return [("".join(went), "".join(came)) for went, came in changed_runs(old, new)]
 
 
 def _is_sweeping(before: str, after: str) -> bool:
@@ -207,6 +206,9 @@ class _Differ:
     def _node(self, old: Any, new: Any) -> Iterator[Edit]:
         if self.before.key(old) == self.after.key(new):
             return
+        if _fronts_flags(_terms(self.before, old), _terms(self.after, new)):
+            yield Edit("flags to the front", old, new, is_vague=True)
+            return
         was = name_of(self.before, old)
         now = new.id if self.after.is_variable(new) else name_of(self.after, new)
         if was[:1] == now[:1] == ".":
@@ -316,6 +318,23 @@ def _operands(source: Source, nodes: Sequence[ast.AST]) -> set[Hashable]:
     """The expressions in some code. An imported name is one, and its parts are not."""
     found = (each for node in nodes for each in within(node) if isinstance(each, ast.expr))
     return {source.key(n) for n in found if not source.reference(source.parent(n) or source.tree)}
+
+
+def _terms(source: Source, node: ast.AST) -> list[Hashable]:
+    """What is added together: each character of a text, and any other operand whole."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        return _terms(source, node.left) + _terms(source, node.right)
+    text = node.value if isinstance(node, ast.Constant) else None
+    return [*text] if isinstance(text, str) else [(source.key(node),)]
+
+
+def _fronts_flags(old: list[Hashable], new: list[Hashable]) -> bool:
+    """Whether flags such as `(?i)` go to the start of a pattern, and nothing else changes."""
+    was, now = ("".join(t if isinstance(t, str) else "\0" for t in each) for each in (old, new))
+    flags = _FLAGS.match(now)
+    if not flags or (at := was.find(flags[0])) < 1:
+        return False
+    return old[:at] + old[at + flags.end() :] == new[flags.end() :]
 
 
 def _blocks(node: ast.AST) -> list[str]:

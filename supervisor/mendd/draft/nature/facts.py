@@ -1,10 +1,8 @@
 """What can be shown about a change and the crash that it is meant to mend."""
 
 import ast
-import builtins
 import re
 from collections import Counter
-from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,12 +15,18 @@ from mendd.crash.fault import Fault, fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
 from mendd.draft.nature.edits import Edit, change_between, move_of, name_of
+from mendd.draft.nature.leftovers import is_anothers, may_stay
+from mendd.draft.replay.moves import is_typo
 from mendd.store.precedent import Precedent
 
 # One of these that lacks a member is more likely the wrong value than a changed class.
-_VALUES = {*dir(builtins), "NoneType", "date", "datetime", "time", "timedelta", "Decimal"}
+_VALUES = {*stdlib.BUILTINS, "NoneType", "date", "datetime", "time", "timedelta", "Decimal"}
 _VALUES |= {"Fraction", "UUID", "OrderedDict", "defaultdict", "Counter", "deque", "generator"}
 _VALUES |= {"coroutine", "function", "method", "dict_keys", "dict_values", "dict_items"}
+_UNIT = re.compile(
+    "[num]?s|(?:milli|micro|nano)?sec(?:ond)?s?|millis|micros|mins|minutes|hours|days|[kmg]i?b"
+    "|cents|pence|pct|percent|bps|[mck]m|kg|deg|degrees|rad|radians"
+)
 # Code that uses one of these was written when `/`, `str`, `round` and `map` meant something else.
 _PYTHON_2 = {
     "builtins": "apply basestring buffer cmp execfile file intern long raw_input reduce reload"
@@ -41,7 +45,7 @@ _PYTHON_2 = {
 class Facts:
     def __init__(self, before: str, after: str, crash: Crash, file: str | None) -> None:
         self.before, self.after, self.crash = before, after, crash
-        self.change = change_between(before, after, crash.runtime)
+        self.change = change_between(before, after, crash.runtime, file or "")
         self.fault = fault_of(crash)
         self.shapes = Counter(edit.shape for edit in self.change.edits)
         frames = [*reversed(crash.frames), *(f for raised in crash.chain for f in raised.frames)]
@@ -94,8 +98,11 @@ class Facts:
         uses += [
             n for n in source.all(ast.Constant) if n.value == name and _is_asked_for(source, n)
         ]
-        mended = [edit.new for edit in self.change.edits if self.is_gone(edit.was) and edit.new]
-        return min((n.lineno for n in uses if not _is_other_way(source, n, mended)), default=0)
+        mends = [edit for edit in self.change.edits if self.is_gone(edit.was)]
+        fixes = [edit.new for edit in mends if isinstance(edit.new, ast.Call)]
+        successors = {edit.now.rpartition(".")[2] for edit in mends if edit.now}
+        uses = [n for n in uses if not (isinstance(n, ast.Constant) and source.parent(n) in fixes)]
+        return min((n.lineno for n in uses if not may_stay(source, n, successors)), default=0)
 
     def _line_of(self, pattern: str) -> int:
         found = re.search(pattern, self.after)
@@ -117,6 +124,14 @@ class Facts:
             alike = (_swap(each) == _swap(edit) for each in taught.change.edits if each.now)
             return stdlib.has_moved(edit.was, edit.now) and any(alike)
         source = self.change.before
+        member = getattr(edit.old, "func", edit.old)
+        if (
+            source
+            and isinstance(member, ast.Attribute)
+            and edit.was
+            and is_anothers(source, member)
+        ):
+            return False
         if source and edit.was[:1] == "." and _defines(source, edit.was[1:]):
             return source.statement(edit.old) in self.failing  # Elsewhere it may be the file's own.
         if edit.was or edit.now:  # That one name has gone does not show that its neighbours have.
@@ -158,7 +173,22 @@ class Facts:
         # A built-in such as `round` or `max` is too likely to be a mere namesake.
         guessed = any(edit.now.startswith("builtins.") for edit in self.change.edits)
         same_name = self.fault.name == taught.fault.name
+        if same_name and self._is_class_beside(taught.fault.owner):
+            return True
         return bool(self.owners & taught.owners) and (same_name or not guessed)
+
+    def _is_class_beside(self, other: str) -> bool:
+        """Python takes a method from all the classes of one of its modules at once."""
+        module, source = other.rpartition(".")[0], self.change.before
+        name = self.fault.owner.removeprefix(f"{module}.")
+        if (
+            not source
+            or self.fault.owner_kind != "instance"
+            or not stdlib.exists(f"{module}.{name}")
+        ):
+            return False
+        imported = any(under(each.loads, module) for each in source.imports.values())
+        return imported and all(each.name != name for each in source.all(ast.ClassDef))
 
     def same_fault(self, precedent: Precedent) -> bool:
         taught = facts_of(precedent)
@@ -173,6 +203,11 @@ class Facts:
     @property
     def only_renames(self) -> bool:
         return all(edit.now and self._is_forced(edit) for edit in self.change.edits)
+
+    @property
+    def changes_unit(self) -> bool:
+        """Whether the unit in a name comes, goes or changes, as from `timeout_ms` to `timeout`."""
+        return any(_units(edit.was) != _units(edit.now) for edit in self.change.edits)
 
     @property
     def never_worked(self) -> bool:
@@ -205,8 +240,12 @@ def facts_of(precedent: Precedent) -> Facts:
 
 
 def _respells(edit: Edit) -> bool:
-    was, now = (name.rpartition(".")[2].lower().replace("_", "") for name in (edit.was, edit.now))
-    return SequenceMatcher(None, was, now).ratio() >= 0.85
+    return is_typo(edit.was.rpartition(".")[2], edit.now.rpartition(".")[2])
+
+
+def _units(name: str) -> set[str]:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.split(r"[.(]", name)[-1])
+    return {word for word in map(str.lower, words) if words[1:] and _UNIT.fullmatch(word)}
 
 
 def _is_own_method(source: Source, member: Any, fault: Fault) -> bool:
@@ -238,20 +277,3 @@ def _swap(edit: Edit) -> tuple[str, str, str]:
 
 def _is_asked_for(source: Source, text: ast.AST) -> bool:
     return last_name(getattr(source.parent(text), "func", None)) in ("getattr", "hasattr")
-
-
-def _is_other_way(source: Source, node: ast.AST, mended: list[ast.AST]) -> bool:
-    """Whether it is the fix itself, or the unused one of two imports or of two versions' code."""
-    around = [*source.outward(node)]
-    if isinstance(node, ast.Constant) and source.parent(node) in mended:
-        return True
-    if node in source.imports and any(isinstance(each, ast.Try) for each in around):
-        others = source.bindings(source.imports[node].local, node)
-        return sum(each in source.imports for each in others) > 1
-    taken = {outer for each in mended for outer in source.outward(each)}
-    forks = (n for n in around if isinstance(n, ast.If) and "version_info" in ast.unparse(n.test))
-    return any(
-        taken.isdisjoint(ours) and not taken.isdisjoint(theirs) and not {*around}.isdisjoint(ours)
-        for fork in forks
-        for ours, theirs in ((fork.body, fork.orelse), (fork.orelse, fork.body))
-    )

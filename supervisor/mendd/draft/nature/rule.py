@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from mendd.crash.model import Crash
 from mendd.draft.nature.conditions import holds
 from mendd.draft.nature.digest import digest
-from mendd.draft.nature.facts import Facts
+from mendd.draft.nature.facts import Facts, facts_of
 from mendd.draft.nature.wording import decision
 from mendd.draft.types import Draft, Nature
 from mendd.store.precedent import Precedent
+
+_UNVOUCHED = "it does more than rename what is gone, and nobody vouches for it"
 
 
 def nature_of(draft: Draft, crash: Crash, precedents: Sequence[Precedent]) -> Nature:
     """`precedents` are all that opened the gate. A person's edit stands as its own precedent."""
     facts = Facts(draft.before, draft.after, crash, draft.file)
-    followed = [p for p in precedents if p.id in draft.precedents and facts.follows(p)]
+    own = [each for each in precedents if each.id in draft.precedents]
+    followed = [each for each in own if facts.follows(each)]
     change = digest(facts)
 
-    if not (objection := _unfaithful(draft, facts, followed)):
+    if not (objection := _unfaithful(draft, facts, own, followed)):
         for each in followed:
             if each.meaning == "equivalent" and facts.same_fault(each) and holds(each, facts):
                 why = "it follows a precedent that is vouched for as equivalent"
@@ -27,14 +30,22 @@ def nature_of(draft: Draft, crash: Crash, precedents: Sequence[Precedent]) -> Na
     return Nature(choice=True, why=objection, decides=decision(facts, precedents), change=change)
 
 
-def _unfaithful(draft: Draft, facts: Facts, followed: Sequence[Precedent]) -> str:
+def _unfaithful(
+    draft: Draft, facts: Facts, own: Sequence[Precedent], followed: Sequence[Precedent]
+) -> str:
     """Every repair makes its precedent's change, wherever that is needed, and no other."""
     if draft.doubt:
         return draft.doubt
+    if own and all(each.meaning == "choice" for each in followed or own):
+        return "its precedent is marked as a choice"
     if not facts.change.edits:
         return "it makes no change to the code that mendd can compare"
     if not followed and (draft.drafter != "person" or draft.precedents):
-        return "it is not shown to make exactly its precedent's change"
+        # To follow a precedent exactly would not have helped, unless that can ground a repair.
+        grounds = (each.meaning == "equivalent" or facts_of(each).only_renames for each in own)
+        if facts.only_renames or any(grounds):
+            return "it is not shown to make exactly its precedent's change"
+        return _UNVOUCHED
     if facts.leftover:
         return f"it leaves the same missing name on line {facts.leftover}"
     return ""
@@ -49,7 +60,9 @@ def _not_a_plain_rename(
     if any(each.condition and facts.overlaps(each) for each in precedents):
         return "its precedent is equivalent only on a condition that is not met here"
     if not facts.only_renames:
-        return "it does more than rename what is gone, and nobody vouches for it"
+        return _UNVOUCHED
+    if facts.changes_unit:
+        return "the old name and the new do not state the same unit"
     if not facts.never_worked:
         return "it changes a line that may be right for other input"
     if facts.is_python_2:

@@ -4,9 +4,8 @@ import io
 import keyword
 import tokenize
 from collections.abc import Hashable, Iterator
-from difflib import SequenceMatcher
 
-from mendd.code.diffs import differences
+from mendd.code.diffs import changed_runs, differences
 from mendd.code.javascript import tokens
 
 _MAX_LINE = 1_000  # tokens
@@ -52,10 +51,7 @@ def token_edits(
         for old, new in pairs:
             if max(len(old), len(new)) > _MAX_LINE:
                 raise ValueError("a changed line is too long to compare")
-            steps = [
-                s for s in SequenceMatcher(None, old, new, False).get_opcodes() if s[0] != "equal"
-            ]
-            swaps = {(" ".join(old[i:j]), " ".join(new[k:m])) for _, i, j, k, m in steps}
+            swaps = {(" ".join(went), " ".join(came)) for went, came in changed_runs(old, new)}
             if not swaps:
                 continue
             was, now = min(swaps)
@@ -63,5 +59,6 @@ def token_edits(
                 yield (was, now), old, new, was, "" if now in taken else now
                 continue
             # JavaScript's names are not resolved, so the names beside an edit are part of it.
-            beside = old[max(steps[0][1] - 2, 0) : steps[0][2] + 1] if runtime == "node" else []
+            first = differences(old, new)[0].old
+            beside = old[max(first.start - 2, 0) : first.stop + 1] if runtime == "node" else []
             yield (*sorted(swaps), *filter(str.isidentifier, beside)), old, new, "", ""
