@@ -21,6 +21,7 @@ from mendd.protocol import ops
 from mendd.protocol.client import connect, decode, encode, keeper_pid
 from mendd.protocol.messages import Status
 from mendd.recorder.presence import why_none
+from mendd.rehearsal.isolation import why_unavailable
 
 DAEMON_TIMEOUT = 10  # seconds
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -110,6 +111,9 @@ def _check_recorders(config: Config, status: Status | None) -> Iterator[Finding]
         else:
             how = "is recorded" if name in pids else "will be recorded"
             yield Finding("recorder", "ok", f"{name} {how}.")
+    recorded = {service.user: service for service in config.services.values() if service.records}
+    for why in filter(None, {asyncio.run(why_unavailable(each)) for each in recorded.values()}):
+        yield Finding("rehearsal", "note", f"Fixes cannot be rehearsed: {why}.")
 
 
 def _check_models(settings: Model | None) -> Iterator[Finding]:

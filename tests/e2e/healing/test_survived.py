@@ -135,7 +135,7 @@ def test_saving_a_file_restarts_no_server_that_is_serving(project):
 def test_a_run_that_never_becomes_ready_names_the_error_of_its_thread(project):
     thread = "threading.Thread(target=lambda: {}['port']).start()"
     project.write("main.py", f"import threading, time\n{thread}\ntime.sleep(600)\n")
-    project.up(app={"command": "python main.py", "ready": {"log": "never"}, "start_timeout": 2})
+    project.up(app={"command": "python main.py", "ready": {"log": "is now serving"}, "start_timeout": 2})
     incident = project.wait_incident("needs-human")
     assert (incident["headline"], incident["survived"]) == ("KeyError: 'port'", False)
 
