@@ -14,10 +14,15 @@ BIN = Path(sys.executable).parent
 
 
 class Contender:
-    """`services` maps names to argument lists. Logs are not rotated."""
+    """`services` maps names to argument lists. Logs are not rotated.
 
-    def __init__(self, folder: Path, services: dict[str, list[str]]) -> None:
-        self.folder, self.services = folder, services
+    Given the descriptor `output`, it stays in the foreground and shows their output there.
+    """
+
+    def __init__(
+        self, folder: Path, services: dict[str, list[str]], output: int | None = None
+    ) -> None:
+        self.folder, self.services, self.output = folder, services, output
         self.env = dict(os.environ)
         self.configure()
 
@@ -25,7 +30,12 @@ class Contender:
         quiet = subprocess.DEVNULL
         words = [str(word) for word in command]
         return subprocess.Popen(
-            words, cwd=self.folder, env=self.env, stdin=quiet, stdout=quiet, stderr=quiet
+            words,
+            cwd=self.folder,
+            env=self.env,
+            stdin=quiet,
+            stdout=self.output or quiet,
+            stderr=quiet,
         )
 
     def configure(self) -> None:
@@ -50,7 +60,7 @@ class Mendd(Contender):
         (self.folder / "config.toml").write_text(tomli_w.dumps(config))
 
     def start(self) -> subprocess.Popen[bytes]:
-        return self.run(self.program, "up", "--detach")
+        return self.run(self.program, "up", *([] if self.output else ["--detach"]))
 
     def status(self) -> subprocess.Popen[bytes]:
         return self.run(self.program, "status", "--json")
@@ -65,6 +75,7 @@ class Supervisord(Contender):
     def configure(self) -> None:
         text = (
             f"[supervisord]\nminfds={min(8 * len(self.services) + 1024, 20000)}\n"
+            f"nodaemon={bool(self.output)}\nsilent=true\n"
             "[unix_http_server]\nfile=%(here)s/s.sock\n"
             "[supervisorctl]\nserverurl=unix://%(here)s/s.sock\n"
             "[rpcinterface:supervisor]\n"
@@ -73,15 +84,25 @@ class Supervisord(Contender):
         for name, argv in self.services.items():
             text += (
                 f"[program:{name}]\ncommand={shlex.join(argv)}\nredirect_stderr=true\n"
-                f"stdout_logfile={self.log(name)}\nstdout_logfile_maxbytes=0\n"
+                f"stdout_logfile={self.target(name)}\nstdout_logfile_maxbytes=0\n"
             )
         (self.folder / "supervisord.conf").write_text(text)
+
+    def target(self, name: str) -> Path:
+        return self.log(name)
 
     def start(self) -> subprocess.Popen[bytes]:
         return self.run(self.program, "-c", self.folder / "supervisord.conf")
 
     def status(self) -> subprocess.Popen[bytes]:
         return self.run(BIN / "supervisorctl", "-c", self.folder / "supervisord.conf", "status")
+
+
+class Forwarding(Supervisord):
+    """As in a container: the output goes to supervisord's own, and into no log."""
+
+    def target(self, name: str) -> Path:
+        return Path("/dev/stdout")
 
 
 class Pm2(Contender):

@@ -8,6 +8,7 @@ import compileall
 import contextlib
 import fcntl
 import os
+import select
 import shutil
 import signal
 import socket
@@ -20,7 +21,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import psutil
-from contenders import EVERYONE, Mendd
+from contenders import EVERYONE, Forwarding, Mendd, Supervisord
 
 import mendd
 from mendd.base import linux
@@ -65,15 +66,46 @@ def restart(contender, _):
         yield "Crash to next start (ms)", 1000 * statistics.median(gaps)
 
 
+def flood(folder, line=b"x" * 99 + b"\n"):
+    """A service that prints LOG_BYTES as fast as it can, and notes when it began and ended."""
+    (lines := folder / "lines").write_bytes(line * (LOG_BYTES // len(line)))
+    os.sync()
+    stamp = f"echo $EPOCHREALTIME > {folder}"
+    script = f"sleep 2; {stamp}/began; cat {lines}; {stamp}/ended; exec sleep 600"
+    return {"a": ["bash", "-c", script]}
+
+
 def logging(contender, _):
     with scratch() as folder:
-        (lines := folder / "lines").write_bytes((b"x" * 99 + b"\n") * (LOG_BYTES // 100))
-        os.sync()
-        script = f"sleep 2; echo $EPOCHREALTIME > {folder}/began; cat {lines}; exec sleep 600"
-        (running := contender(folder, {"a": ["bash", "-c", script]})).start()
+        (running := contender(folder, flood(folder))).start()
         wait_for(lambda: running.log("a").stat().st_size >= LOG_BYTES)
         took = running.log("a").stat().st_mtime - stamps(folder / "began")[0]
         yield "200 MB of 100-byte lines into a log (s)", took
+
+
+def foreground(contender, _):
+    """mendd both logs and shows the lines. supervisord does one or the other."""
+    if contender is Supervisord:
+        yield "200 MB in the foreground, logged only (s)", shown(contender, piped=False)
+    if shower := {Mendd: Mendd, Supervisord: Forwarding}.get(contender):
+        yield "200 MB in the foreground, shown on /dev/null (s)", shown(shower, piped=False)
+        yield "200 MB in the foreground, shown on a pipe (s)", shown(shower, piped=True)
+
+
+def shown(contender, *, piped):
+    """Until the service has printed its last line, and any pipe has carried every one."""
+    with scratch() as folder, open(os.devnull, "wb") as null:
+        reader, writer = os.pipe()
+        contender(folder, flood(folder), writer if piped else null.fileno()).start()
+        os.close(writer)
+        left = LOG_BYTES // 100 * len(b"a | " * (contender is Mendd) + b"x" * 100) * piped
+        while left > 0:
+            assert select.select([reader], [], [], 60)[0], f"{left} bytes were never shown"
+            left -= os.splice(reader, null.fileno(), MB)
+        carried = time.time() * piped
+        ended = wait_for(lambda: stamps(folder / "ended"))[0]
+        os.close(reader)
+        return max(carried, ended) - stamps(folder / "began")[0]
 
 
 def crowd(contender, count):
@@ -176,7 +208,7 @@ def leave_the_network():
 
 
 def main():
-    works = {work.__name__: work for work in (restart, logging, crowd, healing)}
+    works = {work.__name__: work for work in (restart, logging, foreground, crowd, healing)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--services", type=int, default=200)

@@ -90,6 +90,19 @@ def test_a_stalled_reader_stalls_nothing_and_is_told_what_it_missed(project):
     assert len(lines) * 1024 + int(last.split()[1]) == 24 << 20
 
 
+def test_the_lines_of_two_floods_are_shown_whole_and_in_order(project):
+    flood = "import sys\nfor n in range(50_000): print(sys.argv[1] * 90, n)"
+    unbuffered = {"PYTHONUNBUFFERED": ""}  # so that its writes end in the middle of lines
+    project.configure(**{n: {"command": python(flood, n), "env": unbuffered} for n in "ab"})
+    mendd = project.spawn("up", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+    lines = [mendd.stdout.readline().decode() for _ in range(100_000)]
+
+    for name in "ab":
+        expected = [f"{name} | {name * 90} {n}\n" for n in range(50_000)]
+        assert [line for line in lines if line.startswith(name)] == expected
+
+
 def test_on_a_terminal_output_is_lined_up_and_a_second_ctrl_c_kills(project):
     deaf = "trap '' TERM; printf 'hello\\033[2J\\n'; exec sleep 600"
     project.configure(stubborn={"command": deaf, "stop_timeout": 600})

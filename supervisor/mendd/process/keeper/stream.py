@@ -6,9 +6,12 @@ import os
 import select
 import threading
 
-from mendd.base.text import plain
+from mendd.base import linux
+from mendd.process.keeper.labels import labelled
 
 BACKLOG = 16 * 1024 * 1024  # bytes; beyond it, output is dropped and the gap is marked
+_CATCH_UP = 0.05  # seconds that a reader gets to make room in a full backlog, before it is too slow
+_WIDE_PIPE = 1024 * 1024
 _COLOURS = (36, 33, 32, 35, 34)
 _WIDEST_LABEL = 12  # A longer one does not push the others out.
 
@@ -16,12 +19,14 @@ _WIDEST_LABEL = 12  # A longer one does not push the others out.
 class Stream:
     def __init__(self, fd: int) -> None:
         self._fd = fd
-        self._queue: collections.deque[tuple[str | None, bytes]] = collections.deque()
+        self._queue: collections.deque[bytes] = collections.deque()
         self._waiting = self._dropped = 0
         self._changed = threading.Condition()
         self._colours: dict[str, int] = {}
         self._width = 0
         self._on_terminal = os.isatty(fd)
+        self._is_null = os.path.samestat(os.fstat(fd), os.stat(os.devnull))
+        linux.widen_pipe(fd, _WIDE_PIPE)
         threading.Thread(target=self._drain, daemon=True).start()
 
     def add_label(self, label: str) -> str:
@@ -31,12 +36,18 @@ class Stream:
 
     def write(self, data: bytes, label: str | None = None) -> None:
         """With a label, each line is prefixed by it and made safe for a terminal."""
+        if self._is_null:
+            return
         with self._changed:
+            if self._waiting > BACKLOG and not self._dropped:
+                self._changed.wait_for(lambda: self._waiting <= BACKLOG, _CATCH_UP)
             if self._waiting > BACKLOG:
                 self._dropped += len(data)
                 return
-            self._queue.append((label, data))
-            self._waiting += len(data) + 100
+        shown = data if label is None else labelled(self._prefix(label).encode(), data)
+        with self._changed:
+            self._queue.append(shown)
+            self._waiting += len(shown) + 100
             self._changed.notify_all()
 
     def flush(self, patience: float) -> None:
@@ -49,10 +60,10 @@ class Stream:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._queue)
-                label, data = self._queue.popleft()
+                data = self._queue.popleft()
                 dropped = 0 if self._queue else self._dropped
                 self._dropped -= dropped
-            self._put(data if label is None else _labelled(self._prefix(label), data))
+            self._put(data)
             if dropped:
                 self._put(b"mendd: %d bytes were not shown: the reader is too slow\n" % dropped)
             with self._changed:
@@ -76,12 +87,6 @@ class Stream:
                     writable = select.poll()
                     writable.register(self._fd, select.POLLOUT)
                     writable.poll()
-
-
-def _labelled(prefix: str, data: bytes) -> bytes:
-    lines = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    text = plain(lines.decode(errors="replace")).removesuffix("\n")
-    return (prefix + text.replace("\n", "\n" + prefix) + "\n").encode()
 
 
 _open: dict[str, Stream] = {}
