@@ -115,16 +115,58 @@ def test_a_trace_amid_other_output_reads_as_it_does_after_a_crash(watch, name):
     assert watch.write(ORDINARY, then=9).look(whole=True).traces == before
 
 
-@pytest.mark.parametrize("trace", [PYTHON, CHAINED, NODE, LOGS["java-caused"], LOGS["php-caused"]])
+@pytest.mark.parametrize("trace", [PYTHON, CHAINED, NODE, LOGS["java-caused"]])
 @pytest.mark.parametrize("prefix", [b"", b"web.1 | 12:00:01 "])
 def test_a_trace_written_a_line_at_a_time_is_one_error(watch, trace, prefix):
-    if prefix and b"PHP" in trace:
-        prefix = b""
     for line in trace.splitlines(keepends=True):
         watch.write(prefix + line, then=0.2)
     ((text, times),) = watch.wait(1).traces
     assert times == 1
     assert error_in(text, Path("/srv")) == error_in(trace, Path("/srv"))
+
+
+LOGGED = {
+    "ASP.NET": (
+        "fail: Microsoft.AspNetCore.Server.Kestrel[13]\n"
+        "      System.InvalidOperationException: no plan\n"
+        "       ---> System.FormatException: bad\n"
+        "         at Shop.Parse(String s) in /srv/Parse.cs:line 9\n"
+        "         --- End of inner exception stack trace ---\n"
+        "         at Shop.Show(Int32 id) in /srv/app.cs:line 4\n"
+        "         at lambda_method1(Closure, Object)\n",
+        ("dotnet", "InvalidOperationException", "no plan", "app.cs", 4),
+    ),
+    "net/http": (
+        "2026/01/01 12:00:00 http: panic serving 127.0.0.1:5: no plan\n"
+        "goroutine 7 [running]:\n"
+        "main.show({0x1, 0x2})\n\t/srv/app.go:4 +0x25\n",
+        ("go", None, "no plan", "app.go", 4),
+    ),
+    "Sinatra": (
+        "2026-01-01 12:00:00 - KeyError - no plan:\n"
+        "\t/srv/app.rb:4:in `fetch'\n\t/var/gems/sinatra/base.rb:9:in `call'\n",
+        ("ruby", "KeyError", "no plan", "app.rb", 4),
+    ),
+    "Rails": (
+        "Shop::PlanError (no plan):\n  \napp.rb:4:in 'Shop#show'\n",
+        ("ruby", "PlanError", "no plan", "app.rb", 4),
+    ),
+    "PHP's server": (
+        "[Thu Jan  1 12:00:00 2026] Shop\\PlanException: no plan in /srv/app.php:4\n"
+        "Stack trace:\n#0 {main}\n",
+        ("php", "PlanException", "no plan", "app.php", 4),
+    ),
+}
+
+
+@pytest.mark.parametrize("server", LOGGED)
+def test_an_error_is_found_as_servers_log_it(watch, server):
+    """The logs are model-made."""
+    log, expected = LOGGED[server]
+    ((text, times),) = watch.write((ORDINARY + log.encode()) * 3).look(whole=True).traces
+    crash = read_crash(text, root=Path("/srv"))
+    assert (crash.runtime, crash.type, crash.message, crash.file, crash.line) == expected
+    assert times == 3
 
 
 def test_the_rest_of_a_traceback_is_waited_for(watch):
@@ -138,6 +180,10 @@ def test_other_threads_may_log_in_the_middle(watch, trace):
     lines = trace.splitlines(keepends=True)
     ((text, _),) = watch.write(b"".join([*lines[:3], ORDINARY, *lines[3:]]), then=1).traces
     assert error_in(text, Path("/srv")) == error_in(trace, Path("/srv"))
+
+
+def test_an_error_that_php_both_logs_and_displays_counts_once(watch):
+    assert watch.write(LOGS["php-caused"] * 2, then=1).counts() == {"Bad": 2}
 
 
 def test_a_long_json_record_is_read_whole(watch):

@@ -72,6 +72,7 @@ def test_todays_daemon_supervises_and_mends_under_the_released_keeper(shop):
         try:
             wait_for(lambda: shop.call("ping"), "a daemon")
             assert keeper_pid(shop.home.lock) == old.pid
+            assert "are not noticed" in shop.feed("problem")[-1]["text"]
             (idle,) = shop.call("start", names=["idle"])
             shop.mendd("upgrade")
             assert shop.service("idle")["pid"] == idle["pid"]

@@ -19,7 +19,7 @@ MARK_VARIABLE = "MENDD_RUN"
 _ATTACH_FILTER, _DETACH_FILTER = 26, 27
 # Classic BPF: load the TCP flags; if SYN is set, keep none of the packet, and else all of it.
 _DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _PR_SET_CHILD_SUBREAPER = 36
 _RENAME_EXCHANGE = 2
 _RLIMIT_LOCKS = 10
@@ -35,6 +35,13 @@ def return_large_blocks() -> None:
     """Once a large block is freed, glibc puts the next ones in the heap, which then only grows."""
     if ON_LINUX and hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+
+
+def reuse_large_blocks() -> None:
+    """Have glibc keep a few freed megabytes, and not fetch new pages for each read of a flood."""
+    if ON_LINUX and hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 2 * 1024 * 1024)
 
 
 def set_mark(mark: int) -> None:

@@ -15,10 +15,11 @@ from mendd.crash.read import reports_in
 from mendd.crash.report import CAUSE, CONTEXT, HEADER, Report
 
 # Every trace has one of these every few lines, even behind a prefix or inside a JSON string.
+# A hint is cheapest to look for if its first character is rare.
 HINTS = (
     *('", line ', "Traceback (most", '"frames"', "❱"),  # Python
     *("   at ", "\tat ", "\\tat "),  # Node, .NET and Java
-    *(" +0x", ":in ", "Stack trace:", "Fatal error: "),  # Go, Ruby and PHP
+    *("+0x", ":in ", "Stack trace:", "Fatal error: "),  # Go, Ruby and PHP
     *(" panicked at ", " called at "),  # Rust and Perl
 )
 

@@ -41,6 +41,7 @@ class Keeper:
     def run(self) -> int:
         self._listen_for_signals()
         linux.adopt_orphans()
+        linux.reuse_large_blocks()
         if swept := strays.sweep(self._mark):
             self._link.emit("problem", text=f"ended {swept} processes that a killed keeper left")
         linux.set_mark(self._mark)

@@ -7,14 +7,14 @@ it is only sampled, and what the samples hold stands for what was passed over.
 import time
 from collections.abc import Callable, Iterable
 
-from mendd.process.keeper.loop import Loop, Timer
+from mendd.process.keeper.loop import Loop
 
 CUT = b"\n\0\n"  # stands in an excerpt where part of a trace may be missing
 MOST_KEPT = 128 * 1024  # bytes in one excerpt
 
 _RATE = 2 * 1024 * 1024  # bytes a second that are searched
 _BURST = 1280 * 1024  # bytes of that budget that can be saved up
-_SAMPLE_EVERY = 0.1  # seconds
+_SAMPLE_EVERY = 0.2  # seconds
 _AROUND = 3 * 1024  # bytes that are kept on each side of a hint, and then the rest of the line
 _PATIENCE = 10  # seconds after a hint in which more output may belong to its trace
 _FLOODING = 0.02  # seconds since the last hint, within which a trace is likely to be half written
@@ -33,9 +33,9 @@ class Sieve:
         self._excerpt = bytearray()
         self._missed = 0  # an estimate of the bytes that a whole excerpt would have had besides
         self._share = 0.0  # of the stretch last searched, that was worth keeping
-        self._end = self._searched = self._kept = self._wanted = 0
+        self._end = self._searched = self._sampled = self._kept = self._wanted = 0
         self._budget, self._paid_at, self._hinted_at = float(_BURST), 0.0, 0.0
-        self._sampling: Timer | None = None
+        self._sampling = False
 
     def look_for(self, hints: Iterable[str]) -> None:
         self._hints = [hint.encode() for hint in hints]
@@ -56,11 +56,12 @@ class Sieve:
             self._paid_at = now
             self._search()
             if self._budget < 0:
-                self._sampling = self._loop.later(_SAMPLE_EVERY, self._sample)
+                self._sampling, self._sampled = True, self._end
+                self._loop.later(_SAMPLE_EVERY, self._sample)
 
     def take(self) -> tuple[bytearray, int]:
         """The excerpt since the last one, up to the newest output, and how many bytes it lacks."""
-        self._sample()
+        self._search()
         taken = self._excerpt, self._missed
         # After an overflow, errors that are still coming resume in the middle of one.
         flooding = self._excerpt.endswith(CUT) and time.monotonic() - self._hinted_at < _FLOODING
@@ -68,10 +69,12 @@ class Sieve:
         return taken
 
     def _sample(self) -> None:
+        """Search the newest output, and go on sampling for as long as the flood lasts."""
+        self._sampling = self._end - self._sampled > _RATE * _SAMPLE_EVERY
+        self._sampled = self._end
+        self._search()
         if self._sampling:
-            self._sampling.cancel()
-            self._sampling = None
-            self._search()
+            self._loop.later(_SAMPLE_EVERY, self._sample)
 
     def _search(self) -> None:
         base, was_empty = self._end - len(self._tail), self._excerpt in (b"", CUT)
@@ -105,7 +108,8 @@ class Sieve:
         """Places in the tail of hints that end after `new`, but few of those that lie close."""
         hits = []
         for hint in self._hints:
-            hit = self._tail.find(hint, start)
+            first = self._tail.find(hint[0], start)  # One byte is found thirty times as fast.
+            hit = self._tail.find(hint, first) if first >= 0 else -1
             while hit >= 0:
                 is_new = hit + len(hint) > new
                 hits += [hit] * is_new
