@@ -17,7 +17,7 @@ _BURST = 1280 * 1024  # bytes of that budget that can be saved up
 _SAMPLE_EVERY = 0.2  # seconds
 _AROUND = 3 * 1024  # bytes that are kept on each side of a hint, and then the rest of the line
 _PATIENCE = 10  # seconds after a hint in which more output may belong to its trace
-_FLOODING = 0.02  # seconds since the last hint, within which a trace is likely to be half written
+_PAUSE = 0.3  # seconds without a hint, after which a flood of errors is over
 _LONGEST_HINT = 32
 
 
@@ -64,8 +64,7 @@ class Sieve:
         self._search()
         taken = self._excerpt, self._missed
         # After an overflow, errors that are still coming resume in the middle of one.
-        flooding = self._excerpt.endswith(CUT) and time.monotonic() - self._hinted_at < _FLOODING
-        self._excerpt, self._missed = bytearray(CUT * flooding), 0
+        self._excerpt, self._missed = bytearray(CUT * self._excerpt.endswith(CUT)), 0
         return taken
 
     def _sample(self) -> None:
@@ -77,6 +76,8 @@ class Sieve:
             self._loop.later(_SAMPLE_EVERY, self._sample)
 
     def _search(self) -> None:
+        if self._excerpt == CUT and time.monotonic() - self._hinted_at > _PAUSE:
+            self._excerpt.clear()
         base, was_empty = self._end - len(self._tail), self._excerpt in (b"", CUT)
         start = max(self._searched, base)
         passed_over, self._searched = start - self._searched, self._end
