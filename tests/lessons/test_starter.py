@@ -45,7 +45,10 @@ def test_an_entry_is_marked_and_its_own_fix_is_judged_as_it_is_marked(name):
     entry = PACK[name]
     sides = {"file": entry.crash.file, "before": entry.before, "after": entry.after}
     nature = nature_of(
-        Draft(drafter="model", precedents=(entry.id,), **sides), entry.crash, [entry]
+        Draft(drafter="model", precedents=(entry.id,), **sides),
+        entry.crash,
+        [entry],
+        {"packet": "bytes of 3"},
     )
     assert entry.meaning == ("choice" if nature.choice else "equivalent"), nature.why
     assert nature.choice == ("It is a choice: " in entry.evidence)

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from mendd.base.redact import redact
 from mendd.code import diffs, encoding
-from mendd.crash.model import Crash
 from mendd.draft.types import Declined, Draft, Nature, Site
 from mendd.store.precedent import Precedent, Tuning
 
@@ -30,7 +29,7 @@ def replay(site: Site, precedent: Precedent, tuning: Tuning) -> list[Draft] | De
 
 
 def examine(
-    draft: Draft, original: bytes, crash: Crash, precedents: Sequence[Precedent]
+    draft: Draft, original: bytes, site: Site, precedents: Sequence[Precedent]
 ) -> Examined | Declined:
     from mendd.draft.checks import check
     from mendd.draft.nature import nature_of
@@ -39,10 +38,10 @@ def examine(
         data = encoding.encode(draft.after, original)
     except ValueError as error:
         return Declined(f"the draft cannot be saved as {draft.file} is: {error}")
-    finding = check(draft, crash)
+    finding = check(draft, site.crash)
     return Examined(
         data=data,
-        nature=nature_of(draft, crash, precedents),
+        nature=nature_of(draft, site.crash, precedents, site.shapes),
         refusal=finding.reason if finding.verdict == "refuse" else "",
         risk=finding.reason if finding.verdict == "propose" else "",
     )

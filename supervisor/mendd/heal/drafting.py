@@ -155,7 +155,7 @@ class Drafters:
     ) -> Attempt | Declined:
         """Put a draft through the checks and the rules, and tell whether it is a repair."""
         original, secrets, request = target.files[draft.file], case.secrets, case.incident.request
-        found = await self._workers.call(worker.examine, draft, original, target.crash, precedents)
+        found = await self._workers.call(worker.examine, draft, original, target.site, precedents)
         if isinstance(found, Declined):
             return found
         refusal = await self._rulebook.objection(self._workers, case.spec, draft) or found.refusal

@@ -59,13 +59,13 @@ class Judge:
         marks = {"meaning": meaning, "condition": condition}
         return make_precedent(self.crash(before), before, after, focus=False, **about, **marks)
 
-    def __call__(self, marked, *precedents, others=(), drafter="model", doubt=""):
+    def __call__(self, marked, *precedents, others=(), drafter="model", doubt="", shapes=None):
         before, after = self.sides(marked)
         ids = tuple(each.id for each in precedents)
         draft = Draft(
             drafter=drafter, file="app.py", before=before, after=after, precedents=ids, doubt=doubt
         )
-        return nature_of(draft, self.crash(before), [*precedents, *others])
+        return nature_of(draft, self.crash(before), [*precedents, *others], shapes)
 
 
 @pytest.fixture(scope="session")

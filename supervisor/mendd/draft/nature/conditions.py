@@ -1,7 +1,9 @@
 """The conditions under which a precedent may be equivalent. An unknown one never holds."""
 
 import ast
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from mendd.code.source import Source
@@ -10,16 +12,49 @@ from mendd.draft.nature.facts import Facts
 from mendd.store.precedent import Precedent
 
 _REMOVALS = ("pop", "remove", "discard")
+_TypeOf = Callable[[ast.AST], str]
 
 
-def holds(precedent: Precedent, facts: Facts) -> bool:
+def holds(precedent: Precedent, facts: Facts, shapes: Mapping[str, str]) -> bool:
     if not precedent.condition:
         return True
     check, source = CONDITIONS.get(precedent.condition), facts.change.before
-    return bool(check and source and all(check(source, e.old) for e in facts.change.edits))
+    type_of = partial(_recorded_type, facts, shapes)
+    return bool(check and source and all(check(source, e.old, type_of) for e in facts.change.edits))
 
 
-def _loop_only_deletes(source: Source, looped: Any) -> bool:
+def contradiction(facts: Facts, shapes: Mapping[str, str]) -> str:
+    """How the recorded values show that a change is more than a renaming, if they do."""
+    source, owner = facts.change.before, facts.fault.owner.rpartition(".")[2]
+    type_of = partial(_recorded_type, facts, shapes)
+    for edit in facts.change.edits if source and shapes else ():
+        if edit.now == "builtins.str" and source and _is_given_bytes(source, edit.old, type_of):
+            return "it gives bytes to `str`, which would turn them into \"b'…'\""
+        of_object = facts.fault.owner_kind == "instance" and facts.is_gone(edit.was)
+        found = type_of(edit.old.value) if of_object and isinstance(edit.old, ast.Attribute) else ""
+        if found not in ("", owner):
+            return f"it also renames `{edit.old.attr}` on a {found}, which is no {owner}"
+    return ""
+
+
+def _recorded_type(facts: Facts, shapes: Mapping[str, str], node: ast.AST) -> str:
+    """Empty but for a variable of the function that crashed."""
+    source = facts.change.before
+    if not (source and facts.failing and isinstance(node, ast.Name)):
+        return ""
+    same_frame = source.scope(node) is source.scope(facts.failing[0])
+    return re.split(r"\W", shapes.get(node.id, ""))[0] if same_frame else ""
+
+
+def _is_given_bytes(source: Source, function: Any, type_of: _TypeOf) -> bool:
+    """Whether the function is called with one argument, which was recorded as bytes."""
+    match source.parent(function):
+        case ast.Call(callee, [argument], []) if callee is function:
+            return type_of(argument) in ("bytes", "bytearray")
+    return False
+
+
+def _loop_only_deletes(source: Source, looped: Any, _: _TypeOf) -> bool:
     """Whether the loop does nothing to what it goes over but read or delete the current entry."""
     loop = source.parent(looped)
     if not isinstance(loop, ast.For) or loop.iter is not looped:
@@ -65,4 +100,7 @@ def _use(source: Source, node: ast.AST, entry: str) -> str:
     return ""
 
 
-CONDITIONS: dict[str, Callable[[Source, Any], bool]] = {"loop-only-deletes": _loop_only_deletes}
+CONDITIONS: dict[str, Callable[[Source, Any, _TypeOf], bool]] = {
+    "loop-only-deletes": _loop_only_deletes,
+    "argument-is-bytes": _is_given_bytes,
+}

@@ -1,9 +1,9 @@
 """The short list of what is safe. A draft is a choice until it is shown to be a repair."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mendd.crash.model import Crash
-from mendd.draft.nature.conditions import holds
+from mendd.draft.nature.conditions import contradiction, holds
 from mendd.draft.nature.digest import digest
 from mendd.draft.nature.facts import Facts, facts_of
 from mendd.draft.nature.wording import decision
@@ -13,16 +13,30 @@ from mendd.store.precedent import Precedent
 _UNVOUCHED = "it does more than rename what is gone, and nobody vouches for it"
 
 
-def nature_of(draft: Draft, crash: Crash, precedents: Sequence[Precedent]) -> Nature:
-    """`precedents` are all that opened the gate. A person's edit stands as its own precedent."""
+def nature_of(
+    draft: Draft,
+    crash: Crash,
+    precedents: Sequence[Precedent],
+    shapes: Mapping[str, str] | None = None,
+) -> Nature:
+    """`precedents` are all that opened the gate. A person's edit stands as its own precedent.
+
+    `shapes` are the recorded types of the culprit frame's variables.
+    """
     facts = Facts(draft.before, draft.after, crash, draft.file)
     own = [each for each in precedents if each.id in draft.precedents]
     followed = [each for each in own if facts.follows(each)]
     change = digest(facts)
+    recorded = (shapes or {}) if draft.file == crash.file else {}
 
-    if not (objection := _unfaithful(draft, facts, own, followed)):
+    objection = _unfaithful(draft, facts, own, followed) or contradiction(facts, recorded)
+    if not objection:
         for each in followed:
-            if each.meaning == "equivalent" and facts.same_fault(each) and holds(each, facts):
+            if (
+                each.meaning == "equivalent"
+                and facts.same_fault(each)
+                and holds(each, facts, recorded)
+            ):
                 why = "it follows a precedent that is vouched for as equivalent"
                 return Nature(choice=False, why=why, change=change, equivalent_to=each.id)
         if not (objection := _not_a_plain_rename(facts, followed, precedents)):
