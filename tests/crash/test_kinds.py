@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from mendd.crash.kinds import kinds_of
+from mendd.crash.kinds import kin_of, kinds_of
 from mendd.crash.read import guess_root, read_crash
+from support.lessons import crash_of
 
 # Errors of real packages, each with the log of a model-written lesson for other code.
 LESSONS = json.loads((Path(__file__).parent / "lessons.json").read_text())
@@ -223,3 +224,34 @@ def test_a_shell_syntax_error_matches_itself_under_another_root():
     log = b"/srv/app/lib/rotate.sh: line 5: syntax error near unexpected token `done'\n"
     here, there = (read_crash(log, root=Path(root)) for root in ("/srv/app", "/srv/app/lib"))
     assert shared(kinds_of(here), kinds_of(there))
+
+
+@pytest.mark.parametrize(
+    ("error", "source", "families"),
+    [
+        ("TypeError: 'NoneType' object is not iterable", "for a in b:", "none"),
+        ("TypeError: bad operand type for unary -: 'NoneType'", "-a", "none"),
+        ("TypeError: expected string or bytes-like object, got 'NoneType'", "f(a)", "none"),
+        ("ValueError: max() arg is an empty sequence", "max(a)", "empty"),
+        ("NameError: name 'totl' is not defined", "totl", "misspelt"),
+        ("AttributeError: 'Cart' object has no attribute 'item'", "self.item", "misspelt unset"),
+        ("TypeError: can't concat str to bytes", "a + b", "bytes"),
+        (
+            "AttributeError: 'str' object has no attribute 'decode'. Did you mean: 'encode'?",
+            "a",
+            "bytes",
+        ),
+        ("TypeError: f() takes 1 positional argument but 2 were given", "f(1, 2)", "arguments"),
+        ("NameError: name 'xrange' is not defined. Did you mean: 'range'?", "xrange(1)", ""),
+        ("AttributeError: module 'inspect' has no attribute 'a'. Did you mean: 'b'?", "a", ""),
+        (
+            "AttributeError: 'T' object has no attribute 'isOn'. Did you mean: 'is_on'?",
+            "self.isOn",
+            "",
+        ),
+        ("AttributeError: 'Series' object has no attribute 'iteritems'", "a.iteritems()", ""),
+        ("ValueError: None is not a colour", "f(a)", ""),
+    ],
+)
+def test_families_take_in_slips_and_not_removed_apis(error, source, families):
+    assert kin_of(crash_of(error, source)) == tuple(families.split())

@@ -7,6 +7,7 @@ that were indexed under the old spelling.
 import builtins
 import posixpath
 import re
+from typing import Literal
 
 from msgspec import Struct
 
@@ -21,6 +22,28 @@ class Kind(Struct, frozen=True):
     words: str  # finishes the sentence "Both are ..."
 
 
+# A family of mistakes that are mended in the same few ways, however the error words them.
+Kin = Literal[
+    "none", "key", "empty", "zero", "misspelt", "unset", "bytes", "format", "arguments", "changed"
+]
+FAMILY = "family:"  # starts the key of such a kind, after the runtime
+_FAMILIES: dict[Kin, str] = {  # A missing key and a division by zero are each one kind already.
+    "none": "None where a value was needed",
+    "empty": "an item asked of a sequence that lacks it",
+    "misspelt": "a misspelt name",
+    "unset": "a variable that is not yet set",
+    "bytes": "text against bytes",
+    "format": "a format that does not fit its values",
+    "arguments": "a wrong number of arguments",
+    "changed": "a collection that changed while a loop went over it",
+}
+_PYTHON_2_NAMES = re.compile(
+    "apply|basestring|buffer|cmp|execfile|file|intern|long|raw_input|reduce|reload|StandardError"
+    "|unichr|unicode|xrange"
+)
+_EMPTY = re.compile(r"m(?:in|ax)\(\) .*empty|.*index out of range|pop from (?:an )?empty")
+_BYTES = re.compile(r"bytes-like|\bbytes\b.*\bstr\b|\bstr\b.*\bbytes\b|encoded before hashing")
+_FORMAT = re.compile(r"not (?:all arguments converted|enough arguments for format)")
 # These stand for many different things, so sharing one says nothing.
 _NO_OWNER = re.compile(r"__\w+__$|<|this$|super$|object$|.*[()\[\]]")
 _LAZY = r"(?:o?dict_(?:keys|values|items)|map|filter|zip)"  # all were lists in Python 2
@@ -81,7 +104,36 @@ def kinds_of(crash: Crash) -> tuple[Kind, ...]:
     fault = fault_of(crash)
     kinds = _well_known(crash, fault) or _missing(crash, fault)
     kinds = kinds or _by_message(crash, first_line(crash.message)) + _wider(crash, fault)
+    kinds += [Kind(FAMILY + kin, _FAMILIES[kin]) for kin in kin_of(crash) if kin in _FAMILIES]
     return tuple(Kind(f"{crash.runtime}:{kind.key}", kind.words) for kind in kinds)
+
+
+def kin_of(crash: Crash) -> tuple[Kin, ...]:
+    """The families of a Python crash. What looks like a removed API belongs to none."""
+    fault, said = fault_of(crash), first_line(crash.message)
+    refused, name = crash.type == "TypeError", fault.name
+    line = crash.culprit.source if crash.culprit else ""
+    # `isAlive` and `is_alive` are one name in two styles, which is how libraries rename.
+    restyled = name.replace("_", "").lower() == fault.suggestion.replace("_", "").lower()
+    restyled = restyled and name.strip("_") != fault.suggestion.strip("_")
+    member = fault.family == "member" and fault.owner_kind in ("instance", "class") and not restyled
+    own = member and bool(re.search(rf"\b(?:self|cls)\.{re.escape(name)}\b", line))
+    converts = (fault.owner, name) in (("str", "decode"), ("bytes", "encode"))
+    none = fault.family == "none" or (refused and bool(re.search(r"NoneType|not None$", said)))
+    signs: dict[Kin, object] = {
+        "none": none,
+        "key": fault.family == "key",
+        "empty": crash.type in ("IndexError", "ValueError") and _EMPTY.match(said),
+        "zero": fault.family == "zero-division",
+        "misspelt": (fault.family == "name" and not _PYTHON_2_NAMES.fullmatch(name))
+        or (member and not converts and (own or fault.suggestion)),
+        "unset": fault.family == "unbound" or own,
+        "bytes": converts or (refused and not none and _BYTES.search(said)),
+        "format": refused and _FORMAT.match(said),
+        "arguments": fault.family in ("missing-argument", "argument-count"),
+        "changed": crash.type == "RuntimeError" and said.endswith("during iteration"),
+    }
+    return tuple(kin for kin, sign in signs.items() if sign and crash.runtime == "python")
 
 
 def _well_known(crash: Crash, fault: Fault) -> list[Kind]:

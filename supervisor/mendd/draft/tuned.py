@@ -5,7 +5,7 @@ import contextlib
 from mendd.code.encoding import MAX_SOURCE
 from mendd.code.source import source_of
 from mendd.crash.model import Crash
-from mendd.draft.replay import Unfit, derive, find, replay, rewrite
+from mendd.draft.replay import Unfit, derive, find, rewrite, variants
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
@@ -15,11 +15,12 @@ def replay_tuned(site: Site, precedent: Precedent, tuning: Tuning) -> list[Draft
     """The few ways in which the precedent could fit, with the likeliest first."""
     if avoids(tuning, site.crash):
         return Declined("its fix has misfired on a line like this one")
-    result = replay(site, precedent)
+    result = variants(site, precedent)
     if isinstance(result, Declined) and tuning.by_shape:
         with contextlib.suppress(Unfit, SyntaxError, ValueError, RecursionError, MemoryError):
-            result = _by_shape(site, precedent, result.reason) or result
-    return result if isinstance(result, Declined) else [result]
+            if draft := _by_shape(site, precedent, result.reason):
+                return [draft]
+    return result
 
 
 def avoids(tuning: Tuning, crash: Crash) -> bool:

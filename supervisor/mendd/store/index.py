@@ -19,7 +19,7 @@ _MARKS = {"": "", "equivalent": " (equivalent)", "choice": " (choice)"}
 
 def keys_version() -> str:
     """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
-    return "4"
+    return "5"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:

@@ -2,6 +2,7 @@
 
 === a lesson             a program; the fix removed the lines with `-` and added those with `+`
 --- mends: a title       replay must mend it with no doubt; `doubts` and `declines` likewise
+--- guesses: a title     the lesson's own change is not the first draft: a guess is
 #file helper.py          what follows is another file of the same service
 #> text                  a line that the mended program prints
 #has text / #lacks text  what the mended files hold; for a refusal or a doubt, part of the reason
@@ -55,11 +56,19 @@ def test_lesson(bench, marked, verdict, body):
             assert isinstance(result, Declined), result.after
         assert all(part in replay(site, precedent).reason for part in notes(body, "has"))
         return
+    if verdict == "guesses":
+        draft = replay(site, precedent)
+        assert "guess" in draft.note and not bench.run(files | {draft.file: draft.after})[1]
+        assert all(part in draft.after for part in notes(body, "has")), draft.after
+        return
     for _ in range(STEPS):
         draft = replay(site, precedent)
         assert not isinstance(draft, Declined), (draft.reason, site.crash.headline, files)
         blind = replay(*map(without_carets, (site, precedent)))
-        assert blind == draft or "which part" in getattr(blind, "reason", ""), blind
+        unsure = (
+            "which part" in blind.reason if isinstance(blind, Declined) else "guess" in blind.note
+        )
+        assert blind == draft or unsure, blind
         files[draft.file], doubts = draft.after, doubts + draft.doubt
         output, site = bench.run(files)
         if not site:

@@ -1,13 +1,20 @@
 """Replay from end to end: derive the patterns, bind them at the crash, and rewrite the file."""
 
 import ast
-from collections.abc import Collection, Sequence
-from functools import cache
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain, islice
+
+from msgspec.structs import replace
 
 from mendd.code.edits import Editor, Unfit
 from mendd.code.encoding import MAX_SOURCE
 from mendd.code.imports import drop_orphans
 from mendd.code.source import Source, source_of
+from mendd.crash.fault import fault_of
+from mendd.crash.kinds import kin_of
 from mendd.crash.model import Frame
 from mendd.draft.replay.derive import derive
 from mendd.draft.replay.missing import mend_missing
@@ -15,28 +22,101 @@ from mendd.draft.replay.pattern import Match, Pattern, check_count
 from mendd.draft.replay.placed import PlacedFault, faults, shows
 from mendd.draft.replay.same_fault import check_message
 from mendd.draft.replay.syntax_errors import respell, used_elsewhere
+from mendd.draft.replay.ways import SHOWN, WAYS, Failure, Way
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent
 
+MOST_VARIANTS = 4
+_CONSTANT = re.compile(r"\b(?:return|else) (None|\d[\d.]*)(?=[\s)]|$)")
 _STALE = "the line that crashed is not in the file as it is"
 _BOM = "\ufeff"
 
 
 def replay(site: Site, precedent: Precedent) -> Draft | Declined:
-    """The precedent's fix, carried over to a new crash."""
+    """The precedent's fix, carried over to a new crash in the likeliest way."""
+    drafts = variants(site, precedent)
+    return drafts if isinstance(drafts, Declined) else drafts[0]
+
+
+def variants(site: Site, precedent: Precedent) -> list[Draft] | Declined:
+    """The few ways in which the precedent's fix could fit a new crash, likeliest first."""
     if {site.crash.runtime, precedent.crash.runtime} != {"python"}:
         return Declined("replay reads only Python")
     if max(map(len, (precedent.before, precedent.after, *site.sources.values()))) > MAX_SOURCE:
         return Declined(f"a file is longer than replay's limit of {MAX_SOURCE:,} characters")
     try:
-        unparsed = site.crash.type == precedent.crash.type == "SyntaxError"
-        return (_respelt if unparsed else _replay)(site, precedent)
+        if site.crash.type == precedent.crash.type == "SyntaxError":
+            return [_respelt(site, precedent)]
+        return _variants(site, precedent)
     except Unfit as unfit:
         return Declined(str(unfit))
     except (SyntaxError, ValueError) as error:
         return Declined(f"the code cannot be parsed: {error}")
     except (RecursionError, MemoryError):
         return Declined("the code is nested too deeply to be read")
+
+
+def _variants(site: Site, precedent: Precedent) -> list[Draft]:
+    placed = _placed(site)
+    ways = _ways(site, precedent, placed[0]) if placed and not placed[0].depth else []
+    try:
+        own = [_replay(site, precedent, placed)]
+    except Unfit:
+        if not (own := [*islice(_guesses(site, precedent, placed, ways), 1)]):
+            raise
+    # No guess comes before a fix for this very name or key, or one that is vouched for.
+    said = fault_of(precedent.crash)
+    known = (said.is_gone or said.family == "key") and said.name == fault_of(site.crash).name
+    sure = known or precedent.meaning == "equivalent"
+    shown = [way for way in ways if way.rank <= SHOWN and not sure]
+    guess = partial(_guesses, site, precedent, placed)
+    drafts: dict[str, Draft] = {}
+    for draft in chain(guess(shown), own, guess(ways[len(shown) :])):
+        draft = own[0] if draft.after == own[0].after else draft
+        # Drafts with a doubt are offered last, so none without one may follow them here.
+        doubt = draft.doubt or "another way is likelier" * any(d.doubt for d in drafts.values())
+        drafts.setdefault(draft.after, replace(draft, doubt=doubt))
+        if len(drafts) == MOST_VARIANTS:
+            break
+    return [*drafts.values()]
+
+
+def _ways(site: Site, precedent: Precedent, fault: PlacedFault) -> list[Way]:
+    """The usual ways to mend the crash, if the precedent is of its family."""
+    shared = [kin for kin in kin_of(site.crash) if kin in kin_of(precedent.crash) and kin in WAYS]
+    if not shared or fault.type != site.crash.type:
+        return []
+    was, now = (Counter(_CONSTANT.findall(text)) for text in (precedent.before, precedent.after))
+    taught = next(iter(now - was), "")
+    failures = (
+        Failure(shared[0], fault, node, site.shapes, site.values, taught)
+        for node in fault.suspects[:MOST_VARIANTS]
+    )
+    return sorted((way for each in failures for way in WAYS[each.kin](each)), key=lambda w: w.rank)
+
+
+def _guesses(
+    site: Site, precedent: Precedent, placed: list[PlacedFault], ways: list[Way]
+) -> Iterator[Draft]:
+    vouched = "it is a guess, and not the change that is vouched for"
+    for way in ways:
+        source = placed[0].source
+        before = site.sources[source.file]
+        try:
+            after = rewrite(
+                source, [Match(source, source.statement(placed[0].suspects[0]), way.write)]
+            )
+        except (Unfit, SyntaxError):
+            continue
+        yield Draft(
+            drafter="replay",
+            file=source.file,
+            before=before,
+            after=_BOM * before.startswith(_BOM) + after,
+            precedents=(precedent.id,),
+            note=f"The precedent mended a fault of the same family. This guess {way.summary}.",
+            doubt=way.doubt or vouched * (precedent.meaning == "equivalent"),
+        )
 
 
 def _respelt(site: Site, precedent: Precedent) -> Draft:
@@ -60,11 +140,7 @@ def _respelt(site: Site, precedent: Precedent) -> Draft:
     )
 
 
-def _replay(site: Site, precedent: Precedent) -> Draft:
-    patterns = derive(precedent)
-    if not patterns:
-        raise Unfit("the precedent's change cannot be tied to the line that crashed")
-
+def _placed(site: Site) -> list[PlacedFault]:
     @cache
     def read(file: str) -> Source:
         return source_of(site.sources[file], file)
@@ -76,8 +152,16 @@ def _replay(site: Site, precedent: Precedent) -> Draft:
         agrees = line and (not frame.source or shows(frame, line[0]))
         return (read(frame.file), frame.line) if agrees else None
 
+    return [*faults(site.crash, locate)]
+
+
+def _replay(site: Site, precedent: Precedent, placed: list[PlacedFault]) -> Draft:
+    """The precedent's own change."""
+    patterns = derive(precedent)
+    if not patterns:
+        raise Unfit("the precedent's change cannot be tied to the line that crashed")
     reasons: list[tuple[bool, int, str]] = []
-    for fault in faults(site.crash, locate):
+    for fault in placed:
         try:
             if fault.is_level_with(patterns[0].fault):
                 return _draft(site, precedent, patterns, fault)

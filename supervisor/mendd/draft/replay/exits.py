@@ -3,11 +3,8 @@
 import ast
 from typing import Literal, NamedTuple
 
-from mendd.code.flow import kind
 from mendd.code.source import Source
-from mendd.code.syntax import Function, Loop, is_head, is_none, last_name, own_nodes
-
-DIRECT = "direct"
+from mendd.code.syntax import Function, Loop, is_head, is_none, last_name
 
 
 class Obstacle(NamedTuple):
@@ -88,33 +85,3 @@ def _rests_on(source: Source, statement: ast.stmt, tainted: set[str], failed: as
     if isinstance(statement, ast.Return) and is_none(statement.value):
         return True
     return reads(statement, tainted) or fails_alike(source, statement, failed)
-
-
-def result_of(source: Source, node: ast.AST) -> str:
-    """How a node bears on its function's result: DIRECT, a kind of value, derived, or nothing."""
-    function = source.function(node)
-    inside = [*own_nodes(function)] if function else []
-    results = [each.value for each in inside if isinstance(each, ast.Return) and each.value]
-    if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in inside):
-        return "generator"
-    if not results:
-        return "nothing"
-    if _is_returned(source, node, inside):
-        return DIRECT
-    following = [each for each in results if source.end(each) > source.start(node)]
-    return kind(source, (following or results)[-1]) or "derived"
-
-
-def _is_returned(source: Source, node: ast.AST, inside: list[ast.AST]) -> bool:
-    """Scaling and rounding leave an empty result as it is, so they are looked through."""
-    parent = node if isinstance(node, ast.AugAssign) else source.parent(node)
-    if isinstance(parent, ast.Assign | ast.AugAssign):
-        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
-        key, end = source.key(target), source.end(parent)
-        later = [n for n in inside if isinstance(n, ast.Name) and source.start(n) > end]
-        return any(_is_returned(source, n, inside) for n in later if source.key(n) == key)
-    scaled = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult)
-    rounded = isinstance(parent, ast.Call) and last_name(parent.func) in ("round", "float", "int")
-    if parent and (scaled or rounded):
-        return _is_returned(source, parent, inside)
-    return isinstance(parent, ast.Return)

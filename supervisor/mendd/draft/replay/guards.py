@@ -16,7 +16,6 @@ from mendd.draft.replay.placed import PlacedFault, may_fail
 from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, same_callee
 from mendd.draft.replay.subjects import Subjects, bind_subjects
 from mendd.draft.replay.surround import Surround, bind_targets, check_reached
-from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,6 @@ class Guard(Pattern):
     @abstractmethod
     def _match(self, source: Source, node: ast.AST) -> Match: ...
 
-    def _check_value(self, value: ast.AST | None, source: Source, node: ast.AST) -> str:
-        return check_default(self.change.after, value, source, node) if value else ""
-
 
 @dataclass(frozen=True)
 class InlineGuard(Guard):
@@ -72,10 +68,10 @@ class InlineGuard(Guard):
         added = [part for part in added if isinstance(part, ast.expr)]
         subjects = bind_subjects(self.change, self.anchor, added, source, node)
         value = next((p for p in added if isinstance(new, ast.IfExp) and p is not new.test), None)
-        extent = _extent(source, node, wide=self.old is not self.anchor, is_test=value is None)
+        extent = _extent(source, node, wide=self.old is not self.anchor, tests=value is None)
         if value is None or is_none(value):
-            extent = _chain(source, extent)
-        if value is None and not _is_test(source, extent):
+            extent = chain(source, extent)
+        if value is None and not is_test(source, extent):
             raise Unfit("the precedent's check suits a condition, and this is a value")
         _check_inline(extent)
 
@@ -83,7 +79,7 @@ class InlineGuard(Guard):
             subjects.bound[self.change.before.key(self.old)] = extent
             editor.replace(extent, subjects.writer(editor, node).write(new), new)
 
-        return Match(source, node, write, self._check_value(value, source, node))
+        return Match(source, node, write)
 
 
 @dataclass(frozen=True)
@@ -103,16 +99,8 @@ class StatementGuard(Guard):
     def _match(self, source: Source, node: ast.AST) -> Match:
         way_out = self._way_out
         subjects = bind_subjects(self.change, self.anchor, self.around.added, source, node)
-        try:
-            check_reached(source, node)
-            doubt = self._check_exit(way_out, source, node) if way_out else ""
-        except Unfit:
-            if inline := self._as_inline(source, node, subjects):
-                return inline
-            raise
-        for each in self.around.added:
-            if isinstance(each, ast.Assign | ast.Return):
-                doubt = self._check_value(each.value, source, node) or doubt
+        check_reached(source, node)
+        doubt = self._check_exit(way_out, source, node) if way_out else ""
         last = self._last_covered(source, node)
         return Match(source, node, partial(self._write, subjects, node, last), doubt)
 
@@ -123,49 +111,14 @@ class StatementGuard(Guard):
             if not known or known.code != obstacle.code:
                 raise Unfit(obstacle.reason)
             doubt = obstacle.reason if obstacle.code == "other-work" else ""
-        if not isinstance(way_out, ast.Return):
-            return doubt
-        ours, theirs = exits.result_of(before, self.anchor), exits.result_of(source, node)
-        if is_none(way_out.value):
-            fits = theirs not in ("tuple", "dict", "list", "set")
-        else:
-            given = kind(self.change.after, way_out.value or way_out)
-            fits = ours != exits.DIRECT and given == theirs
-        if ours != theirs and not fits:
-            raise Unfit(f"`{brief(way_out)}` is not the kind of result that this function gives")
+        given, function = getattr(way_out, "value", None), source.function(node)
+        if function and isinstance(last := function.body[-1], ast.Return) and given and last.value:
+            ours, theirs = kind(self.change.after, given), kind(source, last.value)
+            if theirs and ours != theirs and (ours or theirs not in ("str", "number")):
+                raise Unfit(
+                    f"`{brief(way_out)}` is not the kind of result that this function gives"
+                )
         return doubt
-
-    def _as_inline(self, source: Source, node: ast.AST, subjects: Subjects) -> Match | None:
-        """Where the precedent's result was the failing expression, its value can stand for that."""
-        added = self.around.added
-        if len(added) != 2 or self.around.wrapper:
-            return None
-        check, way_out = added
-        if not isinstance(check, ast.If) or not isinstance(way_out, ast.Return):
-            return None
-        value, test = way_out.value, check.test
-        if not value or not isinstance(node, ast.expr):
-            return None
-        before, is_member = self.change.before, isinstance(node, ast.Attribute)
-        ours = _chain(before, self.anchor) if is_member else self.anchor
-        if exits.result_of(before, ours) != exits.DIRECT:
-            return None
-        extent = _chain(source, node) if is_member else node
-        if is_none(value) and not (is_member and _is_handed_on(source, extent)):
-            return None
-        _check_inline(extent)
-
-        def write(editor: Editor) -> None:
-            writer = subjects.writer(editor, node)
-            text = editor.text(extent)
-            text = f"({text})" if "\n" in text else text
-            if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-                text = f"{text} if {writer.write(test.operand)} else {writer.write(value)}"
-            else:
-                text = f"{writer.write(value)} if {writer.write(test)} else {text}"
-            editor.replace(extent, text, ast.IfExp(test, value, value))
-
-        return Match(source, node, write, self._check_value(value, source, node))
 
     def _last_covered(self, source: Source, node: ast.AST) -> ast.stmt:
         """A wrapper that skips the statement must also skip those that need what it gives."""
@@ -203,12 +156,8 @@ class StatementGuard(Guard):
 def _does_more(source: Source, node: ast.AST) -> bool:
     """Whether the node's statement is a block, or a call that the node only feeds."""
     statement = source.statement(node)
-    feeds = isinstance(statement, ast.Expr) and statement.value is not _chain(source, node)
+    feeds = isinstance(statement, ast.Expr) and statement.value is not chain(source, node)
     return feeds or (hasattr(statement, "body") and statement is not node)
-
-
-def _is_handed_on(source: Source, node: ast.AST) -> bool:
-    return isinstance(source.parent(node), ast.Assign | ast.Call | ast.keyword | ast.FormattedValue)
 
 
 def _only_here(source: Source, name: ast.Name) -> bool:
@@ -230,28 +179,28 @@ def _check_inline(extent: ast.AST) -> None:
         raise Unfit("the precedent guards a value, and this is an assignment")
 
 
-def _chain(source: Source, node: ast.AST) -> ast.AST:
+def chain(source: Source, node: ast.AST) -> ast.AST:
     """The whole of `a.b(c)[d]`, given its start."""
     while (parent := source.parent(node)) and is_head(node, parent):
         node = parent
     return node
 
 
-def _extent(source: Source, node: ast.AST, wide: bool, is_test: bool) -> ast.AST:
+def _extent(source: Source, node: ast.AST, wide: bool, tests: bool) -> ast.AST:
     """How much a conditional should cover: with `wide`, all that computes with the value."""
     if isinstance(node, ast.Attribute) or wide:
-        node = _chain(source, node)
-    while (wide or is_test) and (parent := source.parent(node)):
+        node = chain(source, node)
+    while (wide or tests) and (parent := source.parent(node)):
         scales = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult | ast.Div)
         converts = isinstance(parent, ast.Call) and kind(source, parent) == "number"
-        if not (scales or converts or (is_test and isinstance(parent, ast.Compare))):
+        if not (scales or converts or (tests and isinstance(parent, ast.Compare))):
             break
         node = parent
     return node
 
 
-def _is_test(source: Source, node: ast.AST) -> bool:
+def is_test(source: Source, node: ast.AST) -> bool:
     parent = source.parent(node)
     if isinstance(parent, ast.BoolOp):
-        return _is_test(source, parent)
+        return is_test(source, parent)
     return getattr(parent, "test", None) is node or node in getattr(parent, "ifs", ())

@@ -22,7 +22,6 @@ from mendd.draft.replay.pattern import Match, Pattern, find
 from mendd.draft.replay.placed import PlacedFault
 from mendd.draft.replay.reshape import Reshape
 from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, is_single_use
-from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -93,9 +92,6 @@ class Operand(Pattern):
 
     def _wrap(self, inner: Reshape, fault: PlacedFault, value: ast.AST) -> list[Match]:
         source, doubt = fault.source, ""
-        if isinstance(inner.new, ast.BoolOp):
-            fallback = inner.new.values[-1]
-            doubt = check_default(inner.change.after, fallback, source, value)
         if fault.sides and kind(source, value) == "str" and _is_wording(value):
             raise Unfit("the text is wording, not a number")
         single_use = is_single_use(fault) and isinstance(value, ast.Name | ast.Attribute)

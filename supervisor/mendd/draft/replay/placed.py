@@ -23,7 +23,7 @@ _OPERATIONS: tuple[tuple[str, UnionType | type], ...] = (
     ("during iteration", _LOOP),
     ("can't multiply", _OPERATOR),
     ("cannot unpack", ast.Assign | _LOOP),
-    ("not iterable", _LOOP | ast.Call | ast.Compare),
+    ("not iterable", _LOOP | ast.Call | ast.Compare | ast.AugAssign),
     ("", ast.Call | ast.Subscript | ast.Compare | ast.Await | ast.With | ast.Raise | _OPERATOR),
 )
 
@@ -168,7 +168,8 @@ def _able_to_raise(
         return [call for call in calls if any(k.arg in (name, None) for k in call.keywords)]
     if said.family in ("operands", "unpacking"):
         operation = ast.Compare if said.operator in ("<", ">") else _OPERATOR
-        return [n for n in nodes if isinstance(n, operation if said.sides else ast.Assign | _LOOP)]
+        found = [n for n in nodes if isinstance(n, operation if said.sides else ast.Assign | _LOOP)]
+        return [*found] or [n for n in nodes if isinstance(n, ast.Call)]  # as in `sum(items)`
     return [node for node in nodes if may_fail(kind, raised.message[:MESSAGE_LIMIT], node)]
 
 

@@ -21,7 +21,6 @@ from mendd.draft.replay.placed import PlacedFault
 from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, same_callee
 from mendd.draft.replay.surround import Surround, bind_targets, check_reached, follow_ups
 from mendd.draft.replay.template import Binder, Writer, keys_in
-from mendd.draft.replay.values import check_default
 
 
 @dataclass(frozen=True)
@@ -96,15 +95,7 @@ class Reshape(Pattern):
         for way_out in (each for each in self._added if isinstance(each, Exit)):
             if found := obstacle(source, node, way_out):
                 raise Unfit(found.reason)
-        doubt = self._doubt_lookup(source, node) or doubt
         return Match(source, node, partial(self._write, binder, node), doubt)
-
-    def _doubt_lookup(self, source: Source, node: ast.AST) -> str:
-        """For `d[k]` that became a call with a default."""
-        if not isinstance(self.old, ast.Subscript) or not isinstance(self.new, ast.Call):
-            return ""
-        value = self.new.args[1] if self.new.args[1:] else ast.Constant(None)
-        return check_default(self.change.after, value, source, node)
 
     @cached_property
     def _carried(self) -> Counter[Hashable]:

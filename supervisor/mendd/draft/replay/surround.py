@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from mendd.code.compare import Comparison
-from mendd.code.edits import Unfit
+from mendd.code.edits import Editor, Unfit
 from mendd.code.flow import definitions
 from mendd.code.source import Source
 from mendd.code.syntax import (
@@ -61,18 +61,20 @@ class Surround:
         lines = writer.lines(self.statements, indent_step(source))
         at = next(at for at, line in enumerate(lines) if line.endswith(_CORE))
         if deeper := lines[at].removesuffix(_CORE):
-            start, end = source.offset(first.lineno), editor.line_end(last)
-            strings = source.all(ast.Constant | ast.JoinedStr)
-            if any(
-                _spans_lines(source, n)
-                for n in strings
-                if n.lineno in range(first.lineno, line_span(last).stop)
-            ):
-                raise Unfit("the statement holds a string of several lines, and cannot be indented")
-            old = editor.between(start, end).split("\n")
-            editor.splice(start, end, "\n".join(line and deeper + line for line in old))
+            wrap(editor, first, last, deeper)
         editor.insert_before(first, lines[:at])
         editor.insert_after(last, lines[at + 1 :])
+
+
+def wrap(editor: Editor, first: ast.stmt, last: ast.stmt, deeper: str) -> None:
+    """Indents the statements from `first` to `last`."""
+    source, lines = editor.source, range(first.lineno, line_span(last).stop)
+    strings = source.all(ast.Constant | ast.JoinedStr)
+    if any(_spans_lines(source, each) for each in strings if each.lineno in lines):
+        raise Unfit("the statement holds a string of several lines, and cannot be indented")
+    start, end = source.offset(first.lineno), editor.line_end(last)
+    old = editor.between(start, end).split("\n")
+    editor.splice(start, end, "\n".join(line and deeper + line for line in old))
 
 
 def _spans_lines(source: Source, node: ast.AST) -> bool:

@@ -12,7 +12,7 @@ from mendd.base.text import one_line
 from mendd.code.stdlib import moved_members
 from mendd.config.problems import Invalid
 from mendd.crash.fault import fault_of
-from mendd.crash.kinds import kinds_of
+from mendd.crash.kinds import FAMILY, kinds_of
 from mendd.draft.replay import Pattern, Unfit, derive
 from mendd.draft.replay.guards import Guard
 from mendd.draft.replay.moves import Move
@@ -81,6 +81,7 @@ def _kind_of(fix: _Fix) -> tuple[str, ...]:
             ("{} moved to {}".format(*move),) if move else (fix.missing.removeprefix("builtins."),)
         )
     keys = [kind.key.partition(":")[2] for kind in kinds_of(fix.lesson.crash)]
+    keys = [key for key in keys if not key.startswith(FAMILY)] or keys
     key = next((key for key in keys if "-named:" in key), keys[-1])
     # There are many ways to cope with a bad value, and all are one lesson.
     copes = fix.lesson.crash.type in _OF_VALUES or key == "none-member"

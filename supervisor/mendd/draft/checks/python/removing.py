@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from mendd.code.flow import may_mean
 from mendd.code.stdlib import BUILTINS
-from mendd.code.syntax import Definition, Function, Importing, name_of
+from mendd.code.syntax import Definition, Function, Importing, is_none, name_of
 from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.python.constants import is_constant, truth
 from mendd.draft.checks.python.difference import Difference
@@ -150,12 +150,13 @@ def _literals(statement: Statement) -> Counter[str]:
 
 
 def _work(statement: Statement, spared: set[ast.AST]) -> int:
-    """How many operations a statement does."""
+    """How many operations a statement does, other than to ask whether something is None."""
     return sum(
         isinstance(node, _OPERATIONS)
         or (isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call))
         for node in statement.nodes
         if node not in spared and not _is_blamed_member(node, spared)
+        if not (isinstance(node, ast.Compare) and is_none(node.comparators[0]))
     )
 
 

@@ -1,0 +1,24 @@
+"""The ways in which a fault of a well-known family is usually mended, fitted to one crash.
+
+A precedent of the family allows them. Each is a guess, which a rehearsal may drop.
+"""
+
+from collections.abc import Callable, Iterable
+
+from mendd.crash.kinds import Kin
+from mendd.draft.replay.ways import absent, arguments, names, text
+from mendd.draft.replay.ways.way import SHOWN, Failure, Way
+
+__all__ = ["SHOWN", "WAYS", "Failure", "Way"]
+
+WAYS: dict[Kin, Callable[[Failure], Iterable[Way]]] = {
+    "none": absent.ways,
+    "key": absent.ways,
+    "empty": absent.ways,
+    "zero": absent.ways,
+    "misspelt": names.ways,
+    "unset": names.ways,
+    "bytes": text.conversions,
+    "format": text.formats,
+    "arguments": arguments.ways,
+}

@@ -1,0 +1,129 @@
+"""Ways to mend text that meets bytes, and a `%` format that does not fit its values."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from mendd.code.edits import Editor
+from mendd.code.flow import is_repeatable
+from mendd.code.stdlib import exists
+from mendd.code.syntax import is_text, name_of
+from mendd.draft.replay.surround import check_reached, indent_step
+from mendd.draft.replay.ways.way import (
+    POSSIBLE,
+    REMOTE,
+    SHOWN,
+    USUAL,
+    Failure,
+    Way,
+    atom,
+    inputs,
+    swap,
+)
+
+_CHARSET = re.compile(r"(?i)utf|ascii|latin|iso|cp\d|ignore|replace|strict")
+_SLOT = re.compile(r"%[-+ #\d.]*[a-zA-Z]")
+
+
+def conversions(failure: Failure) -> Iterator[Way]:
+    source, node, said = failure.source, failure.node, failure.fault.said
+    if isinstance(node, ast.Attribute):  # It is already what the call would make of it.
+        done, call = atom(source, node.value), source.parent(node)
+        if any(
+            is_text(n) and not _CHARSET.search(ast.unparse(n)) for n in inputs(call or node)[:-1]
+        ):
+            return  # Python 2 also had codecs such as "hex".
+        if isinstance(call, ast.Call) and is_repeatable(source, node.value):
+            text = f"{done} if isinstance({done}, {said.owner}) else {source.text_of(call)}"
+            yield swap(SHOWN, source, call, text)
+        elif call:
+            yield swap(USUAL, source, call, done)
+        return
+    values = [each for each in inputs(node) if not source.reference(each)]
+    of_text = not isinstance(node, ast.Call) or exists(f"builtins.str.{name_of(node)}")
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not of_text:
+        values = [each for each in values if each is not node.func.value]
+    # Where two values meet, either may give way, and text is what most code goes on with.
+    wants_bytes = not of_text and re.search(
+        r"bytes-like object is req|encoded before|(?:not|got) '?str|without an enc|bytes pattern",
+        failure.fault.message,
+    )
+    types = dict(zip(values, said.sides, strict=False))
+    for value in values:
+        known = types.get(value) or failure.type_of(value)
+        recorded = source.text_of(value) in failure.shapes
+        if {*said.types} - {"str", "bytes"}:
+            if known not in ("str", "bytes"):
+                yield swap(USUAL, source, value, f"str({source.text_of(value)})")
+            continue
+        if known in ("", "bytes"):
+            rank = REMOTE if wants_bytes else POSSIBLE if is_text(value) else USUAL - recorded
+            yield _converted(rank, failure, value, "bytes", "decode")
+        if known in ("", "str"):
+            rank = USUAL - recorded if wants_bytes else POSSIBLE
+            yield _converted(rank, failure, value, "str", "encode")
+
+
+def _converted(rank: int, failure: Failure, value: ast.AST, sort: str, method: str) -> Way:
+    """Other callers may pass the right type already, so the conversion asks first."""
+    source, text = failure.source, atom(failure.source, value)
+    converted = f'{text}.{method}("utf-8")'
+    if isinstance(value, ast.Constant) and str(value.value).isascii():
+        return swap(rank, source, value, text[1:] if sort == "bytes" else "b" + text.lstrip("u"))
+    if not is_repeatable(source, value):
+        return swap(rank, source, value, converted)
+    statement = source.statement(value)
+    if not isinstance(value, ast.Name) or source.scope(value) is not source.scope(statement):
+        return swap(rank, source, value, f"{converted} if isinstance({text}, {sort}) else {text}")
+
+    def write(editor: Editor) -> None:
+        place = statement
+        while source.text_of(place).startswith("elif"):
+            place = source.statement(source.parent(place) or place)
+        if isinstance(place, ast.While):
+            check_reached(source, value)
+        lines = [f"if isinstance({text}, {sort}):", f"{indent_step(source)}{text} = {converted}"]
+        editor.insert_before(place, lines)
+
+    return Way(rank, f"{method}s `{text}`", write)
+
+
+def formats(failure: Failure) -> Iterator[Way]:
+    source, node = failure.source, failure.node
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Mod):
+        return
+    form, given = source.text_of(node.left), getattr(node.right, "elts", [node.right])
+    texts = [source.text_of(each) for each in given]
+    slots = len(_SLOT.findall(form.replace("%%", "")))
+    if not slots and "{" in form:
+        yield swap(SHOWN, source, node, f"{atom(source, node.left)}.format({', '.join(texts)})")
+    if given == [node.right] and "not all" in failure.fault.message:
+        yield swap(USUAL if slots else REMOTE, source, node.right, f"({texts[0]},)")
+    if not is_text(node.left):
+        return
+    parent = source.parent(node)
+    beside = getattr(parent, "args", None) or getattr(parent, "elts", [])
+    if slots > len(given) and node in beside:  # The brackets of the tuple may have been left out.
+        rest = beside[beside.index(node) + 1 :][: slots - len(given)]
+        if len(rest) == slots - len(given):
+            yield Way(SHOWN, "puts the values in a tuple", partial(_bracket, node.right, rest[-1]))
+    if slots > len(given):
+        yield swap(
+            POSSIBLE,
+            source,
+            node.right,
+            f"({', '.join(texts + texts[-1:] * (slots - len(given)))})",
+        )
+    elif slots < len(given):
+        owner = getattr(source.enclosing_class(node), "name", "")
+        if owner and owner in form and texts[0].endswith("__name__"):
+            yield swap(SHOWN, source, node.left, form.replace(owner, "%s", 1))
+        quote = form[-3:] if form[-3:] in ('"""', "'''") else form[-1]
+        longer = form.removesuffix(quote) + " %s" * (len(given) - slots) + quote
+        yield swap(USUAL, source, node.left, longer)
+
+
+def _bracket(first: ast.AST, last: ast.AST, editor: Editor) -> None:
+    start, end = editor.source.start(first), editor.source.end(last)
+    editor.splice(start, end, f"({editor.between(start, end)})")
