@@ -41,21 +41,21 @@ def test_after_a_rejection_replay_leaves_such_lines_alone(project):
 
 def test_after_a_person_mends_a_miss_replay_proposes_the_like(project):
     lookup = "prices, item = {}, 'tea'\nprint(prices[item])\n"
-    project.teach(lookup, lookup.replace("[item]", ".get(item, 0)"), "--scope", "project")
+    project.teach(lookup, lookup.replace("[item]", ".get(item, 1)"), "--scope", "project")
     counting = "seen, word = {}, 'a'\nseen[word] = seen[word] + 1\n"
     project.up(
         {"memory": {"scope": "service"}},  # so that the person's own fix cannot reach `later`
         first=job(project, "first", counting),
         later=job(project, "later", counting.replace("seen", "votes")) | {"heal": "auto"},
     )
-    assert crash(project, "first")["attempts"] == []
+    assert "get(word, 0)" in crash(project, "first")["attempts"][0]["diff"]  # only a guess
     project.wait_state("first", "needs-human")  # or a restart might run the edit before its trial
-    project.write("first/main.py", counting.replace("seen[word] +", "seen.get(word, 0) +"))
+    project.write("first/main.py", counting.replace("seen[word] +", "seen.get(word, 1) +"))
     assert project.wait_incident("closed", service="first")["proven"]
     assert project.json("memory", "consolidate")["variants"][0]["promoted"]["tuning"]["by_shape"]
 
     (attempt,) = crash(project, "later")["attempts"]
-    assert attempt["outcome"] == "proposed" and "votes.get(word, 0) + 1" in attempt["diff"]
+    assert attempt["outcome"] == "proposed" and "votes.get(word, 1) + 1" in attempt["diff"]
 
 
 @pytest.mark.parametrize("ending", ["undone", "withdrawn"])

@@ -6,7 +6,7 @@ from support.lessons import precedent_of
 
 KEY = "KeyError: 'a'"
 DIVISION = precedent_of()
-LOOKUP = precedent_of(KEY, "print(prices[item])", "print(prices.get(item, 0))")
+LOOKUP = precedent_of(KEY, "print(prices[item])", "print(prices.get(item, 1))")
 COUNTING = "seen[word] = seen[word] + 1"
 
 
@@ -41,8 +41,8 @@ def test_two_misfires_avoided_do_not_pay_for_one_fix_lost():
 
 
 def test_a_miss_widens_the_pattern_but_its_drafts_need_approval():
-    missed = precedent_of(KEY, COUNTING, "seen[word] = seen.get(word, 0) + 1")
-    assert isinstance(replayed(LOOKUP, Tuning(), missed), Declined)
+    missed = precedent_of(KEY, COUNTING, "seen[word] = seen.get(word, 1) + 1")
+    assert replayed(LOOKUP, Tuning(), missed).guess
     tuning = contest(LOOKUP, Example(missed, True)).promoted.tuning
     draft = replayed(LOOKUP, tuning, missed)
     assert draft.after == missed.after and "shape alone" in draft.doubt
@@ -50,7 +50,7 @@ def test_a_miss_widens_the_pattern_but_its_drafts_need_approval():
 
 
 def test_a_wider_variant_that_also_drafts_a_wrong_fix_is_not_promoted():
-    missed = precedent_of(KEY, COUNTING, "seen[word] = seen.get(word, 0) + 1")
+    missed = precedent_of(KEY, COUNTING, "seen[word] = seen.get(word, 1) + 1")
     other = precedent_of(KEY, "left[user] = left[user] - 1", "left[user] = left.get(user, 9) - 1")
     result = contest(LOOKUP, Example(missed, True), Example(other, True))
     (wider,) = result.variants

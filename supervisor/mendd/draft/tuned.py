@@ -16,9 +16,10 @@ def replay_tuned(site: Site, precedent: Precedent, tuning: Tuning) -> list[Draft
     if avoids(tuning, site.crash):
         return Declined("its fix has misfired on a line like this one")
     result = variants(site, precedent)
-    if isinstance(result, Declined) and tuning.by_shape:
+    if tuning.by_shape and (isinstance(result, Declined) or all(each.guess for each in result)):
+        objection = result.reason if isinstance(result, Declined) else "it does not otherwise fit"
         with contextlib.suppress(Unfit, SyntaxError, ValueError, RecursionError, MemoryError):
-            if draft := _by_shape(site, precedent, result.reason):
+            if draft := _by_shape(site, precedent, objection):
                 return [draft]
     return result
 

@@ -25,6 +25,7 @@ class Draft(Struct, frozen=True, kw_only=True):
     precedents: tuple[str, ...] = ()
     note: str = ""  # for people: how it was made
     doubt: str = ""  # what a reviewer should look at. A draft with a doubt is a choice.
+    guess: bool = False  # a usual way to mend such a fault, and not the precedent's own change
 
 
 class Declined(Struct, frozen=True):

@@ -77,8 +77,10 @@ def _score(precedent: Precedent, wide: bool, examples: Sequence[Example]) -> Sco
         site = Site(crash=change.crash, sources={change.crash.file or "": change.before})
         drafts = replay_tuned(site, precedent, Tuning(by_shape=wide))
         if isinstance(drafts, list):
-            judged = hits if kept else misfires
-            (judged if same_code(drafts[0].after, change.after) else strays).add(n)
+            if same_code(drafts[0].after, change.after):
+                (hits if kept else misfires).add(n)
+            elif not drafts[0].guess:  # A guess says nothing of the precedent's own pattern.
+                strays.add(n)
     return Score(frozenset(hits), frozenset(misfires), frozenset(strays))
 
 

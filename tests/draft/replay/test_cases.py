@@ -58,16 +58,14 @@ def test_lesson(bench, marked, verdict, body):
         return
     if verdict == "guesses":
         draft = replay(site, precedent)
-        assert "guess" in draft.note and not bench.run(files | {draft.file: draft.after})[1]
+        assert draft.guess and not bench.run(files | {draft.file: draft.after})[1]
         assert all(part in draft.after for part in notes(body, "has")), draft.after
         return
     for _ in range(STEPS):
         draft = replay(site, precedent)
         assert not isinstance(draft, Declined), (draft.reason, site.crash.headline, files)
         blind = replay(*map(without_carets, (site, precedent)))
-        unsure = (
-            "which part" in blind.reason if isinstance(blind, Declined) else "guess" in blind.note
-        )
+        unsure = "which part" in blind.reason if isinstance(blind, Declined) else blind.guess
         assert blind == draft or unsure, blind
         files[draft.file], doubts = draft.after, doubts + draft.doubt
         output, site = bench.run(files)

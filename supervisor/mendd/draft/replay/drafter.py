@@ -116,6 +116,7 @@ def _guesses(
             precedents=(precedent.id,),
             note=f"The precedent mended a fault of the same family. This guess {way.summary}.",
             doubt=way.doubt or vouched * (precedent.meaning == "equivalent"),
+            guess=True,
         )
 
 

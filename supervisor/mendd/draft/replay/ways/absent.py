@@ -84,7 +84,8 @@ def _checks(failure: Failure) -> Iterator[Check]:
         yield Check(inputs(divisor)[0] if counts else divisor, "{}", "not {}")
     elif isinstance(node, ast.Subscript):
         index = atom(source, node.slice).replace("(-1)", "-1")
-        if not is_repeatable(source, node.slice):
+        stores = failure.kin == "key" and isinstance(source.parent(node), ast.Assign)
+        if not is_repeatable(source, node.slice) or (stores and isinstance(node.ctx, ast.Store)):
             return
         if failure.kin == "key":
             yield Check(node.value, f"{index} in {{}}", f"{index} not in {{}}")
