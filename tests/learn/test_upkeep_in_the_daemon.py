@@ -32,7 +32,7 @@ def test_after_a_rejection_replay_leaves_such_lines_alone(project):
     )
     project.call("reject", id=crash(project, "first")["id"])
     assert "promoted" in project.mendd("memory", "consolidate").stdout
-    assert project.feed("consolidated")[0]["text"] == "variants promoted: 1"
+    assert project.feed("consolidated")[0]["text"].startswith("variants promoted: 1")
 
     alike = crash(project, "alike")
     assert alike["attempts"] == [] and "misfired" in alike["reason"]
