@@ -5,6 +5,9 @@ It exits with 1 if a target is missed.
 """
 
 import argparse
+import contextlib
+import math
+import sqlite3
 import statistics
 import sys
 import time
@@ -17,6 +20,7 @@ from mendd.base import linux
 ACCESS = (
     b'2026-01-01 12:00:00,123 INFO 127.0.0.1 - "GET /api/items/123?page=1 HTTP/1.1" 200 in 12 ms'
 )
+GROWTH = (2, 2, 0.1)  # MB allowed to the daemon, the keeper and the database, once warm
 RATE = 5000  # errors a second
 ERRORS = f"""
     import logging, sys, time
@@ -24,6 +28,15 @@ ERRORS = f"""
     def price(name):
         return {{}}[name]
 
+    class Once(logging.Formatter):  # Writing out each traceback anew would take a whole core.
+        text = ""
+
+        def formatException(self, error):
+            self.text = self.text or super().formatException(error)
+            return self.text
+
+    logging.basicConfig()
+    logging.root.handlers[0].setFormatter(Once())
     began, count = time.monotonic(), 0
     while time.monotonic() - began < float(sys.argv[1]):
         for count in range(count + 1, count + 51):
@@ -46,6 +59,13 @@ def busy(process):
     """Seconds that its main thread has spent on a processor."""
     with open(f"/proc/{process.pid}/schedstat") as file:
         return int(file.read().split()[0]) / 1e9
+
+
+def database_size(project):
+    """Its pages, even those still in the write-ahead log, which SQLite reuses once it is full."""
+    with contextlib.closing(sqlite3.connect(project.home.database)) as database:
+        pragmas = ("PRAGMA page_count", "PRAGMA page_size")
+        return math.prod(database.execute(pragma).fetchone()[0] for pragma in pragmas)
 
 
 def log_a_flood(survived):
@@ -80,19 +100,21 @@ def errors(options, *, record):
         )
         (daemon, keeper), began, rows = processes(project), time.monotonic(), []
         print(f"| {'Recorded' if record else 'Printed only'}, at (s) | Daemon (MB) | Keeper (MB) "
-              "| Database (MB) | Daemon's processor time (s) |\n|--:|--:|--:|--:|--:|")  # fmt: skip
+              "| Database (MB) | Its write-ahead log (MB) | Daemon's processor time (s) |\n"
+              "|--:|--:|--:|--:|--:|--:|")  # fmt: skip
+        log = project.home.database.with_name(f"{project.home.database.name}-wal")
         for step in range(1, 7):
             time.sleep(max(began + options.seconds * step / 6 - time.monotonic(), 0))
-            files = project.home.state.glob(f"{project.home.database.name}*")
             memory = (each.memory_info().rss / MB for each in (daemon, keeper))
-            rows.append((*memory, sum(file.stat().st_size for file in files) / MB))
-            cells = (time.monotonic() - began, *rows[-1], busy(daemon))
+            rows.append((*memory, database_size(project) / MB))
+            cells = (time.monotonic() - began, *rows[-1], log.stat().st_size / MB, busy(daemon))
             print("|", " | ".join(f"{cell:.2f}" for cell in cells), "|")
         (raised,) = wait_for(lambda: stamps(folder / "count"))
         time.sleep(3)
         counts = [incident["count"] for incident in project.incidents()]
         print(f"{raised:.0f} errors, {raised / options.seconds:.0f} a second. Counted: {counts}")
-        is_flat = all(last - early < 2 for early, last in zip(rows[1], rows[-1], strict=True))
+        growth = zip(rows[1], rows[-1], GROWTH, strict=True)
+        is_flat = all(last - early < allowed for early, last, allowed in growth)
         return is_flat and len(counts) == 1 and raised > 0.95 * RATE * options.seconds
 
 

@@ -229,6 +229,11 @@ def test_a_flood_of_errors_is_estimated_and_no_half_passes_for_another_error(wat
     assert watch.write(NODE, then=1).counts()["TypeError"] == 1
 
 
+def test_a_flood_of_different_errors_is_cut_short(watch):
+    watch.write(b"".join(NODE.replace(b"show", b"show%d" % n) for n in range(500)))
+    assert len(watch.look(whole=True).traces) == 100
+
+
 @pytest.mark.parametrize("writes", [1, 100])
 def test_every_trace_in_a_megabyte_a_second_is_found(watch, writes):
     lines, chance = [ORDINARY] * (1_050_000 // len(ORDINARY)), random.Random(writes)

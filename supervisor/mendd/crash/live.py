@@ -27,6 +27,7 @@ _SETTLE = 0.45  # seconds without growing, after which the last trace counts as 
 _LONGEST_HOLD = 5  # seconds for which a trace that seems to go on is waited for
 _CARRIED = (4 * 1024, 16 * 1024, 96 * 1024)  # bytes: the least that holds the last trace is kept
 _MOST_KINDS = 30  # in one reading. Beyond them, traces that differ only in message are alike.
+_MOST_TRACES = 100  # that one reading gives out
 _LINKS = frozenset((CAUSE, CONTEXT))
 _ONE_LINERS = ("shell", "perl")  # whose errors look like any line that names a place
 
@@ -164,7 +165,7 @@ def _kinds(found: list[_Found], scale: float) -> list[Trace]:
     # That a sample holds an error once is no sign that it was printed more often.
     return [
         Trace(_text(*alike[0]), round(len(alike) * scale) if len(alike) > 1 else 1)
-        for alike in kinds.values()
+        for alike in list(kinds.values())[:_MOST_TRACES]
     ]
 
 
