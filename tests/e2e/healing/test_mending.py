@@ -308,12 +308,13 @@ def test_a_crash_that_returns_at_the_patch_withdraws_the_fix(project):
     project.teach(
         lesson, lesson.replace("    return", "    if not xs:\n        return 0\n    return")
     )
+    # Replay has no guess for a line that makes one call twice, so no second fix follows.
     before = code("""
         import os, time
 
 
         def share(weights):
-            return 1 / sum(weights)
+            return sum(weights[:1]) / sum(weights)
 
 
         share([])
