@@ -199,6 +199,12 @@ def test_printed_text_that_reopens_an_incident_does_not_borrow_its_standing():
     assert play(PLACES["survived"], on.WentQuiet(), forged)[0].printed_only
 
 
+def test_an_incident_that_reopens_in_old_code_is_news_only_once():
+    stale = replace(SEEN, survived=True, in_old_code=True)
+    incident, effects = play(PLACES["survived"], on.WentQuiet(), stale)
+    assert of(Mend, effects) and play(incident, stale)[1] == []
+
+
 def test_only_news_runs_the_flow_again():
     assert not of(Mend, play(PLACES["stuck"], SEEN)[1])
     assert of(Mend, play(PLACES["stuck"], replace(SEEN, sources={"app.py": "other"}))[1])

@@ -144,11 +144,10 @@ def test_the_oldest_make_room_and_a_count_replaces_nothing(monkeypatch):
     assert recordings.get(store, 2) == recordings.get(store, 3) == recording(calls=b"\xff" * 1000)
 
 
-def test_only_old_recordings_of_settled_incidents_expire():
+def test_old_recordings_expire():
     store = Store(None)
-    for incident in (1, 2):
-        recordings.keep(store, incident, recording())
-    recordings.expire(store, time.time() - 60, {1})
+    recordings.keep(store, 1, recording())
+    recordings.expire(store, time.time() - 60)
     assert recordings.get(store, 1)
-    recordings.expire(store, time.time() + 60, {1})
-    assert [bool(recordings.get(store, incident)) for incident in (1, 2)] == [False, True]
+    recordings.expire(store, time.time() + 60)
+    assert recordings.get(store, 1) is None

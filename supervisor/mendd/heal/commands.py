@@ -65,18 +65,30 @@ async def provoke(case: Case, hear_out: Callable[[Unit], Awaitable[None]]) -> Pr
     if case.spec.test and _met_fault(case, await _run(case, "test")):
         failed.append("`test`")
     if case.spec.exercise:
-        steady = await _is_steady(case)
-        await hear_out(case.unit)
-        count, report = case.incident.count, await _run(case, "exercise")
-        if steady and report and report.status:  # The fault may show in the service instead.
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_DYING):
-                    await case.unit.until(lambda state: state.run != steady or not state.alive)
-            await hear_out(case.unit)
-        crashed_it = steady and report and report.status and case.incident.count > count
-        if crashed_it or _met_fault(case, report):
-            failed.append("`exercise`")
+        met = await _exercise_meets_fault(case, hear_out)
+        failed += ["`exercise`"] * met
     return Provoked(" and ".join(failed))
+
+
+async def _exercise_meets_fault(case: Case, hear_out: Callable[[Unit], Awaitable[None]]) -> bool:
+    """The fault may show in the command's output, or in the service while the command runs."""
+
+    async def sightings() -> int:
+        await hear_out(case.unit)
+        return case.incident.count
+
+    steady = await _is_steady(case)
+    began = time.monotonic()
+    before, report = await sightings(), await _run(case, "exercise")
+    if not (steady and report and report.status) or _met_fault(case, report):
+        return _met_fault(case, report)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DYING):
+            await case.unit.until(lambda state: state.run != steady or not state.alive)
+    if (during := await sightings()) == before or not case.incident.survived:
+        return during > before
+    await asyncio.sleep(2 * (time.monotonic() - began))  # Other traffic may be what meets it.
+    return await sightings() == during and not case.incident.printed_only
 
 
 async def _is_steady(case: Case) -> int | None:

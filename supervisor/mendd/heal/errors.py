@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from mendd.base import linux
 from mendd.crash.model import Crash
 from mendd.heal import editable
 from mendd.heal.case import secrets_for, tree_of
@@ -56,7 +57,7 @@ class Errors:
         crash = seen.crash
         name = next((name for name, to in seen.links.items() if to == crash.file), crash.file)
         if recording.origin == (crash.type, os.path.basename(name or ""), crash.line):
-            tally.latest = seen._replace(recording=recording)
+            tally.latest = seen._replace(recording=recording, began=_loaded_at(unit, recording.pid))
         tally.reported, tally.newly_reported = tally.reported + recording.count, True
 
     def printed(self, unit: Unit, output: bytes, count: int) -> None:
@@ -84,17 +85,13 @@ class Errors:
         elif last.ending == "crashed":
             seen = read_exit(unit, last, report)
             same = (t.latest for t in tallies if _place(t.latest.crash) == _place(seen.crash))
-            seen = seen._replace(recording=next((each.recording for each in same), None))
+            seen = seen._replace(
+                recording=next(filter(None, (each.recording for each in same)), None)
+            )
         if seen and not seen.recording:
-            seen = seen._replace(unrecorded=self._unrecorded(unit))
+            seen = seen._replace(no_recorder=self._recorders.why_none(unit.spec, None))
         self._fatal[unit] = seen.crash.fingerprint if seen else ""
         return seen
-
-    def _unrecorded(self, unit: Unit) -> str:
-        return (
-            self._recorders.why_none(unit.spec, unit.state.pid)
-            or "the recorder sent no report of it"
-        )
 
     def _flush(self, unit: Unit | None = None) -> None:
         """File all that this replica has to be filed, or what is due of every one."""
@@ -113,7 +110,8 @@ class Errors:
         count, seen = max(tally.reported, tally.printed) - tally.filed, tally.latest
         recording, is_news = seen.recording, count or tally.newly_reported
         if not (tally.newly_reported and recording):  # Printed text borrows no earlier report.
-            seen = seen._replace(recording=None, unrecorded=self._unrecorded(seen.unit))
+            why = self._recorders.why_none(seen.unit.spec, seen.unit.state.pid)
+            seen = seen._replace(recording=None, no_recorder=why, began=seen.unit.state.loaded)
         tally.filed, tally.is_due, tally.newly_reported = tally.filed + count, False, False
         if is_news and _is_wanted(seen):
             self.file(seen._replace(times=count))
@@ -147,6 +145,14 @@ def _read(unit: Unit, output: bytes) -> Sighting:
     crash, links = editable.crash_in(output, None, spec.cwd, tree_of(spec), secrets_for(spec))
     lasted = time.monotonic() - state.began
     return Sighting(unit, state.run, state.loaded, lasted, crash, output, links, survived=True)
+
+
+def _loaded_at(unit: Unit, pid: int) -> float:
+    """A server's worker may be younger than its run, or be finishing its work after a reload."""
+    state, now = unit.state, time.monotonic()
+    began = state.loaded if (age := linux.age_of(pid)) is None else now - age
+    may_be_leaving = pid != state.pid and now - state.reloaded < unit.spec.stop_timeout
+    return max(began, state.began if may_be_leaving else state.loaded)
 
 
 def _hang(unit: Unit, last: Exit, report: Report, tallies: list[_Tally]) -> Sighting:

@@ -97,9 +97,9 @@ class Healer:
             if not any(
                 a.root == root and seen.crash.file in a.files for a in self._trials.abandoned()
             ):
-                incident = self._intake.file(seen)
+                self._intake.file(seen)
                 self._await_recovery(seen.unit)
-                if incident.survived and "quiet" not in self._tasks:
+                if seen.survived and "quiet" not in self._tasks:
                     self._tasks.start("quiet", self._close_quiet())
                 self._edits.refresh()
                 self._settle(seen.unit.spec.name)
@@ -124,8 +124,10 @@ class Healer:
 
     def mend(self, case: Case) -> None:
         """Run the flow, or have it run once more if it is running."""
+        if self._closed or not case.is_open or not _is_mendable(case):
+            return
         self._again.add(case.id)
-        if case.id not in self._tasks and not self._closed and _is_mendable(case):
+        if case.id not in self._tasks:
             self._mending[case.id] = case.service
             self._tasks.start(case.id, self._mend(case))
 
@@ -160,10 +162,16 @@ class Healer:
                     case.say("problem", f"healing is on hold: {error}")
                     self._again.add(case.id)
                     await asyncio.sleep(_STORE_RETRY)
+            if case.incident.latest_if("kept"):
+                self._parking.forget(case.units)
+                rolling = follow_up.bring_replicas_along(case, self._supervisor)
+                self._tasks.start(("follow", case.service), rolling)
         except Exception as error:
             if case.is_open:
                 reason = f"mendd failed while mending it ({error!r}); the daemon's log has more"
                 case.send(events.Broke(reason))
+            elif isinstance(error, NotNow):  # It was closed while its flow waited for something.
+                return
             raise
         finally:
             del self._mending[case.id]
@@ -175,11 +183,7 @@ class Healer:
             return
         self._edits.refresh()
         with contextlib.suppress(StoreError):
-            if case.incident.latest_if("kept"):
-                self._parking.forget(case.units)
-                rolling = follow_up.bring_replicas_along(case, self._supervisor)
-                self._tasks.start(("follow", case.service), rolling)
-            elif case.is_open and moved(case):  # Its crashes say nothing of the new files.
+            if case.is_open and moved(case):  # Its crashes say nothing of the new files.
                 self._parking.forget(case.units)
                 wake(case.units)
             self._await_recovery(case.unit)

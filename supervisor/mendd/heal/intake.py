@@ -1,14 +1,15 @@
 """Filing a sighting of a fault: a new incident, a repeat, or one that had seemed mended."""
 
 import time
+from collections import deque
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mendd.base import linux
 from mendd.base.redact import redact
 from mendd.base.text import plain
 from mendd.code import encoding
+from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash
 from mendd.heal import blame, editable, events, read_gate
 from mendd.heal.case import launch_of, secrets_for, tree_of
@@ -23,6 +24,7 @@ from mendd.store import recordings
 from mendd.store.incident import OPEN, Attempt, Incident
 
 MOST_OPEN = 50  # incidents of one service
+MOST_AN_HOUR = 60  # incidents that one service opens for survived errors
 MOST_ALIKE = 3  # open incidents for one type of error at one place
 _OUTPUT_KEPT = 16 * 1024
 _OLD_CODE = "its code changed after the crashed run had started, so the next crash will tell"
@@ -33,7 +35,7 @@ class Sighting(NamedTuple):
 
     unit: Unit
     run: int
-    began: float  # on the monotonic clock
+    began: float  # when the process that failed read its code, on the monotonic clock
     lasted: float
     crash: Crash
     output: bytes
@@ -41,13 +43,23 @@ class Sighting(NamedTuple):
     survived: bool = False
     times: int = 1
     recording: Recording | None = None
-    unrecorded: str = ""  # why there is none
+    no_recorder: str = ""  # why the run has none
     hung: bool = False  # mendd ended the run, so the error in it is only the likely cause
 
     @property
+    def has_recorder(self) -> bool:
+        return not self.no_recorder
+
+    @property
     def printed_only(self) -> bool:
-        """Whether anyone who can get text into the service's log could have made it up."""
-        return (self.survived or self.hung) and not self.recording
+        """Whether anyone who can get text into the service's log could have made it up.
+
+        An exit bears out the last traceback, unless a recorder should have seen that and did not.
+        """
+        crash = self.crash
+        is_recordable = (crash.runtime, crash.cause) == ("python", "code") and self.has_recorder
+        is_missed = is_recordable and fault_of(crash).family != "syntax" and bool(crash.file)
+        return (self.survived or self.hung or is_missed) and not self.recording
 
     @property
     def mendable(self) -> bool:
@@ -75,9 +87,11 @@ class Intake:
     def __init__(self, driver: Driver, home: Home, keeper_id: str) -> None:
         self._driver, self._journal = driver, driver.journal
         self._home, self._keeper_id = home, keeper_id
-        self._crashed_in: dict[str, dict[str, str | None]] = {}  # by unit: its files' digests
+        # By unit: when it read its code, and the digests of the files that it has failed in.
+        self._known_files: dict[str, tuple[float, dict[str, str | None]]] = {}
+        self._opened: dict[tuple[str, bool, str], deque[float]] = {}
 
-    def file(self, sighting: Sighting) -> Incident:
+    def file(self, sighting: Sighting) -> None:
         """Count it in its incident, which is opened if need be."""
         service, now = sighting.unit.spec.name, time.time()
         with self._journal.store.transaction():
@@ -85,12 +99,21 @@ class Intake:
         sent: list[tuple[int | Incident, events.Event]] = []
         which: int | Incident | None = None
         kept, why = self._wrong_fix(sighting, seen)
-        if kept and not seen.printed_only:  # Text in a log may not even take a fix back.
+        # Taking a fix back is an edit and a restart too.
+        may_act = not seen.printed_only and (
+            not seen.survived or sighting.unit.spec.survived == "auto"
+        )
+        if kept and may_act:
             sent.append((kept.incident, events.Relapsed(why)))
             # A crash in a person's code is an incident as usual.
             if not kept.by_person or kept.steps[0].crash.fingerprint == seen.crash.fingerprint:
                 which = kept.incident
         which = which or self._known(service, seen)
+        opens = (
+            not isinstance(which, int) or self._journal.incident(which).resolution == "displaced"
+        )
+        if opens and seen.survived and not self._may_open(service, seen):
+            return
         which = which or Incident(
             service=service,
             unit=seen.unit,
@@ -103,7 +126,10 @@ class Intake:
             regression_of=kept.incident if kept else self._fixed_before(service, seen),
         )
         incident = self._driver.send_all([*sent, (which, seen)])[-1]
-        is_current = incident.crash == seen.crash and incident.reproduced is None
+        is_due = incident.reproduced is None or not recordings.values(
+            self._journal.store, incident.id
+        )
+        is_current = is_due and incident.state in OPEN and incident.crash == seen.crash
         if (
             sighting.recording
             and sighting.recording.interpreter
@@ -113,7 +139,16 @@ class Intake:
             secrets = secrets_for(sighting.unit.spec)
             recordings.keep(self._journal.store, incident.id, sighting.recording, secrets)
         self.bound(service)
-        return incident
+
+    def _may_open(self, service: str, seen: events.Seen) -> bool:
+        """Printed and tolerated errors have allowances of their own, and crowd out no others."""
+        opened = self._opened.setdefault(
+            (service, seen.printed_only, seen.crash.cause), deque(maxlen=MOST_AN_HOUR)
+        )
+        if len(opened) == MOST_AN_HOUR and time.monotonic() - opened[0] < 3600:
+            return False
+        opened.append(time.monotonic())
+        return True
 
     def bound(self, service: str) -> None:
         """Close the quietest of the incidents that wait for a person, beyond the limit."""
@@ -136,7 +171,7 @@ class Intake:
             times=sighting.times,
             survived=sighting.survived,
             printed_only=sighting.printed_only,
-            unrecorded=sighting.unrecorded,
+            unrecorded=sighting.no_recorder or "the recorder sent no report of it",
         )
         if not sighting.mendable:
             is_code = crash.cause == "code"
@@ -151,14 +186,17 @@ class Intake:
         return replace(seen, sources=sources, links=sighting.links, off_limits=found.off_limits)
 
     def _ran_old_code(self, sighting: Sighting, found: editable.Editable) -> bool:
-        tree, name = tree_of(sighting.unit.spec), sighting.unit.name
+        tree, unit = tree_of(sighting.unit.spec), sighting.unit
         files = filter(None, (*found.files, sighting.crash.file))
-        now, earlier = {file: tree.digest(file) for file in files}, self._crashed_in.get(name)
-        self._crashed_in[name] = now
-        # Touched but the same as at the last crash, as by a `chmod` in the command, is no change.
-        loaded = _loaded_at(sighting)
-        touched = (now[file] and tree.changed_since(file, loaded) for file in now)
-        return (now != earlier or sighting.survived) and any(touched)
+        now = {file: tree.digest(file) for file in files}
+        # A file that is touched but holds what it held, as after a `chmod`, has not changed.
+        loaded, known = self._known_files.get(unit.name, (0, {}))
+        known = known if not sighting.survived or loaded == unit.state.loaded else {}
+        unknown = (file for file in now if now[file] not in (None, known.get(file)))
+        is_old = any(tree.changed_since(file, sighting.began) for file in unknown)
+        if not (is_old and sighting.survived):  # A crashed service reads them anew.
+            self._known_files[unit.name] = unit.state.loaded, known | now
+        return is_old
 
     def _known(self, service: str, seen: events.Seen) -> int | None:
         """The incident that this sighting belongs to, if there is one."""
@@ -199,18 +237,17 @@ class Intake:
             if blame.came_back(crash, kept, seen.sources, self._text):
                 return kept, f"the crash came back after the fix: {crash.headline}"
             as_kept = any(seen.sources.get(file) == new for file, (_, new) in kept.files.items())
-            if unproven and as_kept and blame.caused_by(crash, kept, self._text):
+            if (
+                unproven
+                and as_kept
+                and not sighting.survived
+                and blame.caused_by(crash, kept, self._text)
+            ):
                 return kept, f"the unproven fix crashed in its own lines: {crash.headline}"
         return None, ""
 
     def _text(self, key: str) -> str:
         return encoding.decode(self._journal.blob(key))
-
-
-def _loaded_at(sighting: Sighting) -> float:
-    """When the process that failed began: a server's worker may be younger than its run."""
-    age = linux.age_of(sighting.recording.pid) if sighting.survived and sighting.recording else None
-    return sighting.began if age is None else max(sighting.began, time.monotonic() - age)
 
 
 def is_its_trial_run(kept: Attempt, keeper_id: str, unit: Unit, run: int) -> bool:

@@ -7,7 +7,7 @@ from mendd.heal.case import Case
 from mendd.heal.targets import next_in_chain
 from mendd.rehearsal.rehearse import Reproduction, rehearse, reproduce
 from mendd.store import recordings
-from mendd.store.incident import Rehearsal
+from mendd.store.incident import Incident, Rehearsal
 
 
 class Rehearsals:
@@ -20,13 +20,16 @@ class Rehearsals:
     async def reproduce(self) -> Reproduction | str:
         """Or why the crash could not be reproduced."""
         case, incident = self._case, self._case.incident
-        code = incident.root, incident.sources
+        code = _basis(incident)
         if not self._found or self._found[0] != code:
             self._found = code, (found := await self._reproduce())
-            if (case.incident.root, case.incident.sources) == code:
-                why_not = redact(found, case.secrets) if isinstance(found, str) else ""
-                case.send(events.Reproduced(why_not))
-        return self._found[1]
+        else:
+            found = self._found[1]
+        if _basis(case.incident) == code:
+            case.send(
+                events.Reproduced(redact(found, case.secrets) if isinstance(found, str) else "")
+            )
+        return found
 
     async def latest(self, memory: Memory) -> events.Rehearsed:
         case, attempt = self._case, self._case.attempt
@@ -61,3 +64,8 @@ class Rehearsals:
             lasted=incident.lasted,
             secrets=case.secrets,
         )
+
+
+def _basis(incident: Incident) -> object:
+    """What a reproduction depends on: the code, and whether the recorder has reported."""
+    return incident.root, incident.sources, incident.printed_only, incident.survived

@@ -1,5 +1,6 @@
 """What a trial can try. It applies a remedy, judges the service, and keeps or reverts it."""
 
+import errno
 from typing import Protocol
 
 from mendd.heal import backups
@@ -79,6 +80,8 @@ class Patch:
         if tree.digest(file) == old:
             # Our own restore would have used up the copy, so then a person has put the file back.
             return not (trial and trial.run and tree.is_on_trial(file, new))
+        if (now := tree.digest(file)) and now != new and tree.is_on_trial(file, now):
+            raise OSError(errno.EBUSY, "another fix is on trial in it")
         try:
             tree.replace(file, new, self._journal.blob(old))
         except (Changed, FileNotFoundError, NotADirectoryError):

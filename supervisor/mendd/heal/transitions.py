@@ -107,10 +107,10 @@ def _seen(incident: Incident, seen: on.Seen, now: float) -> Result:
         incident = _in(incident, "healing", "")
     if incident.state not in OPEN or _says_less(seen, incident):
         return incident, []
-    came_back, was = incident.held_since, incident
-    patched = any(attempt.exposed for attempt in incident.attempts)
+    was, patched = incident, any(attempt.exposed for attempt in incident.attempts)
     if is_new or not (patched or seen.in_old_code):
         incident = _take_in(incident, seen)
+    came_back = reopens or was.held_since > incident.held_since
     incident = replace(incident, told={}) if came_back else incident
     said: list[Effect] = [Say("incident", _opening(incident))] * is_new
     if seen.survived and seen.crash.cause == "environment":  # The service copes with it.
@@ -124,10 +124,20 @@ def _seen(incident: Incident, seen: on.Seen, now: float) -> Result:
         incident, told = _escalate(incident, seen.why, seen.reason, now)
         return incident, [*said, *told]
     is_graver = (incident.survived, incident.printed_only) != (was.survived, was.printed_only)
-    if is_graver and (draft := incident.latest_if("proposed")):  # It may now be tried unasked.
-        incident = _in(_revise(incident, replace(draft, outcome="queued")), "healing", "")
+    if is_graver:  # It may now be rehearsed, and tried unasked.
+        incident = _reconsidered(incident)
     is_news = is_new or came_back or is_graver or _code_of(incident) != _code_of(was)
     return incident, [*said, *[Mend()] * is_news]
+
+
+def _reconsidered(incident: Incident) -> Incident:
+    incident = replace(incident, reproduced=incident.reproduced or None)
+    if not (draft := incident.latest_if("proposed")):
+        return incident
+    draft = replace(
+        draft, outcome="queued", rehearsal=draft.rehearsal if incident.reproduced else None
+    )
+    return _in(_revise(incident, draft), "healing", "drafting a fix")
 
 
 def _counted(incident: Incident, times: int, now: float) -> Incident:
@@ -477,7 +487,9 @@ def _reverted(incident: Incident, event: on.Reverted, now: float) -> Result:
     if restored := [file for file in attempt.files if attempt.exposed and file not in event.edited]:
         effects.append(Say("restored", f"restored {', '.join(restored)}"))
     if event.edited:
-        text = f"left {', '.join(event.edited)} as a person has saved it, maybe with the patch"
+        text = (
+            f"left {', '.join(event.edited)} as it has been saved since, maybe with the patch in it"
+        )
         effects.append(Say("edited", text))
         incident = replace(incident, overruled=True)
     if attempt.outcome == "trial":

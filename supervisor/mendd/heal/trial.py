@@ -33,7 +33,8 @@ class Trial:
         is_serving = incident.survived and case.spec.survived != "auto"
         self.may_restart = not (is_serving and incident.attempts[-1].by_person)
         self.crash: Crash | None = None  # how the run on trial ended, if it crashed
-        self.spoiled = ""  # how it has failed, though the run on trial has not ended
+        # The verdict, if there is one before the run on trial has ended.
+        self.spoiled: events.Failed | events.Inconclusive | None = None
         self.until_start = contextlib.ExitStack()  # holds that last until the run on trial starts
         self.until_end = contextlib.ExitStack()
         self._home, self._supervisor, self._keeper_id = home, supervisor, keeper_id
@@ -79,7 +80,7 @@ class Trial:
             return False
         is_its_run = seen.unit is self.unit and record.run and seen.run >= record.run
         if seen.survived:
-            return bool(is_its_run) and self._spoils(seen, attempt)
+            return bool(is_its_run) and self._has_it(seen, attempt) and self._spoils(seen, attempt)
         if is_its_run:
             if seen.run == record.run:
                 self.crash = seen.crash
@@ -88,10 +89,15 @@ class Trial:
             overlap(tree_of(seen.unit.spec).root, attempt.root) and seen.began >= record.applied
         )
         if ran_it and attempt.exposed and blame.caused_by(seen.crash, attempt, self.case.text):
-            self.spoiled = f"it crashed {seen.unit.name}: {seen.crash.headline}"
+            self.spoiled = events.Failed(f"it crashed {seen.unit.name}: {seen.crash.headline}")
             self.unit.wake_waiters()
             return True
         return False
+
+    @staticmethod
+    def _has_it(seen: Sighting, attempt: Attempt) -> bool:
+        """After a reload, the old workers finish their requests on the old code."""
+        return attempt.by_person or not attempt.trial or seen.began >= attempt.trial.applied
 
     def _spoils(self, seen: Sighting, attempt: Attempt) -> bool:
         """An error fails the trial if it is the one to be mended, or arises in the change."""
@@ -99,11 +105,15 @@ class Trial:
         if blame.came_back(
             crash, attempt, {file: new for file, (_, new) in attempt.files.items()}, text
         ):
-            self.spoiled = f"the error came back: {crash.headline}"
+            reason = f"the error came back: {crash.headline}"
         elif crash.cause != "environment" and blame.caused_by(crash, attempt, text):
-            self.spoiled = f"the changed lines raised {crash.headline}"
+            reason = f"the changed lines raised {crash.headline}"
         else:
             return False
+        if seen.printed_only and seen.has_recorder:  # It may be forged, and it may be true.
+            self.spoiled = self.spoiled or events.Inconclusive(f"only its log says that {reason}")
+        else:
+            self.spoiled = events.Failed(reason)
         self.unit.wake_waiters()
         return not attempt.by_person
 

@@ -33,11 +33,11 @@ async def judge(trial: Trial, hear_out: Callable[[Unit], Awaitable[None]]) -> Ev
             return verdict
         if not trial.can_start:
             return Interrupted("the service may no longer be run")
-        if verdict := await _start(trial, hear_out):
+        if verdict := await _start(trial):
             return verdict
     verdict = await _watch(trial)
     await hear_out(trial.unit)
-    return Failed(trial.spoiled) if trial.spoiled and isinstance(verdict, Held) else verdict
+    return verdict
 
 
 def final(trial: Trial, verdict: Event, memory: Memory) -> Event:
@@ -48,6 +48,10 @@ def final(trial: Trial, verdict: Event, memory: Memory) -> Event:
     is_verdict = isinstance(verdict, Held | Failed | events.BesideThePoint)
     if is_verdict and attempt.outcome == "trial" and not trial.remedy.in_place():
         return Interrupted("the file was edited during its trial")
+    if isinstance(verdict, Held) and trial.spoiled:  # It may have failed while it was weighed.
+        return trial.spoiled
+    if isinstance(verdict, Held) and trial.crash:
+        return Failed(f"it crashed as its window ended: {trial.crash.headline}")
     if isinstance(verdict, Failed):
         uncovered, has_precedent = targets.next_in_chain(case, verdict.uncovered, memory)
         return replace(verdict, uncovered=uncovered, has_precedent=has_precedent)
@@ -78,19 +82,17 @@ async def _apply_and_test(trial: Trial) -> Event | None:
     return Outdated(why) if (why := targets.outdated(case, case.attempt)) else None
 
 
-async def _start(trial: Trial, hear_out: Callable[[Unit], Awaitable[None]]) -> Failed | None:
+async def _start(trial: Trial) -> Failed | None:
     """A run that has picked up a person's edit by itself serves as its trial."""
     case, unit = trial.case, trial.unit
-    has_it, problem = trial.remedy.is_in(unit.state), ""
-    if not has_it and case.incident.survived and rolling.signal_will_do(unit):
-        trial.until_start.close()
-        has_it, problem = True, await rolling.renew(unit, force=False)
-        await hear_out(unit)  # What its old workers have raised does not count against the new.
-    case.send(events.Starting(unit.state.run + (not has_it)))
-    if not has_it:
+    has_it = trial.remedy.is_in(unit.state)
+    reloads = case.incident.survived and unit.spec.reload_signal and rolling.signal_will_do(unit)
+    case.send(events.Starting(unit.state.run + (not has_it and not reloads)))
+    if not has_it and not reloads:
         unit.send("restart")
     trial.until_start.close()
-    return Failed(f"it {problem}") if problem else None
+    problem = reloads and not has_it and await rolling.renew(unit, force=False)
+    return Failed(f"it {problem}", trial.crash) if problem else None
 
 
 async def _watch(trial: Trial) -> Event:
@@ -120,7 +122,7 @@ async def _watch(trial: Trial) -> Event:
             return failure or Held(f"it stayed up for {spec.window:g} s")
         state = await unit.until(over)
     if trial.spoiled or not state.last:
-        return Failed(trial.spoiled)
+        return trial.spoiled or Interrupted("its run was lost")
     verdict = _by_its_end(trial, state.last)
     return (isinstance(verdict, Held) and await commands.verdict_of(case, "exercise")) or verdict
 

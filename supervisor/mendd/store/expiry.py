@@ -21,7 +21,7 @@ _Row = TypeVar("_Row")
 def expire(store: Store, before: float) -> Expired:
     journal = Journal(store)
     settled = {each.id for each in _incidents(journal) if _is_settled(journal, each, before)}
-    recordings.expire(store, before, settled)
+    recordings.expire(store, before)
     return Expired(
         incidents=_archive(journal, settled, before),
         feed_entries=_expire_feed(store, settled, before),
@@ -48,18 +48,22 @@ def _archive(journal: Journal, settled: set[int], before: float) -> int:
     """The record stays. `undo` reopens an incident, so one with a kept fix keeps its sources."""
 
     def archived(id: int) -> Incident | None:
-        """Without its output and what its rehearsals showed, if it is due and still has them."""
+        """Without what its old rehearsals showed and, once settled, its output; None if as is."""
         incident = journal.incident(id)
         attempts = tuple(
-            replace(a, rehearsal=a.rehearsal and Rehearsal(verdict=a.rehearsal.verdict))
+            replace(a, rehearsal=Rehearsal(verdict=a.rehearsal.verdict))
+            if a.rehearsal and a.at < before
+            else a
             for a in incident.attempts
         )
-        sources = incident.sources if incident.latest_if("kept") else {}
-        bare = replace(incident, output="", sources=sources, attempts=attempts, unreproduced="")
-        return bare if bare != incident and _is_settled(journal, incident, before) else None
+        bare = replace(incident, attempts=attempts)
+        if id in settled and _is_settled(journal, incident, before):
+            sources = incident.sources if incident.latest_if("kept") else {}
+            bare = replace(bare, output="", sources=sources, unreproduced="")
+        return bare if bare != incident else None
 
     count = 0
-    for batch in _batches([id for id in sorted(settled) if archived(id)], 20):
+    for batch in _batches([id for id in journal.ids() if archived(id)], 20):
         with journal.store.transaction(durable=False):
             for bare in filter(None, map(archived, batch)):  # again, since it may have reopened
                 journal.save(bare)

@@ -1,7 +1,7 @@
 """The table of recordings: one for each incident. They hold users' data, and stay on this host."""
 
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -41,8 +41,5 @@ def values(store: Store, incident: int) -> dict[str, str]:
     return msgspec.json.decode(doc, type=Recording).values if doc else {}
 
 
-def expire(store: Store, before: float, settled: Container[int]) -> None:
-    """Those of settled incidents go with their output."""
-    for (incident,) in store.rows("SELECT incident FROM recordings WHERE at < ?", before):
-        if incident in settled:
-            store.run("DELETE FROM recordings WHERE incident = ? AND at < ?", incident, before)
+def expire(store: Store, before: float) -> None:
+    store.run("DELETE FROM recordings WHERE at < ?", before)

@@ -102,7 +102,13 @@ def test_root_touches_no_file_that_the_services_user_could_not(public_project, m
     victim = project.write("app/private.py", VICTIM + "# only root may know this\n")
     victim.chmod(mode)
     give_to_nobody(project.write("app/main.py", forger(victim)), project.root / "app")
-    app = {"command": "/usr/bin/python3 main.py", "cwd": "app", "user": "nobody", "heal": "auto", "record": False}
+    app = {
+        "command": "/usr/bin/python3 main.py",
+        "cwd": "app",
+        "user": "nobody",
+        "heal": "auto",
+        "record": False,
+    }
     incident = project.up(app=app).wait_incident("needs-human")
     assert "Permission denied" in incident["reason"]
     assert victim.read_text().startswith(VICTIM)

@@ -4,7 +4,14 @@ import json
 
 import pytest
 
-from support.healing import GAUGE, learned, outcomes, teach_rename, wait_on_trial, wait_outcome
+from support.healing import (
+    GAUGE,
+    learned,
+    outcomes,
+    teach_empty_average,
+    teach_rename,
+    wait_outcome,
+)
 from support.project import wait_for
 
 # Each line of `requests` is an expression to serve.
@@ -56,6 +63,14 @@ def request(project, *expressions):
     wait_for(lambda: not (project.root / "app/requests").exists())
 
 
+def forged(project):
+    return (
+        "\nTraceback (most recent call last):\n"
+        f'  File "{project.root}/app/main.py", line 9, in level\n'
+        "    return gauge.poll(tank)\nAttributeError: module 'gauge' has no attribute 'poll'\n"
+    )
+
+
 def told(project):
     return [json.loads(line) for line in project.lines("told") if line]
 
@@ -89,7 +104,6 @@ def test_a_new_error_from_the_changed_lines_fails_the_trial(project):
     teach_rename(project)
     serve(project, survived="auto", window=60)
     request(project, "level('north')")
-    wait_on_trial(project)
     wait_for(lambda: project.log("app").count("up\n") == 2)
     request(project, "dry(1)", "level(5)")
     assert "TypeError" in wait_outcome(project, "rolled-back")["attempts"][0]["reason"]
@@ -102,15 +116,33 @@ def test_a_new_error_from_the_changed_lines_fails_the_trial(project):
 def test_a_forged_traceback_edits_nothing(project, how):
     teach_rename(project)
     pid = serve(project, heal="eager", survived="auto")
-    forged = (
-        "\nTraceback (most recent call last):\n"
-        f'  File "{project.root}/app/main.py", line 9, in level\n'
-        "    return gauge.poll(tank)\nAttributeError: module 'gauge' has no attribute 'poll'\n"
-    )
-    request(project, how.format(repr(forged)))
+    request(project, how.format(repr(forged(project))))
     project.wait_incident("proposed", "needs-human")
     wait_for(lambda: all(i["state"] in ("proposed", "needs-human") for i in project.incidents()))
     assert (project.service("app")["pid"], project.feed("applied")) == (pid, [])
+
+
+def test_a_forged_traceback_edits_nothing_even_if_the_process_then_exits(project):
+    teach_rename(project)
+    serve(project, heal="eager")
+    request(project, f"print({forged(project)!r})", "os._exit(1)")
+    assert "can be forged" in project.wait_incident("proposed")["reason"]
+    assert project.feed("applied") == []
+
+
+def test_other_traffic_that_meets_the_error_does_not_make_exercise_vouch(project):
+    teach_empty_average(project)
+    once = "test -e once || { touch once; exit 28; }"
+    serve(project, survived="auto", exercise=once)
+    project.write("app/sums.py", "def mean(xs):\n    return sum(xs) / len(xs)\n")
+    wait_for(lambda: project.log("app"))
+    project.mendd("restart", "app")
+
+    def settled():
+        request(project, "__import__('sums').mean([])")
+        return [each for each in project.incidents() if each["state"] in ("proposed", "trial")]
+
+    assert wait_for(settled)[0]["state"] == "proposed"
 
 
 def test_what_is_ignored_or_the_environments_pages_nobody_and_the_rest_goes_quiet(project):
@@ -135,7 +167,9 @@ def test_saving_a_file_restarts_no_server_that_is_serving(project):
 def test_a_run_that_never_becomes_ready_names_the_error_of_its_thread(project):
     thread = "threading.Thread(target=lambda: {}['port']).start()"
     project.write("main.py", f"import threading, time\n{thread}\ntime.sleep(600)\n")
-    project.up(app={"command": "python main.py", "ready": {"log": "is now serving"}, "start_timeout": 2})
+    project.up(
+        app={"command": "python main.py", "ready": {"log": "is now serving"}, "start_timeout": 2}
+    )
     incident = project.wait_incident("needs-human")
     assert (incident["headline"], incident["survived"]) == ("KeyError: 'port'", False)
 
