@@ -62,7 +62,9 @@ class Errors:
 
     def printed(self, unit: Unit, output: bytes, count: int) -> None:
         seen = _read(unit, output)
-        if seen.crash.type and seen.crash.fingerprint != self._fatal.get(unit):
+        if (seen.crash.type or seen.crash.frames) and seen.crash.fingerprint != self._fatal.get(
+            unit
+        ):
             tally = self._tally(seen)
             tally.latest = tally.latest if tally.latest.recording else seen
             tally.printed += count

@@ -61,7 +61,7 @@ def test_a_standing_approval_holds_until_it_is_taken_back(project):
 
 
 def fix_by_hand(project, edited, *, rows="", before=lambda: None):
-    app = job(project)
+    app = job(project, record=False)  # so that no rehearsal judges the edit
     before()
     project.up(job=app).wait_state("job", "needs-human")
     if rows:
