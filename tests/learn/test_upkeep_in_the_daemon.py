@@ -65,7 +65,7 @@ def test_an_archived_fix_can_still_be_shown_and_taken_back(project, ending):
     guard = "    if not xs:\n        return 0\n    return"
     project.teach(lesson, lesson.replace("    return", guard))
     project.write("app/given.py", "them = []\n")
-    app = job(project, "app", original) | {"autostart": True, "heal": "eager"}
+    app = job(project, "app", original) | {"autostart": True, "heal": "eager", "record": False}
     project.up({"memory": {"keep_output": 0.001}}, app=app)
     id = project.wait_incident("healed")["id"]
     was, patch = project.incidents(), project.call("diff", id=id)

@@ -75,7 +75,7 @@ class Drafters:
     ) -> AsyncIterator[Attempt | Declined]:
         """Repairs come first, then choices, and last the choices that replay has a doubt about."""
         case.send(events.Drafting())
-        choices, declines = [], []
+        choices, declines, made = [], [], set()
         for precedent in fresh:
             tuning = case.precedents.tuning(precedent.id)
             drafts = await self._workers.call(worker.replay, target.site, precedent, tuning)
@@ -84,6 +84,9 @@ class Drafters:
                 case.say("declined", declines[-1].reason)
                 continue
             for draft in drafts:
+                if draft.guess and draft.after in made:  # Precedents of one family guess alike.
+                    continue
+                made.add(draft.after)
                 offer = await self.examine(case, target, draft, precedents)
                 if isinstance(offer, Attempt) and offer.steps[-1].choice:
                     choices.append((bool(draft.doubt), offer))
