@@ -158,6 +158,10 @@ class Healer:
                 self._again.remove(case.id)
                 try:
                     await self.flow.mend(case)
+                    if (
+                        case.id in self._again and case.is_open
+                    ):  # Reviews may follow each other without a pause.
+                        self._settle(case.service, done=case.id)
                 except StoreError as error:
                     case.say("problem", f"healing is on hold: {error}")
                     self._again.add(case.id)
@@ -223,8 +227,11 @@ class Healer:
         await asyncio.sleep(max(seconds, min(time.time() - case.incident.opened_at, _LONGEST_WAIT)))
         self.mend(case)
 
-    def _settle(self, service: str) -> None:
-        if not self._closed and service not in self._mending.values():
+    def _settle(self, service: str, done: int | None = None) -> None:
+        """Unless a fix is under way for it, in any incident but the one that is `done`."""
+        if not self._closed and all(
+            id == done for id, of in self._mending.items() if of == service
+        ):
             self._parking.settle(self._supervisor.services.get(service, []))
 
     # What follows.
