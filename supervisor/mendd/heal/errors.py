@@ -25,6 +25,7 @@ _MOST_FILED = 20  # in one turn; the rest wait for the next
 _JUST_BEFORE = 0.5  # seconds before its last good check, from which an error may explain a hang
 _SMALL = 20_000  # bytes of saved calls that are worth holding in memory once filed
 _DYING = 5  # seconds that a process may take to exit after an uncaught error
+_TIMED_OUT = "the worker was still at this line when gunicorn's `timeout` ran out"
 
 
 @dataclass
@@ -145,6 +146,8 @@ class Errors:
 def _read(unit: Unit, output: bytes) -> Sighting:
     spec, state = unit.spec, unit.state
     crash, links = editable.crash_in(output, None, spec.cwd, tree_of(spec), secrets_for(spec))
+    if crash.type == "SystemExit" and crash.frames and crash.frames[-1].function == "handle_abort":
+        crash = replace(crash, message="the worker timed out", explanation=_TIMED_OUT)
     lasted = time.monotonic() - state.began
     return Sighting(unit, state.run, state.loaded, lasted, crash, output, links, survived=True)
 
