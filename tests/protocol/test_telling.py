@@ -55,8 +55,8 @@ def test_what_is_missing_is_said_once(unrecorded, rehearsal, said):
 
 
 def test_alike_threads_are_one_stack_and_the_services_own_leads():
-    output = f"Process 7:\n{WAITING.format(1)}{WAITING.format(2)}{STUCK}"
+    output = f"Process 7:\n{WAITING.format(1)}{STUCK}\nProcess 8:\n{WAITING.format(2)}"
     assert telling.stacks(story(output=output)) == [
         ("1 thread", (("take at db/pool.py:7", False), ("serve at web.py:12", True))),
-        ("2 threads", (("wait at /usr/lib/python3.11/threading.py:320", False),)),
+        ("2 threads", (("wait at python3.11/threading.py:320", False),)),
     ]

@@ -106,9 +106,10 @@ def stacks(story: Story) -> list[Stack]:
     def call(file: str, line: str, function: str) -> Call:
         name = file.removeprefix(story.root + "/")
         own = not name.startswith(("/", "<")) and "-packages/" not in name
-        return Call(one_line(f"{function} at {name.rpartition('-packages/')[2]}:{line}"), own)
+        name = name if own else "/".join(name.split("/")[-2:])
+        return Call(one_line(f"{function} at {name}:{line}"), own)
 
-    threads = _THREAD.findall(story.output + "\n")
+    threads = _THREAD.findall(story.output + "\n")[::-1]  # The main thread is printed last.
     alike = Counter(tuple(call(*frame) for frame in _FRAME.findall(each)) for each in threads)
     found = [Stack(count(number, "thread"), calls) for calls, number in alike.items() if calls]
     return sorted(found, key=lambda stack: not any(call.own for call in stack.calls))
