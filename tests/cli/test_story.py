@@ -59,7 +59,9 @@ def test_it_is_counted_apart_from_crashes_and_a_patch_for_it_fits_one_screen(pro
 
     assert "none.diff: No such file" in project.mendd("propose", 1, "none.diff", status=2).stderr
     assert "over 900,000" in project.mendd("propose", 1, "-", input="x" * 10**6, status=2).stderr
-    project.mendd("propose", 1, "-", input=PATCH.replace("\n", "\r\n").encode("utf-16"), text=False)
+    project.mendd(
+        "propose", 1, "-", input=f"{PATCH}   \n".replace("\n", "\r\n").encode("utf-16"), text=False
+    )
     rows = on_a_terminal(project, "incidents", 1)
     assert sum(-(-len(row) // 80) or 1 for row in rows) <= 22
     shown = "\n".join(rows)
@@ -77,3 +79,11 @@ def test_it_is_counted_apart_from_crashes_and_a_patch_for_it_fits_one_screen(pro
     assert b"KeyError" in subprocess.run(run, cwd=project.root, capture_output=True).stderr
     project.write("prices.py", PRICES.replace('["count"]', '.get("count", 1)'))
     subprocess.run(run, cwd=project.root, check=True)
+
+
+def test_a_patch_for_what_is_no_error_in_the_code_is_refused(project):
+    project.write("prices.py", PRICES)
+    project.up(app={"command": "exit 3", "restart": "never"})
+    project.wait_incident("needs-human")
+    assert "no error in the code" in project.mendd("propose", 1, "-", input=PATCH, status=1).stderr
+    assert project.incidents()[0]["attempts"] == []

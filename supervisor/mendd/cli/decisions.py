@@ -49,7 +49,10 @@ def propose_command(id: int, patch: Path) -> None:
         data = read_bytes(patch, _LARGEST_PATCH)
     elif len(data := sys.stdin.buffer.read(_LARGEST_PATCH + 1)) > _LARGEST_PATCH:
         raise BadInput(f"The patch is over {_LARGEST_PATCH:,} bytes. Offer only the fix.")
-    say(ask(ops.Propose(id, as_text(data, patch), user_name())))
+    lines = as_text(data, patch).split("\n")
+    while lines and not lines[-1].strip():  # Blank lines at the end would read as context.
+        lines.pop()
+    say(ask(ops.Propose(id, "\n".join(lines), user_name())))
 
 
 @click.command()

@@ -67,6 +67,11 @@ class Decisions:
 
     async def propose(self, id: int, by: str, patch: str) -> str:
         case, by = self._mendable(id), one_line(by)
+        if case.incident.crash.cause != "code":
+            remedy = f"Make the change yourself, restart, and run `mendd dismiss {id}`"
+            raise MenddError(
+                f"Incident {id} is no error in the code to judge a patch by. {remedy}."
+            )
         if not allows(case.incident, events.Offered):
             raise MenddError(f"A fix for incident {id} is on trial. Wait for it, or reject it.")
         attempt = await offers.attempt_from(patch, by, case, self._flow)
