@@ -16,6 +16,7 @@ PACKAGES = ["gunicorn==27.0.1", "uvicorn==0.58.0", "celery[redis]==5.7.0"]
 PACKAGES += [
     "coverage==7.18.0",
     "django==5.2.20",
+    "fastapi==0.168.4",
     "flask==3.1.3",
     "opentelemetry-instrumentation==0.67b1",
     "rq==3.1.0",
@@ -61,7 +62,7 @@ SERVERS = ("gunicorn", "uvicorn", "node")
 
 
 def python_programs():
-    """The folder with gunicorn, uvicorn and celery."""
+    """The folder with gunicorn, uvicorn and celery, which can import Flask, Django and FastAPI."""
     venv = CACHE / "frameworks"
     stamp, wanted = venv / "installed", " ".join([sys.version, *PACKAGES])
     if not (stamp.exists() and stamp.read_text() == wanted):

@@ -20,8 +20,8 @@ def get(port, path="/", timeout=120):
 class Load:
     """Within the block, each client sends a request on a new connection, and never retries."""
 
-    def __init__(self, port, clients=4, pause=0.01, timeout=120):
-        self._timeout = timeout
+    def __init__(self, port, clients=4, pause=0.01, timeout=120, path="/"):
+        self._timeout, self._path = timeout, path
         self.answers, self.lost, self.longest = [], [], 0
         self._port, self._pause, self._done = port, pause, threading.Event()
         self._clients = [threading.Thread(target=self._ask) for _ in range(clients)]
@@ -40,7 +40,7 @@ class Load:
         while not self._done.wait(self._pause):
             began = time.monotonic()
             try:
-                self.answers.append(get(self._port, timeout=self._timeout))
+                self.answers.append(get(self._port, self._path, self._timeout))
             except (OSError, http.client.HTTPException) as error:
                 self.lost.append(repr(error))
             self.longest = max(self.longest, time.monotonic() - began)
