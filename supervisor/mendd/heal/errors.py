@@ -80,7 +80,9 @@ class Errors:
         """What ended it, unless it succeeded or was asked to stop."""
         self._recorders.drain()
         if last.ending in ("succeeded", "asked"):
-            self._flush(unit)
+            for tally in self._tallies.get(unit, {}).values():
+                if tally.is_due:
+                    self._file(tally, last)
         # Otherwise the errors of its last moment are part of what ended it.
         tallies, seen = list(self._tallies.pop(unit, {}).values()), None
         if last.ending == "unhealthy":
@@ -109,12 +111,18 @@ class Errors:
         if any(tally.is_due for tally in found):
             self._flush_soon()
 
-    def _file(self, tally: _Tally) -> None:
+    def _file(self, tally: _Tally, last: Exit | None = None) -> None:
+        """`last` is given once the run has ended, when the replica's state may be the next's."""
         count, seen = max(tally.reported, tally.printed) - tally.filed, tally.latest
         recording, is_news = seen.recording, count or tally.newly_reported
         if not (tally.newly_reported and recording):  # Printed text borrows no earlier report.
-            why = self._recorders.why_none(seen.unit.spec, seen.unit.state.pid)
-            seen = seen._replace(recording=None, no_recorder=why, began=seen.unit.state.loaded)
+            state = seen.unit.state
+            why = self._recorders.why_none(seen.unit.spec, state.pid)
+            # Just after a reload it may be an old worker's, and a new worker's would be reported.
+            began = state.began if not why and _has_just_reloaded(seen.unit) else state.loaded
+            seen = seen._replace(recording=None, no_recorder=why, began=began)
+        if last:
+            seen = seen._replace(run=last.run, began=min(seen.began, last.at - last.lasted))
         tally.filed, tally.is_due, tally.newly_reported = tally.filed + count, False, False
         if is_news and _is_wanted(seen):
             self.file(seen._replace(times=count))
@@ -156,8 +164,12 @@ def _loaded_at(unit: Unit, pid: int) -> float:
     """A server's worker may be younger than its run, or be finishing its work after a reload."""
     state, now = unit.state, time.monotonic()
     began = state.loaded if (age := linux.age_of(pid)) is None else now - age
-    may_be_leaving = pid != state.pid and now - state.reloaded < unit.spec.stop_timeout
+    may_be_leaving = pid != state.pid and _has_just_reloaded(unit)
     return max(began, state.began if may_be_leaving else state.loaded)
+
+
+def _has_just_reloaded(unit: Unit) -> bool:
+    return time.monotonic() - unit.state.reloaded < unit.spec.stop_timeout
 
 
 def _hang(unit: Unit, last: Exit, report: Report, tallies: list[_Tally]) -> Sighting:
