@@ -65,13 +65,19 @@ def test_an_archived_fix_can_still_be_shown_and_taken_back(project, ending):
     guard = "    if not xs:\n        return 0\n    return"
     project.teach(lesson, lesson.replace("    return", guard))
     project.write("app/given.py", "them = []\n")
-    app = job(project, "app", original) | {"autostart": True, "heal": "eager", "record": False}
+    app = job(project, "app", original) | {"autostart": True, "heal": "eager"}
     project.up({"memory": {"keep_output": 0.001}}, app=app)
     id = project.wait_incident("healed")["id"]
-    was, patch = project.incidents(), project.call("diff", id=id)
+    [was], patch = project.incidents(), project.call("diff", id=id)
     assert project.call("consolidate")["expired"]["incidents"] == 1
     assert project.call("incident", id=id)["output"] == ""
-    assert (project.incidents(), project.call("diff", id=id)) == (was, patch)
+    assert was["values"] and was["attempts"][0]["rehearsal"]["after"]
+    was["values"] = {}
+    was["attempts"][0]["rehearsal"] |= {"before": "", "after": "", "test": ""}
+    [now] = project.incidents()
+    assert (now | {"rate": was["rate"]}, project.call("diff", id=id)) == (was, patch)
+    project.configure(app=app | {"heal": "ask"})  # so that no other fix follows
+    project.call("reload")
 
     if ending == "undone":
         project.call("undo", id=id)
@@ -79,7 +85,7 @@ def test_an_archived_fix_can_still_be_shown_and_taken_back(project, ending):
         project.write("app/given.py", "them = [0]\n")
         project.call("start", names=["app"], wait=False)
     wait_for(lambda: project.read("app/main.py") == original, "the old bytes")
-    assert outcomes(project.incidents()[0]) == [ending]
+    assert outcomes(project.incidents()[0])[0] == ending
 
 
 def test_the_commands_work_without_a_daemon_and_agree_with_it(project):

@@ -38,7 +38,9 @@ def strings(file):
 
 
 def test_there_is_no_sql_outside_the_store():
-    files = (file for file in PACKAGE.rglob("*.py") if STORE not in file.parents)
+    # The runner rebuilds a service's own database rows, inside a rehearsal.
+    apart = {STORE, PACKAGE / "rehearsal/runner"}
+    files = (file for file in PACKAGE.rglob("*.py") if apart.isdisjoint(file.parents))
     assert [(f.name, text) for f in files for text in strings(f) if SQL.search(text)] == []
 
 

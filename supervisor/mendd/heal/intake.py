@@ -27,6 +27,7 @@ MOST_OPEN = 50  # incidents of one service
 MOST_AN_HOUR = 60  # incidents that one service opens for survived errors
 MOST_ALIKE = 3  # open incidents for one type of error at one place
 _OUTPUT_KEPT = 16 * 1024
+_NO_REPORT = "the recorder sent no report of it"
 _OLD_CODE = "its code changed after the crashed run had started, so the next crash will tell"
 
 
@@ -171,7 +172,7 @@ class Intake:
             times=sighting.times,
             survived=sighting.survived,
             printed_only=sighting.printed_only,
-            unrecorded=sighting.no_recorder or "the recorder sent no report of it",
+            unrecorded="" if sighting.recording else sighting.no_recorder or _NO_REPORT,
         )
         if not sighting.mendable:
             is_code = crash.cause == "code"

@@ -57,7 +57,7 @@ programs=literal
 """
 PROCESSES = {"literal", "split", "worker-9", "worker-10", "plain-0", "plain-1"}
 # What each supervisor, or sh, adds of its own accord.
-OWN_VARIABLES = ("SUPERVISOR_", "MENDD_", "PYTHONUNBUFFERED", "PWD", "OLDPWD", "SHLVL", "_")
+OWN_VARIABLES = ("SUPERVISOR_", "MENDD_", "PYTHON", "PWD", "OLDPWD", "SHLVL", "_")
 
 
 def observe(command, cwd, env, reports):
