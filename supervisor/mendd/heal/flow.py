@@ -48,7 +48,7 @@ class Flow:
                 case.send(found := await search.next())  # the read gate, a draft, and the checks
                 if isinstance(found, events.Exhausted):
                     return
-            elif attempt.outcome in READY and not attempt.rehearsal:
+            elif attempt.outcome in READY and not (attempt.rehearsal or attempt.approved_by):
                 case.send(await rehearsals.latest(self.config().memory))
             elif attempt.outcome == "trial" or (allowed := permission_for(case)).verdict == "yes":
                 async with self.trials.of(case) as trial:  # on the way out, reverts unless kept
