@@ -152,7 +152,7 @@ def test_a_test_that_hangs_holds_up_no_other_service_in_the_tree(project):
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: project.service("other")["pid"] not in (None, pid))
     wait_for(lambda: len(project.lines("slots")) > slots)
-    assert project.service("app")["pid"] is None
+    assert outcomes(project.incidents("app")[0]) in (["queued"], ["trial"])
 
 
 def test_a_patched_service_that_is_alive_but_unhealthy_has_failed(project):
