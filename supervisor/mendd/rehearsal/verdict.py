@@ -70,6 +70,8 @@ def judge_command(crash: Crash, before: End, after: End, root: str) -> tuple[Ver
         return "fails", ""
     if (after.status or ended_alike) and _met_sandbox(after, root):
         return "not-run", "it goes on to need what a rehearsal may not reach"
+    if found.frames and not found.file:  # as a server does that misses its held socket
+        return "not-run", "it goes on to fail outside the service's own code"
     if after.status or (ended_alike and found.cause == "code"):
         return "fails", ""
     if after.how == "running" and not _says_more(before.output, after.output):
