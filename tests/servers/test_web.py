@@ -18,12 +18,14 @@ def test_restarts_and_a_mended_crash_lose_no_request(project, server):
     with ModelServer() as model:
         frameworks.serve_with_mendd(project, server, port, model, drain=server == "uvicorn")
         with Load(port) as load:
-            for _ in range(3):
+            for served in range(1, 4):
+                wait_for(lambda served=served: len(set(load.answers)) >= served)
                 project.mendd("restart", "web")
+            wait_for(lambda: len(set(load.answers)) >= 4)
             frameworks.break_and_wait_for_the_fix(project, port)
+            wait_for(lambda: len(set(load.answers)) >= 5)
 
     assert load.lost == []
-    assert len(set(load.answers)) >= 5
 
 
 @pytest.mark.parametrize("preload", [False, True])
