@@ -87,7 +87,7 @@ class Patch:
         except (Changed, FileNotFoundError, NotADirectoryError):
             return False
         except OSError:
-            if not tree.was_replaced(file):
+            if tree.digest(file) == new or not tree.was_replaced(file):
                 raise
             return False
         return True

@@ -23,7 +23,7 @@ EVERY_FAULT = [
     for how in ("kill", "ENOSPC", "EIO")
     for at in range(1, steps + 1)
 ]
-SAMPLE = random.Random(1).sample(EVERY_FAULT, 10)
+SAMPLE = [*random.Random(1).sample(EVERY_FAULT, 9), ("undo", "EIO", 4)]
 
 
 @pytest.fixture(scope="module")
