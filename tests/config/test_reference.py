@@ -1,4 +1,4 @@
-"""The model, the table of keys, the schema and the manual say the same."""
+"""The model, the keys, the schema and the manual agree. Run this file to write its tables anew."""
 
 import json
 import re
@@ -78,3 +78,14 @@ def test_the_manuals_examples_load_and_fit_the_schema(tmp_path):
 def test_the_schema_refuses_mistakes(text):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(tomllib.loads(text), json_schema())
+
+
+if __name__ == "__main__":
+    text = MANUAL.read_text()
+    for heading in ["Top level", *TABLES]:
+        table = TABLES.get(heading)
+        new = "\n".join(rows(table.keys, table.defaults) if table else rows(TOP, {})) + "\n"
+        start = text.index(f"## {heading}\n")
+        old = re.compile(r"(?:^\| `.*\n)+", re.MULTILINE).search(text, start)
+        text = text[: old.start()] + new + text[old.end() :]
+    MANUAL.write_text(text)

@@ -155,6 +155,11 @@ SERVICE = _table(
         "Unset: after 3, it is tried once a minute.",
     ),
     rerun_safe=Key(v.BOOLEAN, "Whether a job may be run again just to try a fix."),
+    packages=Key(
+        v.list_of(v.NAME), "Installed packages that are its own. Fixes to them are only offered."
+    ),
+    rollback=Key(v.COMMAND, "Takes it back to its last good run."),
+    publish=Key(v.COMMAND, "Run after `mendd branch`, to push the branch or open a pull request."),
     log_file=Key(v.PATH, "Where output goes. Unset: `.mendd/logs/NAME.log`.", per_replica=True),
     log_max_size=Key(v.size(0), "Rotate the log at this size. 0 never rotates."),
     log_backups=Key(v.integer(0, 10_000), "How many rotated logs to keep."),
@@ -166,6 +171,7 @@ SECTIONS = {
         drafters=Key(v.list_of(v.choice("replay", "model")), "Who drafts fixes, in order."),
         quiet_after=Key(v.TIMEOUT, "A survived error that is not seen for this long is closed."),
         keep_backups=Key(v.DURATION, "How long backups of patched files are kept."),
+        backups_max_size=Key(v.size(1024**2), "Past this, the oldest backups go sooner."),
     ),
     "model": _table(
         Model,
@@ -197,6 +203,8 @@ SECTIONS = {
         ),
         trust_equivalent=Key(v.BOOLEAN, "Whether the bank may mark a precedent as equivalent."),
         keep_output=Key(v.DURATION, "How long raw crash output and feed entries are kept."),
+        database_max_size=Key(v.size(1024**2), "Past this, the oldest history goes sooner."),
+        recordings_max_size=Key(v.size(1024**2), "Past this, the oldest recordings go sooner."),
     ),
     "notify": _table(
         Notify,

@@ -78,6 +78,9 @@ class Service(Struct, frozen=True, kw_only=True):
     test_timeout: float = 300
     give_up_after: int | None = None  # unset: it is still tried every minute
     rerun_safe: bool = False
+    packages: tuple[str, ...] = ()
+    rollback: Command | None = None
+    publish: Command | None = None
 
     log_file: str | None = None  # unset: .mendd/logs/NAME.log
     log_max_size: int = 50 * 1024 * 1024  # 0 never rotates
@@ -125,6 +128,7 @@ class Service(Struct, frozen=True, kw_only=True):
 class Heal(Struct, frozen=True, kw_only=True):
     drafters: tuple[Literal["replay", "model"], ...] = ("replay", "model")
     keep_backups: float = 30 * 86400
+    backups_max_size: int = 256 * 1024 * 1024
     quiet_after: float = 86400
 
 
@@ -158,6 +162,8 @@ class Memory(Struct, frozen=True, kw_only=True):
     scope: Scope | None = None  # unset: see `default_scope`
     trust_equivalent: bool = False  # whether the bank may say that a precedent is equivalent
     keep_output: float = 7 * 86400  # raw output and feed entries
+    database_max_size: int = 512 * 1024 * 1024
+    recordings_max_size: int = 64 * 1024 * 1024
 
     @property
     def default_scope(self) -> Scope:

@@ -161,6 +161,7 @@ def _summary(incident: Incident, values: dict[str, str]) -> messages.Incident:
         unrecorded="" if values else incident.unrecorded,
         reproduced=bool(incident.reproduced),
         unreproduced=incident.unreproduced,
+        changed=incident.changed,
     )
 
 

@@ -4,7 +4,7 @@ A client may be newer than the daemon that it talks to, or older. So a field is 
 removed, one that is added has a default, and a word from a set that may grow is a plain `str`.
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from mendd.crash.model import Crash
 
@@ -167,6 +167,27 @@ class Attempt(Struct, frozen=True, kw_only=True):
     rehearsal: Rehearsal = Rehearsal()
 
 
+class Change(Struct, frozen=True):
+    """One difference from a service's last good run. `old` or `new` is None where there was none.
+
+    `what` is commit, release, package, python, config or env. `name` is that of the package, key
+    or variable. Keys and variables may hold secrets, so they are given as short digests.
+    """
+
+    what: str
+    name: str
+    old: str | None = field(name="from")
+    new: str | None = field(name="to")
+
+
+class Deployment(Struct, frozen=True, kw_only=True):
+    """How far a deployment or a rollback has got."""
+
+    id: int
+    said: tuple[str, ...]  # what has happened so far, a line for each step
+    held: bool | None  # None until there is a verdict
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     id: int
     service: str
@@ -195,6 +216,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     unrecorded: str = ""  # why there is no recording
     reproduced: bool = False  # the unpatched code failed in the same way in a rehearsal
     unreproduced: str = ""  # why not
+    changed: tuple[Change, ...] = ()  # since the service's last good run
 
 
 class Excerpt(Struct, frozen=True, kw_only=True):
@@ -213,8 +235,8 @@ class Story(Incident, frozen=True, kw_only=True):
     output: str
     precedents: list[Precedent]
     events: list[Entry]
-    # Of approve, approve-always, reject, edit, ask-model, confirm, undo and dismiss, those that
-    # make sense now, the most likely first.
+    # Of approve, approve-always, reject, edit, ask-model, rollback, confirm, undo and dismiss,
+    # those that make sense now, the most likely first.
     actions: list[str]
 
 

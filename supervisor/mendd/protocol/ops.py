@@ -208,6 +208,13 @@ class Undo(Op[str], tag="undo"):
     why: str = ""
 
 
+class Rollback(Op[messages.Deployment], tag="rollback"):
+    """Answered as soon as it has begun."""
+
+    name: str
+    by: str = _ANYONE
+
+
 class Revoke(Op[str], tag="revoke"):
     id: Id  # of a standing approval
     by: str = _ANYONE

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from mendd.crash.model import Crash
+from mendd.protocol.messages import Change
 
 IncidentState = Literal["healing", "proposed", "trial", "healed", "needs-human", "closed"]
 OPEN: tuple[IncidentState, ...] = ("healing", "proposed", "trial", "needs-human")
@@ -191,6 +192,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     unrecorded: str = ""  # why there is no recording of it
     links: dict[str, str] = {}  # the paths by which it reached those files, and where they led
     starts: dict[str, int] = {}  # by replica: the runs in a row that crashed in just this way
+    changed: tuple[Change, ...] = ()  # between the service's last good run and the one that failed
 
     gate: Gate = Gate()
     # "AFTER:ID" for each precedent that has nothing more to offer after that attempt, or after 0.
