@@ -2,18 +2,22 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mendd.base.text import one_line
-from mendd.crash.model import Crash
+from mendd.crash.model import Crash, Raised
 from mendd.protocol.display import count, date, duration
-from mendd.protocol.messages import Attempt, Decision, Incident, Story
+from mendd.protocol.messages import Attempt, Change, Decision, Incident, Story
 
 _LONGEST = 1000  # characters of a value
+_MOST_CHANGES = 6
+_LIKELIEST = ("commit", "release", "python", "config", "env", "package")  # to be at fault
 _LIVE = ("proposed", "queued", "trial", "interrupted", "kept")
 # As Python's faulthandler prints the stack of one thread.
 _THREAD = re.compile(r"^(?:Current t|T)hread 0x.*first\):\n((?:  .*\n)+)", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.+?)", line (\d+) in (.+)', re.MULTILINE)
+_PACKAGE = re.compile(r".*/(?:(?:site|dist)-packages|node_modules)/((?:@[\w-]+/)?[\w-]+)")
 
 
 class Call(NamedTuple):
@@ -52,6 +56,59 @@ def alerts(incident: Incident) -> list[str]:
     earlier = incident.regression_of
     back = earlier and f"A regression: it came back after the fix for incident {earlier}."
     return [each for each in (incident.decides, back) if each]
+
+
+def changes(
+    changed: Sequence[Change], crash: Crash | None = None, most: int = _MOST_CHANGES
+) -> list[str]:
+    """A line each, with no full stop, the likeliest cause of the crash first.
+
+    Those after the first `most` are counted in one last line.
+    """
+    suspects = _suspects(crash) if crash else []
+
+    def rank(change: Change) -> int:
+        name = _spelling(change.name)
+        names = {name, name.removeprefix("python_"), name.removeprefix("py")}
+        if change.what in ("package", "env") and (found := names.intersection(suspects)):
+            return min(map(suspects.index, found))
+        return len(suspects) + (*_LIKELIEST, change.what).index(change.what)
+
+    lines = [one_line(_change(each), 300) for each in sorted(changed, key=rank)]
+    rest = len(lines) - most
+    return [*lines[:most], f"and {count(rest, 'other change')}"] if rest > 0 else lines
+
+
+def _suspects(crash: Crash) -> list[str]:
+    """The names in its messages, then the packages that it passed through, the deepest first."""
+    errors: list[Crash | Raised] = [crash, *crash.chain]
+    named = re.findall(r"@[\w-]+/[\w-]+|[\w-]+", " ".join(error.message for error in errors))
+    files = (frame.file for error in errors for frame in reversed(error.frames))
+    passed = (found[1] for file in files if (found := _PACKAGE.match(file)))
+    return [_spelling(name) for name in (*named, *passed)]
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
+
+
+def _change(change: Change) -> str:
+    what, old, new = change.what, change.old, change.new
+    if what in ("config", "env"):
+        verb = "added" if old is None else "removed" if new is None else "changed"
+        return f"The {'key' if what == 'config' else 'variable'} {change.name} was {verb}"
+    if what == "commit":
+        if old and new and old.removesuffix("-dirty") == new.removesuffix("-dirty"):
+            verb = "made" if new.endswith("-dirty") else "taken back"
+            return f"Uncommitted edits were {verb}, on commit {new[:7]}"
+        old, new = (
+            each and each[:7] + " with uncommitted edits" * each.endswith("-dirty")
+            for each in (old, new)
+        )
+    subject = change.name or ("Python" if what == "python" else f"The {what}")
+    if what == "package" and None in (old, new):
+        return f"{subject} {new} was installed" if old is None else f"{subject} {old} was removed"
+    return f"{subject} went from {old or 'none'} to {new or 'none'}"
 
 
 def cause(incident: Incident) -> str:
