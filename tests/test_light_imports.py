@@ -11,7 +11,7 @@ HEAVY = {"litellm", "hindsight_client", "apprise", "textual", "rich", "yaml", "w
 @pytest.mark.parametrize(
     ("modules", "also_without"),
     [
-        ("mendd.daemon.main", {"click", "prometheus_client"}),
+        ("mendd.daemon.main", {"click", "prometheus_client", "psutil", "zipfile"}),
         ("mendd.cli.main, mendd.cli.status", {"asyncio", "msgspec", "psutil", "sqlite3"}),
     ],
 )

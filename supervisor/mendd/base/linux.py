@@ -83,6 +83,20 @@ def age_of(pid: int) -> float | None:
     return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
 
 
+def usage_of(pid: int) -> tuple[float, int]:
+    """Its seconds of CPU, with its reaped children's, and its resident bytes. 0 once it is gone."""
+    ticks = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15]
+    pages = _read(f"/proc/{pid}/statm").split()[1:2]
+    spent = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return spent, sum(map(int, pages)) * resource.getpagesize()
+
+
+def share_of_memory(pid: int) -> int | None:
+    """Its resident bytes, with each shared page divided among its sharers. None if not told."""
+    kilobytes = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2].split()[:1]
+    return int(kilobytes[0]) * 1024 if kilobytes else None
+
+
 def children_of(pid: int) -> list[int]:
     if not _LISTS_CHILDREN:
         return [other for other in all_pids() if parent_of(other) == pid]

@@ -1,13 +1,23 @@
 """Started by the keeper, with its connection, a log style and the configuration's path."""
 
-import asyncio
+import gc
 import sys
-from pathlib import Path
+from importlib.util import find_spec
 
-from mendd.base import linux
-from mendd.daemon.main import serve
-from mendd.home import Home
+# Modules that others import only if they are there, and that the daemon can do without.
+unwanted = {"ssl", "bz2", "lzma", "typing_extensions"}
+if find_spec("_sha2") or find_spec("_sha256"):  # Python's own hashes can stand in for OpenSSL's.
+    unwanted.add("_hashlib")
+unwanted -= sys.modules.keys()
 
-linux.return_large_blocks()
-fd, style, config = sys.argv[1:]
-asyncio.run(serve(int(fd), Home(Path(config)), readable=style == "console"))
+gc.disable()  # What is imported stays for good, so no collection need ever look at it.
+sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
+try:
+    from mendd.daemon.main import main
+finally:
+    for name in unwanted:
+        del sys.modules[name]
+gc.freeze()
+gc.enable()
+
+main()

@@ -2,50 +2,42 @@
 
 import asyncio
 import contextlib
+import json
 import sys
-from typing import TYPE_CHECKING, Any
+import time
+import traceback
+from datetime import UTC, datetime
+from typing import Any
 
 from mendd.protocol.messages import Entry
-
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
 
 _WARNINGS = {"crashed", "unhealthy", "problem", "needs-human", "rolled-back", "parked", "withdrawn"}
 
 
 class DaemonLog:
     def __init__(self, *, readable: bool) -> None:
-        self._log = _logger(readable)
+        self._render = _for_a_person if readable else _as_json
 
     def entry(self, entry: Entry) -> None:
-        about = {"service": entry.service, "incident": entry.incident}
-        write = self._log.warning if entry.kind in _WARNINGS else self._log.info
-        with contextlib.suppress(BrokenPipeError):  # the keeper has died
-            write(entry.text, kind=entry.kind, **{k: v for k, v in about.items() if v is not None})
+        about = {"kind": entry.kind, "service": entry.service, "incident": entry.incident}
+        level = "warning" if entry.kind in _WARNINGS else "info"
+        self._write(**about, event=entry.text, level=level)
 
     def failure(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        with contextlib.suppress(BrokenPipeError):
-            self._log.error(context["message"], exc_info=context.get("exception"))
+        error = context.get("exception")
+        trace = "".join(traceback.format_exception(error)).rstrip() if error else None
+        self._write(event=context["message"], level="error", exception=trace)
+
+    def _write(self, **fields: object) -> None:
+        line = self._render({key: value for key, value in fields.items() if value is not None})
+        with contextlib.suppress(BrokenPipeError):  # the keeper has died
+            sys.stderr.write(f"{line}\n")
 
 
-def _logger(readable: bool) -> "FilteringBoundLogger":
-    # structlog imports rich if it can, for tracebacks. That would add a third to the daemon's size.
-    sys.modules["rich"] = None  # type: ignore[assignment]
-    try:
-        import structlog
-    finally:
-        del sys.modules["rich"]
-
-    steps = structlog.processors
-    stamp = steps.TimeStamper("%H:%M:%S", utc=False) if readable else steps.TimeStamper("iso")
-    render: Any = _for_a_person if readable else steps.JSONRenderer()
-    logger: FilteringBoundLogger = structlog.wrap_logger(
-        structlog.WriteLogger(sys.stderr),
-        [steps.add_log_level, stamp, steps.format_exc_info, render],
-    ).bind()
-    return logger
+def _as_json(fields: dict[str, object]) -> str:
+    return json.dumps(fields | {"timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"})
 
 
-def _for_a_person(_: object, __: str, event: dict[str, Any]) -> str:
-    about = f"{event['service']}: " if "service" in event else ""
-    return f"{event['timestamp']} {about}{event['event']}\n{event.get('exception', '')}".rstrip()
+def _for_a_person(fields: dict[str, object]) -> str:
+    about = f"{fields['service']}: " if "service" in fields else ""
+    return f"{time.strftime('%T')} {about}{fields['event']}\n{fields.get('exception', '')}".rstrip()

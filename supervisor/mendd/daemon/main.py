@@ -9,10 +9,12 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
 from mendd import __version__
+from mendd.base import linux
 from mendd.base.tasks import Tasks
 from mendd.base.worker import Workers
 from mendd.config.load import load_config
@@ -49,6 +51,12 @@ from mendd.recorder.recording import Recording
 from mendd.store.bank import Bank
 from mendd.store.database import StoreError, set_aside
 from mendd.store.journal import Journal
+
+
+def main() -> None:
+    linux.return_large_blocks()
+    fd, style, config = sys.argv[1:]
+    asyncio.run(serve(int(fd), Home(Path(config)), readable=style == "console"))
 
 
 async def serve(fd: int, home: Home, *, readable: bool) -> None:

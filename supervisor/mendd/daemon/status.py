@@ -2,21 +2,17 @@
 
 import asyncio
 import contextlib
-import functools
 import time
-from typing import TYPE_CHECKING
 
 from mendd.process.lifecycle import Exit, Phase
 from mendd.process.narration import exit_words
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
+from mendd.process.usage import Meter, Tree, Usage
 from mendd.protocol.messages import Bank, Daemon, LastExit, Replica, Status
 from mendd.store import figures
 from mendd.store.database import StoreError
 from mendd.store.journal import DAY, Journal
-
-if TYPE_CHECKING:
-    from mendd.process.usage import Meter, Usage
 
 STATES: dict[Phase, str] = {
     "waiting": "starting",
@@ -28,16 +24,15 @@ STATES: dict[Phase, str] = {
     "done": "done",
     "failed": "needs-human",
 }
+_meter = Meter()
 
 
 async def status(
     daemon: Daemon, supervisor: Supervisor, journal: Journal, bank: Bank, *, fresh: bool
 ) -> Status:
-    from mendd.process.usage import Tree
-
     units = supervisor.units
     trees = {name: Tree(u.state.pid, u.state.began) for name, u in units.items() if u.state.pid}
-    usage = await asyncio.to_thread(_meter().measure, trees, fresh=fresh)
+    usage = await asyncio.to_thread(_meter.measure, trees, fresh=fresh)
     due, tally, errors = supervisor.triggers.due, {}, {}
     with contextlib.suppress(StoreError):
         tally, errors = journal.tally(), figures.survived(journal.store, time.time() - DAY)
@@ -47,14 +42,7 @@ async def status(
     return Status(daemon=daemon, needs_reload=stale, bank=bank, incidents=tally, services=rows)
 
 
-@functools.cache
-def _meter() -> "Meter":
-    from mendd.process.usage import Meter
-
-    return Meter()
-
-
-def _row(unit: Unit, usage: "Usage | None", due: float | None, survived: int) -> Replica:
+def _row(unit: Unit, usage: Usage | None, due: float | None, survived: int) -> Replica:
     state, now = unit.state, time.monotonic()
     next_run = due if state.wanted else None
     return Replica(

@@ -5,6 +5,8 @@ import base64
 import contextlib
 import os
 import time
+from collections.abc import Callable
+from typing import TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 from mendd.config.model import Check
@@ -15,7 +17,10 @@ from mendd.process.unit import Unit
 
 READY_INTERVAL = 0.2
 _LIVE_INTERVAL = 10
+_READ = 64 * 1024  # bytes
 SETTLE = 1  # seconds that a run must last, where no check can tell that it has come up
+
+_Result = TypeVar("_Result")
 
 
 async def monitor(unit: Unit) -> None:
@@ -75,15 +80,10 @@ async def _heartbeat(unit: Unit, text: str, interval: float | None) -> str:
 
 async def _request(address: str) -> str:
     url = urlsplit(address)
-    context = None
-    if url.scheme == "https":
-        import ssl
-
-        # The question is whether it answers; a certificate seldom names the loopback address.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    port = url.port or (443 if context else 80)
-    reader, writer = await asyncio.open_connection(url.hostname, port, ssl=context)
+    secure = url.scheme == "https"
+    reader, writer = await asyncio.open_connection(
+        url.hostname, url.port or (443 if secure else 80)
+    )
     try:
         if url.scheme == "tcp":
             return ""
@@ -94,14 +94,46 @@ async def _request(address: str) -> str:
             head.append(
                 f"Authorization: Basic {base64.b64encode(unquote(login).encode()).decode()}"
             )
-        writer.write("\r\n".join([*head, "", ""]).encode())
-        status = (await reader.readline()).split()[1:2]
+        request = "\r\n".join([*head, "", ""]).encode()
+        if secure:
+            first_line = await _ask_over_tls(reader, writer, url.hostname, request)
+        else:
+            writer.write(request)
+            first_line = await reader.readline()
+        status = first_line.split()[1:2]
         with contextlib.suppress(OSError):  # Hanging up at once would fill its log with resets.
             async with asyncio.timeout(0.05):
-                while await reader.read(64 * 1024):
+                while await reader.read(_READ):
                     await asyncio.sleep(0)
         if not status or not status[0].isdigit():
             return f"{host} did not answer in HTTP"
         return "" if int(status[0]) < 400 else f"{host} answered {int(status[0])}"
     finally:
         writer.close()
+
+
+async def _ask_over_tls(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, host: str | None, request: bytes
+) -> bytes:
+    """The answer's first line. The daemon's asyncio has no TLS, which would cost it 4 MB."""
+    import ssl
+
+    # The question is whether it answers; a certificate seldom names the loopback address.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    tls = context.wrap_bio(incoming, outgoing, server_hostname=host)
+
+    async def complete(step: Callable[[], _Result]) -> _Result:
+        while True:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                return step()
+            writer.write(outgoing.read())
+            if not incoming.write(await reader.read(_READ)):
+                raise ConnectionError("it hung up without an answer")
+
+    await complete(lambda: tls.write(request))
+    answer = b""
+    while b"\n" not in answer and len(answer) < _READ and (part := await complete(tls.read)):
+        answer += part
+    return answer.partition(b"\n")[0]

@@ -13,6 +13,7 @@ from mendd.home import Home
 from mendd.process.launch import fill
 from mendd.process.lifecycle import Unhealthy
 from mendd.process.unit import Unit
+from mendd.process.usage import exceeds
 
 _MEMORY_INTERVAL = 1
 _ROTATED = re.compile(r"\.\d+$")
@@ -102,8 +103,6 @@ class Triggers:
         return in_ours or not self._logs.isdisjoint((path, _ROTATED.sub("", path)))
 
     async def _limit_memory(self) -> None:
-        from mendd.process.usage import exceeds
-
         while limited := [unit for unit in self._units.values() if unit.spec.max_memory]:
             everyone = [unit.state.pid for unit in self._units.values() if unit.state.pid]
             for unit in limited:

@@ -7,8 +7,6 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import psutil
-
 from mendd.base import linux
 
 _FRESH = 0.5  # seconds for which a measurement is reused
@@ -29,7 +27,6 @@ class Tree(NamedTuple):
 class Meter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._processes: dict[int, psutil.Process] = {}
         self._last: dict[Tree, tuple[float, float, Usage | None]] = {}  # when, CPU time, result
 
     def measure(self, trees: Mapping[str, Tree], *, fresh: bool = False) -> dict[str, Usage]:
@@ -38,11 +35,7 @@ class Meter:
         With `fresh`, it takes a moment to measure CPU now, rather than give a long average.
         """
         with self._lock:
-            known, self._processes = self._processes, {}
             members = _members([tree.pid for tree in trees.values()])
-            for pid in (pid for pids in members.values() for pid in pids):
-                with contextlib.suppress(psutil.Error):
-                    self._processes[pid] = known.get(pid) or psutil.Process(pid)
             since = {tree: self._last.get(tree, (tree.began,))[0] for tree in trees.values()}
             stale = [tree for tree in since if time.monotonic() - since[tree] > _STALE]
             if stale and fresh:
@@ -57,31 +50,18 @@ class Meter:
         then, spent_then, usage = self._last.get(tree, (tree.began, 0, None))
         if usage and now - then < _FRESH:
             return then, spent_then, usage
-        spent, memory = 0.0, 0
-        for pid in pids:
-            with contextlib.suppress(psutil.Error, KeyError):
-                spent += sum(self._processes[pid].cpu_times()[:4])  # with its reaped children
-                memory += self._processes[pid].memory_info().rss
+        spent, memory = map(sum, zip(*map(_usage_of, pids), strict=True))
         cpu = max(spent - spent_then, 0) / max(now - then, _GLANCE)
         return now, spent, Usage(round(100 * cpu, 1), memory)
 
 
 def exceeds(pid: int, others: list[int], limit: int) -> int | None:
     """The tree's memory, if over `limit`. Pages that its processes share are counted once."""
-    processes, resident, proportional = [], 0, 0
-    for member in _members([pid], others)[pid]:
-        with contextlib.suppress(psutil.Error):
-            processes.append(process := psutil.Process(member))
-            resident += process.memory_info().rss
-    if resident <= limit or len(processes) == 1 or not linux.ON_LINUX:
-        return resident if resident > limit else None
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            try:
-                proportional += process.memory_full_info().pss
-            except psutil.AccessDenied:
-                proportional += process.memory_info().rss
-    return proportional if proportional > limit else None
+    resident = {member: _usage_of(member)[1] for member in _members([pid], others)[pid]}
+    used = sum(resident.values())
+    if used > limit and len(resident) > 1:
+        used = sum(linux.share_of_memory(member) or size for member, size in resident.items())
+    return used if used > limit else None
 
 
 def _members(roots: list[int], others: list[int] | None = None) -> dict[int, list[int]]:
@@ -96,7 +76,20 @@ def _members(roots: list[int], others: list[int] | None = None) -> dict[int, lis
     return {pid: linux.with_descendants([pid, *adopted.get(pid, ())]) for pid in roots}
 
 
+def _usage_of(pid: int) -> tuple[float, int]:
+    if linux.ON_LINUX:
+        return linux.usage_of(pid)
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return sum(process.cpu_times()[:4]), process.memory_info().rss
+    return 0, 0
+
+
 def _portable_descendants(pid: int) -> list[int]:
+    import psutil
+
     try:
         return [child.pid for child in psutil.Process(pid).children(recursive=True)]
     except psutil.Error:

@@ -3,7 +3,6 @@
 import functools
 import io
 import marshal
-import zipfile
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Literal
@@ -90,6 +89,8 @@ async def run_calls(
 @functools.cache
 def _runner() -> bytes:
     """The runner travels as an archive, since the service's user may not read mendd's files."""
+    import zipfile
+
     package, archive = Path(__file__).parents[1], io.BytesIO()
     sources = [*package.glob("rehearsal/runner/*.py"), package / "recorder/hook/mendd_calls.py"]
     with zipfile.ZipFile(archive, "w") as zipped:

@@ -142,12 +142,21 @@ def test_a_second_configuration_in_one_folder_is_refused(project):
 
 def test_up_fails_and_leaves_nothing_when_no_daemon_can_start(project):
     project.configure(app={"command": IDLE})
-    project.write("broken/structlog.py", "raise SystemExit('a broken installation')")
+    project.write("broken/msgspec.py", "raise SystemExit('a broken installation')")
     project.env["PYTHONPATH"] = str(project.root / "broken")
 
     assert "a broken installation" in project.mendd("up", "--detach", status=1).stderr
 
     assert keeper_pid(project.home.lock) is None
+
+
+@needs_linux
+def test_the_daemon_does_not_load_tls_until_it_is_needed(project):
+    project.up(app={"command": IDLE})
+    daemon = project.call("status")["daemon"]["pid"]
+
+    with open(f"/proc/{daemon}/maps") as loaded:
+        assert "/_ssl." not in loaded.read()
 
 
 @needs_linux

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 from support.project import free_port, wait_for
@@ -61,6 +64,33 @@ def test_every_kind_of_check_gates_readiness_and_restarts_an_unhealthy_service(p
     project.write("well", "")
     for name, old in first.items():
         assert pid_of(project, name, other_than=old)
+
+
+TLS_SERVER = """
+import http.server as web, ssl, sys
+server = web.HTTPServer(("127.0.0.1", int(sys.argv[1])), web.SimpleHTTPRequestHandler)
+if sys.argv[2] == "tls":
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("own.pem")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+server.serve_forever()
+"""
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_check_over_https_takes_any_certificate_and_reads_the_status(project):
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=elsewhere -keyout own.pem -out own.pem"
+    subprocess.run(["openssl", *make.split()], cwd=project.root, check=True)
+
+    def checked(kind):
+        ready = {"http": f"https://127.0.0.1:{(port := free_port())}/well"}
+        return {"command": python(TLS_SERVER, port, kind), "ready": ready}
+
+    project.up(app=checked("tls"), plain=checked("plain"))
+    wait_for(lambda: "answered 404" in project.service("app")["detail"], "an answer")
+    wait_for(lambda: "SSL" in project.service("plain")["detail"], "a failed handshake")
+    project.write("well", "")
+    project.wait_state("app", "running")
 
 
 def test_a_service_that_never_gets_ready_fails_its_start(project):
