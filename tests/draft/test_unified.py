@@ -30,3 +30,18 @@ def test_a_hunk_goes_where_its_lines_are(hunk, after):
 def test_a_hunk_for_other_code_is_refused():
     with pytest.raises(ValueError, match="hunk 1"):
         unified.apply(unified.files_in(HEAD + "@@ -1 +1 @@\n-c = 1\n+c = 2\n")[0], TEXT)
+
+
+@pytest.mark.parametrize(("in_file", "in_patch"), [("  ", ""), ("", " \t")])
+def test_spaces_at_the_ends_of_lines_do_not_count_and_the_context_keeps_its_own(in_file, in_patch):
+    hunk = f"@@ -1,3 +1,3 @@\n a = 1{in_patch}\n {in_patch}\n-b = 2{in_patch}\n+b = 3\n"
+    text = f"a = 1{in_file}\n{in_file}\nb = 2{in_file}\n"
+    assert (
+        unified.apply(unified.files_in(HEAD + hunk)[0], text)
+        == f"a = 1{in_file}\n{in_file}\nb = 3\n"
+    )
+
+
+def test_indentation_counts():
+    with pytest.raises(ValueError, match="hunk 1"):
+        unified.apply(unified.files_in(HEAD + "@@ -1 +1 @@\n- a = 1\n+ a = 2\n")[0], TEXT)

@@ -1,6 +1,7 @@
 """Applying a unified diff, as people and their tools write them: line numbers may be off."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from mendd.code.diffs import lines_of
@@ -27,11 +28,32 @@ def apply(diff: FileDiff, text: str) -> str:
     lines, shift = [line.removesuffix("\n") for line in lines_of(text)], 0
     for number, (stated, body) in enumerate(_HUNK.findall(diff.hunks), 1):
         rows = [row or " " for row in body.rstrip("\n").split("\n")]
-        old, new = ([row[1:] for row in rows if row[0] in marks] for marks in (" -", " +"))
+        old = [row[1:] for row in rows if row[0] in " -"]
         near = int(stated or 1) - bool(old) + shift
-        places = [n for n in range(len(lines) + 1) if lines[n : n + len(old)] == old]
+        places = _places(old, lines) or _places(_trimmed(old), _trimmed(lines))
         if not places:
             raise ValueError(f"the lines that hunk {number} changes are not in the file")
         start = min(places, key=lambda n: abs(n - near))
+        new = list(_patched(rows, iter(lines[start:])))
         lines[start : start + len(old)], shift = new, shift + len(new) - len(old)
     return "\n".join(lines) + "\n" * text.endswith("\n")
+
+
+def _places(old: list[str], lines: list[str]) -> list[int]:
+    return [n for n in range(len(lines) + 1) if lines[n : n + len(old)] == old]
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    """Editors, mail and chat drop or add the spaces at the end of a line."""
+    return [line.rstrip(" \t") for line in lines]
+
+
+def _patched(rows: list[str], lines: Iterator[str]) -> Iterator[str]:
+    """Context stays as the file has it, and not as the patch does."""
+    for row in rows:
+        if row[0] == "+":
+            yield row[1:]
+        elif row[0] == " ":
+            yield next(lines)
+        elif row[0] == "-":
+            next(lines)
