@@ -5,3 +5,4 @@
   language: python
   types: [text]
   require_serial: true
+  verbose: true  # or advice, which does not fail the hook, would not be shown

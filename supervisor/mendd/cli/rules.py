@@ -43,11 +43,24 @@ def list_command(as_json: bool) -> None:
     if as_json:
         about = ("what", "why", "fix", "pattern", "regex", "leave_alone", "services", "paths")
         fields = ("id", "kind", *about, "incidents", "precedents")
-        print_json([{name: getattr(rule, name) for name in fields} for rule in rules])
+        print_json(
+            [
+                {name: getattr(r, name) for name in fields} | {"advice": bool(r.advice)}
+                for r in rules
+            ]
+        )
     elif rules:
         from mendd.cli.render import print_table
 
-        rows = ((r.id, r.kind, ", ".join(r.services + r.paths) or "all", r.what) for r in rules)
+        rows = (
+            (
+                r.id,
+                "advice" if r.advice else r.kind,
+                ", ".join(r.services + r.paths) or "all",
+                r.what,
+            )
+            for r in rules
+        )
         print_table(("ID", "KIND", "SCOPE", "WHAT"), ([*map(one_line, row)] for row in rows))
     elif not broken:
         say("No rules yet. One appears when the same kind of fix has been kept in two places.")
@@ -69,11 +82,12 @@ def show_command(id: str) -> None:
 @click.option("--sarif", "as_sarif", is_flag=True, help="Print SARIF, for a code host.")
 @click.option("--diff", "as_diff", is_flag=True, help="Print the fixes, for `git apply`.")
 def check_command(paths: tuple[Path, ...], as_json: bool, as_sarif: bool, as_diff: bool) -> None:
-    """Check code against the rules. Exits 1 on findings.
+    """Check code against the rules. Exits 1 on findings that are more than advice.
 
     With no PATH, it checks the configuration's folder and the services' folders. The comment
     `# mendd: ignore` or `# mendd: ignore[ID]` silences its line.
     """
+    from mendd.learn.rules.defined import in_force
     from mendd.learn.rules.reading import read_rules
     from mendd.learn.rules.sarif import sarif
     from mendd.learn.rules.survey import survey
@@ -84,7 +98,8 @@ def check_command(paths: tuple[Path, ...], as_json: bool, as_sarif: bool, as_dif
         raise BadInput(f"{absent[0]}: no such file or folder. Check the path.")
     catch_up(home := current_home())
     rules, broken = read_rules(home)
-    result = survey(home, rules, paths or _own_folders(home))
+    rules, set_aside = in_force(home, rules, paths)
+    result = survey(home, rules, paths)
     if as_json or as_sarif:
         print_json(
             sarif(rules, result.findings) if as_sarif else msgspec.to_builtins(result.findings)
@@ -93,12 +108,12 @@ def check_command(paths: tuple[Path, ...], as_json: bool, as_sarif: bool, as_dif
         _print_fixes(home, rules, result)
     else:
         _print_findings(sum(rule.kind == "code" for rule in rules), result)
-    for text in result.skipped:
+    for text in (*set_aside, *result.skipped):
         say(f"warning: {text}", err=True)
     for rule in (each for each in rules if each.services and not each.folders):
         say(f"warning: {rule.id} covers nothing: the configuration lacks its services", err=True)
     _fail_on([*broken.values(), *result.problems])
-    sys.exit(bool(result.findings))
+    sys.exit(any(not each.advice for each in result.findings))
 
 
 @rules_command.command("leave")
@@ -202,13 +217,6 @@ def _config(home: Home) -> Config:
     return Config()
 
 
-def _own_folders(home: Home) -> list[Path]:
-    """A service that runs in `/`, or that mendd never mends, does not make its folder ours."""
-    folders = {Path(spec.cwd) for spec in _config(home).services.values() if spec.heal != "off"}
-    apart = (f for f in folders if not (f.is_relative_to(home.root) or home.root.is_relative_to(f)))
-    return [home.root, *sorted(apart)]
-
-
 def _file_of(home: Home, id: str) -> Path:
     from mendd.learn.rules.reading import rule_files
 
@@ -230,11 +238,13 @@ def _announce(home: Home, text: str) -> None:
 def _print_findings(rules: int, result: "Survey") -> None:
     for each in result.findings:
         place = one_line(f"{each.file}:{each.line}:{each.column}", 5000)
-        say(f"{place}: {one_line(each.what)} [{each.rule}]")
+        say(f"{place}: {'advice: ' * each.advice}{one_line(each.what)} [{each.rule}]")
         if each.fix:
             say(f"    {one_line(each.fix)}")
     found, files = counted(len(result.findings), "finding"), counted(result.files, "file")
     say(f"{found} in {files}, by {counted(rules, 'rule')}.")
+    if advice := sum(each.advice for each in result.findings):
+        say(f"Advice does not fail the check, and that is {advice:,} of them.")
 
 
 def _print_fixes(home: Home, rules: "list[Rule]", result: "Survey") -> None:

@@ -104,6 +104,11 @@ def last_name(node: ast.AST | None) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def is_distinctive(member: str) -> bool:
+    """Many classes have a `close` or an `append`. Few mean different things by `has_key`."""
+    return len(member) >= 8 or bool(re.search("[a-z][_A-Z]", member))
+
+
 def name_of(node: ast.AST | None) -> str:
     """Like `last_name`, but also `c` for `a.b.c()`."""
     return last_name(node.func if isinstance(node, ast.Call) else node)

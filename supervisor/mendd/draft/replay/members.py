@@ -1,14 +1,13 @@
 """A member that is missing or refused: the others like it in the file, and renaming it."""
 
 import ast
-import re
 from collections.abc import Hashable, Sequence
 from itertools import islice
 
 from mendd.code.edits import Editor
 from mendd.code.flow import definitions, kind
 from mendd.code.source import Source
-from mendd.code.syntax import is_literal, last_name, root_of
+from mendd.code.syntax import is_distinctive, is_literal, last_name, root_of
 from mendd.draft.replay.pattern import MATCH_LIMIT
 from mendd.draft.replay.placed import PlacedFault
 
@@ -77,11 +76,6 @@ def same_receivers(fault: PlacedFault, failed: ast.AST) -> list[ast.AST]:
     return [
         each for each in islice(named, MATCH_LIMIT) if each is not failed and is_alike(each.value)
     ]
-
-
-def is_distinctive(member: str) -> bool:
-    """Many classes have a `close` or an `append`. Few mean different things by `has_key`."""
-    return len(member) >= 8 or bool(re.search("[a-z][_A-Z]", member))
 
 
 def _lineage(source: Source, node: ast.AST, owner: str, steps: int = 6) -> str:

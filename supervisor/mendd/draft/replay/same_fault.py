@@ -7,9 +7,8 @@ from mendd.code.edits import Unfit
 from mendd.code.flow import called
 from mendd.code.source import Source
 from mendd.code.stdlib import exists
-from mendd.code.syntax import brief, is_head, last_name
+from mendd.code.syntax import brief, is_distinctive, is_head, last_name
 from mendd.crash.fault import Fault
-from mendd.draft.replay.members import is_distinctive
 from mendd.draft.replay.placed import PlacedFault, numbers_alike
 
 _SCALARS = {"NoneType", "str", "bytes", "number", "bool"}

@@ -18,6 +18,7 @@ from mendd.learn.review.opinions import Opinion
 from mendd.learn.review.recall import Record, past_incidents, similar_cases
 from mendd.learn.review.rubric import Rubric
 from mendd.learn.rules import Finding, findings_in
+from mendd.learn.rules.defined import in_force
 from mendd.learn.rules.reading import read_rules
 from mendd.store.database import Store
 from mendd.store.incident import digest
@@ -60,7 +61,9 @@ class Review:
         return Known(
             recalled=cases + past_incidents(self._store, self._path),
             opinions=opinions.earlier_opinions(self._store, self._path, self._content),
-            findings=findings_in(shelf.rules, self._path, self._text),
+            findings=findings_in(
+                in_force(self._home, shelf.rules, [self._path])[0], self._path, self._text
+            ),
             warnings=list(shelf.broken.values()),
         )
 

@@ -28,6 +28,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     column: int = 1
     what: str = ""
     fix: str = ""
+    advice: bool = False  # if so, it fails no check
 
 
 class Hit(NamedTuple):
@@ -107,7 +108,13 @@ class CheckedFile:
             line = self.line_at(hit.start)
             column = hit.start - self._starts[line - 1] + 1
             finding = Finding(
-                rule=rule.id, file=name, line=line, column=column, what=rule.what, fix=rule.fix
+                rule=rule.id,
+                file=name,
+                line=line,
+                column=column,
+                what=rule.what,
+                fix=rule.fix,
+                advice=bool(rule.advice),
             )
             found.setdefault((rule.id, line), finding)
         return list(found.values())

@@ -8,7 +8,7 @@ from itertools import pairwise
 from mendd.code.flow import definitions
 from mendd.code.imports import is_fallback
 from mendd.code.source import Source
-from mendd.code.syntax import Function, form, is_literal, is_text, last_name, own_nodes
+from mendd.code.syntax import Function, form, is_literal, is_text, last_name, own_nodes, under
 
 _OF_OLD_VERSIONS = (
     "AttributeError",
@@ -44,7 +44,13 @@ def has_member(code: Source, node: ast.AST) -> bool:
     """Whether a member that some objects lack is here a module's, or one that the file defines."""
     if not isinstance(node, ast.Attribute):
         return False
-    is_module = isinstance(node.value, ast.Name) and bool(code.reference(node.value))
+    owner = code.reference(node.value)
+    if isinstance(node.value, ast.Name):  # `from a import b` may load a module, but `B` is a value
+        is_module = bool(owner) and not owner.rpartition(".")[2].isupper()
+    else:
+        is_module = any(
+            not each.name and under(each.module, owner) for each in code.imports.values()
+        )
     classes = (names for scope, names in code.bound.items() if isinstance(scope, ast.ClassDef))
     return is_module or any(node.attr in names for names in classes)
 

@@ -26,6 +26,7 @@ from mendd.store.precedent import Precedent
 
 MOST_FIXES = 50  # that one rule is made from
 MOST_EXAMPLES = 5
+_LONGEST_EXAMPLE = 20_000  # characters
 _OF_VALUES = ("KeyError", "IndexError", "ZeroDivisionError")
 
 
@@ -178,7 +179,7 @@ def _described(check: Written, fixes: list[_Fix]) -> Written:
     wrong = "is not defined" if check.raises == "NameError" else wrong
     ours = all(fix.lesson.scope == "service" for fix in fixes)
     how = first.change.summary if first.change else "see the examples"
-    examples = dict.fromkeys(map(_example, fixes))
+    examples = [*dict.fromkeys(map(_example, fixes))]
     return replace(
         check,
         what=f"{subject} {wrong}",
@@ -187,13 +188,15 @@ def _described(check: Written, fixes: list[_Fix]) -> Written:
         services=tuple(sorted({each.service for each in seen})) if ours else (),
         incidents=tuple(dict.fromkeys(each.incident for each in seen)),
         precedents=tuple(dict.fromkeys(fix.lesson.id for fix in fixes)),
-        examples=tuple(e for e in examples if len(e.bad + e.good) < 20_000)[:MOST_EXAMPLES],
+        examples=tuple([each for each in examples if each.bad] or examples)[:MOST_EXAMPLES],
     )
 
 
 def _example(fix: _Fix) -> Example:
     crash = fix.lesson.crash
     error = one_line(crash.headline, 500)
+    if len(fix.lesson.before + fix.lesson.after) >= _LONGEST_EXAMPLE:
+        return Example(error=error)
     return Example(error=error, line=crash.line or 0, bad=fix.lesson.before, good=fix.lesson.after)
 
 

@@ -20,8 +20,9 @@ from mendd.config.load import load_config
 from mendd.config.problems import Invalid, nearest
 from mendd.errors import BadInput
 from mendd.home import Home
+from mendd.learn.rules.certainty import is_certain, missing_member
 from mendd.learn.rules.regexes import compile_regex
-from mendd.learn.rules.rule import VERSION, Example, Receipt, Rule, Written
+from mendd.learn.rules.rule import LEARNED, VERSION, Example, Receipt, Rule, Written
 
 MAX_RULES = 2000
 MAX_RULE_SIZE = 256 * 1024
@@ -36,7 +37,13 @@ _LISTS = (
     "incidents",
     "precedents",
 )
-_WORDS = {"str": "text in quotes", "int": "a whole number", "array": "a list", "object": "a table"}
+_WORDS = {
+    "str": "text in quotes",
+    "bool": "true or false",
+    "int": "a whole number",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 class RuleFiles(NamedTuple):
@@ -110,7 +117,11 @@ def parse_rule(text: str, path: Path) -> Rule:
         line = lines.get(wrong.keys) or lines.get(wrong.keys[:1], 1)
         key = f" {one_line('.'.join(wrong.keys))}:" if wrong.keys else ""
         raise BadInput(f"{path}, line {line}:{key} {wrong.message}") from None
-    return Rule(**asdict(written), id=path.stem, root=str(path.parent.parent))
+    rule = Rule(**asdict(written), id=path.stem, root=str(path.parent.parent))
+    if not (rule.precedents and LEARNED in text):
+        return rule
+    advice = not is_certain(rule) if rule.advice is None else rule.advice
+    return replace(rule, advice=advice, member=missing_member(rule))
 
 
 def _spelt(key: str) -> str:

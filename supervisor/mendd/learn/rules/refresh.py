@@ -8,10 +8,13 @@ from msgspec.structs import replace
 
 from mendd.errors import BadInput
 from mendd.home import Home
+from mendd.learn.rules.certainty import missing_member
+from mendd.learn.rules.defined import defined
 from mendd.learn.rules.evidence import gather
 from mendd.learn.rules.places import place_of, receipt_for
 from mendd.learn.rules.promote import Learned, promote
 from mendd.learn.rules.reading import RuleFiles, read_rules, text_of
+from mendd.learn.rules.rule import LEARNED
 from mendd.learn.rules.writing import render, retired, save, sole_writer, without_receipt
 from mendd.store.bank import share
 from mendd.store.database import Store
@@ -19,7 +22,8 @@ from mendd.store.incident import digest
 from mendd.store.journal import Journal
 from mendd.store.rules import RuleRecords
 
-_HEADER = "# Learned by mendd. Once you edit or delete this file, mendd leaves it to you.\n"
+_HEADER = f"{LEARNED} Once you edit or delete this file, mendd leaves it to you.\n"
+_METHOD = 2  # Raise it when the same evidence makes other rules, so that they are made again.
 
 
 def refresh(home: Home, store: Store, secrets: Sequence[str] = ()) -> tuple[list[str], list[str]]:
@@ -28,13 +32,22 @@ def refresh(home: Home, store: Store, secrets: Sequence[str] = ()) -> tuple[list
     records = RuleRecords(store)
     with sole_writer(home):
         evidence = gather(Journal(store), secrets)
-        basis = digest(msgspec.json.encode(evidence))
+        basis = digest(msgspec.json.encode([_METHOD, evidence]))
         if not records.is_basis(basis):
-            news += _apply(home, records, promote(evidence))
-            records.note_basis(basis)
+            wanted = promote(evidence)
+            waiting = _waiting(home, records, wanted)
+            news += _apply(home, records, {id: wanted[id] for id in wanted.keys() - waiting})
+            records.note_basis("" if waiting else basis)
         files = read_rules(home)
         _mirror(store, files)
     return news, list(files.broken.values())
+
+
+def _waiting(home: Home, records: RuleRecords, wanted: dict[str, Learned]) -> set[str]:
+    """The new rules against a member that the project defines. It may cease to, at any time."""
+    members = {id: missing_member(wanted[id].rule) for id in wanted.keys() - records.written()}
+    ours = defined(home, {*filter(None, members.values())})
+    return {id for id, member in members.items() if member in ours}
 
 
 def _apply(home: Home, records: RuleRecords, wanted: dict[str, Learned]) -> Iterator[str]:

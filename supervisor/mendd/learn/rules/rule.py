@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 VERSION = 1
+LEARNED = "# Learned by mendd."  # how the files that mendd writes begin
 
 
 class Example(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,6 +40,7 @@ class Written(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unless: tuple[str, ...] = ()
     raises: str = ""  # code that is guarded against this error is not flagged
     replace: str | None = None
+    advice: bool | None = None  # if so, its findings fail no check; unset, `certainty` decides
 
     applies_to: Literal["code", "drafts"] = "code"
     services: tuple[str, ...] = ()
@@ -57,6 +59,7 @@ class Rule(Written, frozen=True, kw_only=True):
     id: str  # the name of its file
     root: str = ""  # the configuration's folder, where its paths start
     folders: tuple[str, ...] = ()  # those of `services`
+    member: str = ""  # it is in force only while the project has no member of this name
 
     @property
     def kind(self) -> str:

@@ -18,6 +18,7 @@ def sarif(rules: Sequence[Rule], findings: Sequence[Finding]) -> dict[str, Any]:
             "shortDescription": {"text": rule.what},
             "fullDescription": {"text": rule.why or rule.what},
             "help": {"text": rule.fix or rule.what},
+            "defaultConfiguration": {"level": "note" if rule.advice else "error"},
         }
         for rule in rules
         if rule.kind == "code"
@@ -41,7 +42,7 @@ def _result(finding: Finding) -> dict[str, Any]:
     }
     return {
         "ruleId": finding.rule,
-        "level": "error",
+        "level": "note" if finding.advice else "error",
         "message": {"text": finding.what},
         "locations": [{"physicalLocation": place}],
     }

@@ -94,13 +94,18 @@ def is_specific(shape: ast.AST, fault: PlacedFault) -> bool:
     if isinstance(shape, ast.Subscript):
         return is_text(shape.slice) or _names_anything(shape.value)
     if isinstance(shape, ast.Attribute):
-        rare = fault.owner in _BUILTIN_OWNERS or len(shape.attr) > 8
+        rare = fault.owner in _BUILTIN_OWNERS or len(shape.attr) > 8 or _calls_method(fault)
         rare = rare and fault.owner != "NoneType" and shape.attr not in _COMMON_MEMBERS
         return rare or _names_anything(shape.value)
     if isinstance(shape, ast.Call) and last_name(shape.func) in _COMMON_MEMBERS | {"len"}:
         receiver = parts(shape.func).values()
         return any(map(_names_anything, [*receiver, *shape.args, *shape.keywords]))
     return _names_anything(shape)
+
+
+def _calls_method(fault: PlacedFault) -> bool:
+    """Fields vary from one object to the next, but a class has a method or it does not."""
+    return any(getattr(fault.source.parent(n), "func", None) is n for n in fault.suspects)
 
 
 def _names_anything(shape: ast.AST) -> bool:

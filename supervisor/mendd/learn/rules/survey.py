@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mendd.base.text import encoding_of, read_bytes
 from mendd.code import diffs, encoding
+from mendd.config.load import load_config
 from mendd.errors import BadInput
 from mendd.home import Home
 from mendd.learn.rules.check import (
@@ -31,10 +32,10 @@ class Survey:
 
 
 def survey(home: Home, rules: Sequence[Rule], paths: Sequence[Path]) -> Survey:
+    """With no paths, of the project's own folders."""
     result, active = Survey(), [rule for rule in rules if rule.kind == "code"]
     suffixes = {suffix for rule in active for suffix in suffixes_of(rule)}
-    files = (file for path in paths for file in _files(home, path.absolute(), result.skipped))
-    for path in {os.path.realpath(file): file for file in files}.values() if active else ():
+    for path in files_under(home, paths or own_folders(home), result.skipped) if active else ():
         name = shown(path)
         try:
             if (path.suffix.lower() or _suffix_within(path)) not in suffixes:
@@ -79,6 +80,23 @@ def shown(path: Path) -> str:
 def _too_slow(rule: Rule, name: str) -> str:
     remedy = "Take out repeats within repeats" if rule.regex else "Add that file to its `exclude`"
     return f"rules/{rule.id}.toml: it ran out of time on {name}, and was set aside. {remedy}."
+
+
+def own_folders(home: Home) -> list[Path]:
+    """A service that runs in `/`, or that mendd never mends, does not make its folder ours."""
+    try:
+        services = load_config(home.config).services
+    except BadInput:
+        return [home.root]
+    folders = {Path(spec.cwd) for spec in services.values() if spec.heal != "off"}
+    apart = (f for f in folders if not (f.is_relative_to(home.root) or home.root.is_relative_to(f)))
+    return [home.root, *sorted(apart)]
+
+
+def files_under(home: Home, paths: Sequence[Path], skipped: list[str]) -> list[Path]:
+    """Each once. Folders that cannot be read are noted in `skipped`."""
+    files = (file for path in paths for file in _files(home, path.absolute(), skipped))
+    return list({os.path.realpath(file): file for file in files}.values())
 
 
 def _files(home: Home, path: Path, skipped: list[str]) -> Iterator[Path]:

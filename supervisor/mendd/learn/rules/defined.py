@@ -1,0 +1,55 @@
+"""Whether the project has a member of its own by a name that some other class has lost.
+
+A pattern cannot tell the class of an object. So a rule against `$A.isAlive` is not learned, and is
+not checked, while any object in the project may have an `isAlive`.
+"""
+
+import ast
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from mendd.code.source import Source
+from mendd.code.syntax import name_of
+from mendd.home import Home
+from mendd.learn.rules.check import PYTHON
+from mendd.learn.rules.places import read_source
+from mendd.learn.rules.rule import Rule
+from mendd.learn.rules.survey import files_under, own_folders, shown
+
+
+def in_force(
+    home: Home, rules: Sequence[Rule], paths: Sequence[Path] = ()
+) -> tuple[list[Rule], list[str]]:
+    """The rules to check, and why each of the others is set aside."""
+    places = defined(home, {rule.member for rule in rules if rule.member}, paths)
+    return [rule for rule in rules if rule.member not in places], [
+        f"{rule.id} is set aside while {places[rule.member]} defines `{rule.member}`"
+        for rule in rules
+        if rule.member in places
+    ]
+
+
+def defined(home: Home, names: Collection[str], paths: Sequence[Path] = ()) -> dict[str, str]:
+    """For those of the names that the project or the paths define, one place, as FILE:LINE."""
+    found: dict[str, str] = {}
+    for path in files_under(home, [*own_folders(home), *paths], []) if names else ():
+        text = (path.suffix.lower() in PYTHON and read_source(path)) or ""
+        if wanted := [name for name in names if name in text and name not in found]:
+            for name, node in _members(Source.of_any(text)):
+                if name in wanted:
+                    found.setdefault(name, f"{shown(path)}:{getattr(node, 'lineno', 1)}")
+    return found
+
+
+def _members(code: Source) -> Iterator[tuple[object, ast.AST]]:
+    """A plain function, such as `six.iteritems`, is no member: only its module has it."""
+    for scope in code.all(ast.ClassDef):
+        yield from ((name, nodes[0]) for name, nodes in code.bound[scope].items())
+    for member in code.all(ast.Attribute):
+        if isinstance(member.ctx, ast.Store):
+            yield member.attr, member
+    for call in code.all(ast.Call):
+        yield from ((each.arg, each) for each in call.keywords)  # as in `SimpleNamespace(a=f)`
+        if name_of(call) in ("setattr", "__setattr__", "type"):
+            texts = (each for each in ast.walk(call) if isinstance(each, ast.Constant))
+            yield from ((each.value, each) for each in texts)
