@@ -3,6 +3,7 @@
 import pytest
 
 from mendd.crash.model import Crash, Frame
+from mendd.notify.message import Message, for_people, variables
 from mendd.protocol.messages import Change
 from mendd.protocol.telling import changes
 
@@ -51,3 +52,9 @@ def test_what_the_crash_names_or_passes_through_comes_first_and_the_rest_is_coun
     first_words = [line.split(" went")[0] for line in lines]
     assert first_words[:5] == ["Werkzeug", "PyYAML", "Flask", "The commit", "other0"]
     assert lines[6:] == ["and 18 other changes"]
+
+
+def test_a_notice_opens_with_it_as_inert_text():
+    message = Message("needs-human", 1, "web", "Error", "", "", changed=("@a/b went", "c went"))
+    assert for_people(message)["body"].startswith("Changed: \uff20a/b went; c went\nCrash:")
+    assert variables(message)["MENDD_CHANGED"] == "@a/b went; c went"

@@ -127,3 +127,19 @@ async def test_a_long_reason_gives_way_to_the_change_on_a_small_screen(canned):
     canned.propose_a_choice()["reason"] = "it is a choice, " * 20
     async with opened(canned) as (app, _):
         await see(app, DECIDES, "it is a choice", '+ total += order.get("amount", 0)')
+
+
+async def test_what_changed_leads_and_a_rollback_is_confirmed_first(canned):
+    ledger = canned.incident("ledger")
+    ledger["actions"] = ["rollback", "dismiss"]
+    ledger["changed"] = [{"what": "package", "name": "[b]six", "from": "1.0", "to": "2.0"}]
+    canned.data["answer"] = {"id": 1, "said": [], "held": None}
+    async with opened(canned) as (app, pilot):
+        app.open_story(ledger["id"])
+        await see(app, "What changed: [b]six went from 1.0 to 2.0", "b roll back")
+        await press(pilot, "b", then="back to its last good run?")
+        await press(pilot, "escape", then="b roll back")
+        assert canned.sent == []
+        await press(pilot, "b", then="back to its last good run?")
+        await press(pilot, "enter", then="Rolling back")
+    assert canned.sent == [("rollback", {"name": "ledger", "by": "operator"})]

@@ -8,12 +8,13 @@ from textual.notifications import SeverityLevel
 from mendd.errors import MenddError
 from mendd.protocol import ops
 from mendd.protocol.display import plain
-from mendd.protocol.messages import Outcome
+from mendd.protocol.messages import Deployment, Outcome
 from mendd_tui.link import Link
 from mendd_tui.mirror import Mirror
 from mendd_tui.prompt import Prompt
 
-Order = ops.Op[str | list[Outcome] | dict[str, list[str]]]  # a decision, a start or stop, a reload
+# A decision, a start or stop, a reload, or a rollback.
+Order = ops.Op[str | list[Outcome] | dict[str, list[str]] | Deployment]
 
 
 class Shell(App[None]):
@@ -55,6 +56,8 @@ class Shell(App[None]):
             self.say(answer)
         elif isinstance(answer, dict):
             self.say("Reloaded the configuration.")
+        elif isinstance(answer, Deployment):
+            self.say("Rolling back. The feed says how it goes.")
         else:
             for each in answer:
                 words = each.problem or f"is {each.state}"

@@ -1,5 +1,6 @@
 """One incident's story, for a terminal or a pipe."""
 
+import shlex
 import shutil
 import sys
 import textwrap
@@ -20,6 +21,7 @@ _HOW = {
     "approve-always": "mendd approve {id} --attempt {last} --always    (here from now on, too)",
     "ask-model": 'mendd approve {id} --hint "..."    (the model drafts once)',
     "reject": 'mendd reject {id} --why "..."',
+    "rollback": "mendd rollback {service}    (back to its last good run)",
     "edit": "mendd edit {id}    (or: mendd propose {id} PATCH)",
 }
 _PROMPT = 2  # rows of the terminal that the command and the next prompt take
@@ -48,7 +50,7 @@ def _brief(story: Story, attempt: Attempt, width: int, most: int, context: int) 
     yield from _heading(_title(attempt))
     yield from textwrap.wrap(_said(story.reason), width, subsequent_indent="  ")
     yield _sightings(story)[-1]
-    yield from _actions(story, "approve", "approve-always", "reject")
+    yield from _actions(story, "approve", "approve-always", "reject", "rollback")
     yield f"  mendd incidents {story.id} --full"
 
 
@@ -87,9 +89,12 @@ def opening(
     state = ", ".join([story.service, telling.state(story), *telling.marks(story)])
     yield _heading(f"Incident {story.id}: {state}")[1]
     yield from (click.style(_said(each), "yellow", bold=True) for each in telling.alerts(story))
+    for n, line in enumerate(telling.changes(story.changed, story.crash)[:most]):
+        yield click.style(_cut(f"  {'' if n else 'What changed:':14}{line}", width), bold=not n)
     yield _cut(_said(story.headline + telling.place(story.crash)), width)
     if cause := telling.cause(story):
         yield _said(cause)
+    yield from (_cut(_said(line), width) for line in telling.origins(story) if most != 1)
     for name, text in telling.values(story)[:most]:
         yield _cut(f"    {name} = {text}", width)
     yield from _results(attempt, width)
@@ -138,9 +143,10 @@ def _title(attempt: Attempt) -> str:
 def _actions(story: Story, *wanted: str) -> Iterator[str]:
     if actions := [action for action in story.actions if action in wanted]:
         yield from _heading("You can")
+    service = shlex.quote(one_line(story.service))
     for action in actions:
         how = _HOW.get(action, f"mendd {action} {{id}}")
-        yield "  " + how.format(id=story.id, last=len(story.attempts))
+        yield "  " + how.format(id=story.id, last=len(story.attempts), service=service)
 
 
 def _heading(text: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mendd.base.text import one_line
+from mendd.crash.libraries import broken_at, installed_name
 from mendd.crash.model import Crash, Frame, Raised
 from mendd.crash.removed import removed_module
 from mendd.crash.symptoms import fault_said
@@ -27,6 +28,8 @@ def fault_in(crash: Crash) -> str | None:
             return None
         if words := _variable_fault(error) or _described(errors[index:]):
             return words
+        if frame := broken_at(error):
+            return one_line(f"an installed package cannot be imported: {installed_name(frame)}")
         if crash.runtime == "python" and _is_slip(error):
             return None  # a bug in a handler is a bug, whatever was being handled
     return None

@@ -9,7 +9,6 @@ from mendd.daemon import stories
 from mendd.daemon.commands import Commands
 from mendd.daemon.housekeeping import Housekeeping
 from mendd.daemon.tailing import Logs, follow
-from mendd.heal.case import secrets_for
 from mendd.heal.decisions import Decisions
 from mendd.heal.healer import Healer
 from mendd.learn.report.figures import report_from
@@ -46,13 +45,7 @@ def supervising(daemon: Controls, commands: Commands, logs: Logs, feed: Feed) ->
 
 def healing(healer: Healer, housekeeping: Housekeeping) -> list[ops.Route]:
     decisions, driver, config = Decisions(healer), healer.driver, healer.flow.config
-
-    def secrets(service: str) -> tuple[str, ...]:
-        return secrets_for(spec) if (spec := config().services.get(service)) else ()
-
-    told = stories.Stories(
-        driver.journal, driver.precedents, driver.feed, secrets, lambda: bool(config().model)
-    )
+    told = stories.Stories(driver, config)
     database = driver.journal.store.path
     return [
         ops.Incidents.served_by(told.incidents),

@@ -6,34 +6,43 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from mendd.base.redact import redact
+from mendd.base.worker import call_once
 from mendd.code import diffs, encoding
+from mendd.config.model import Config
+from mendd.crash.libraries import missing_module
+from mendd.daemon import origins
 from mendd.errors import MenddError
 from mendd.heal import backups, transitions
+from mendd.heal.case import secrets_for, tree_of
+from mendd.heal.driver import Driver
+from mendd.lessons import history
 from mendd.protocol import messages, ops
 from mendd.store import approvals, recordings
-from mendd.store.feed import Feed
 from mendd.store.incident import UNTRIED, Attempt, Incident
-from mendd.store.journal import Journal
 from mendd.store.precedent import Precedent, Tombstone
-from mendd.store.precedents import Precedents
 
 _AROUND = 5  # lines of source on each side of the failing one
 _REDACTED = 200  # and those that are searched for secrets, since a key spans many
 _EVENTS = 200
+_LOOKING = 20  # seconds that git, or the search for a requirement, may take
+_PATIENCE = 3  # and that a story waits for it
+_FRESH = 30  # and for which what a list of requirements said is believed
+_MOST_LOOKS = 100  # that are remembered
+_T = TypeVar("_T")
 
 
-class Stories(NamedTuple):
-    journal: Journal
-    precedents: Precedents
-    feed: Feed
-    secrets: Callable[[str], tuple[str, ...]]  # of the service that is named
-    has_model: Callable[[], bool]
+class Stories:
+    def __init__(self, driver: Driver, config: Callable[[], Config]) -> None:
+        self.journal, self.precedents, self.feed = driver.journal, driver.precedents, driver.feed
+        self._config = config
+        self._looks: dict[object, asyncio.Task[Any]] = {}  # the latest last
+        self._turn = asyncio.Lock()
 
     async def incidents(self, op: ops.Incidents) -> list[messages.Incident]:
         found = []
@@ -43,8 +52,9 @@ class Stories(NamedTuple):
                 await asyncio.sleep(0)  # A long history must not delay a restart.
         return found
 
-    def story(self, op: ops.Incident) -> messages.Story:
-        incident = self.journal.incident(op.id)
+    async def story(self, op: ops.Incident) -> messages.Story:
+        blame, requirement = await self._origins(self.journal.incident(op.id))
+        incident = self.journal.incident(op.id)  # It may have moved on meanwhile.
         used = dict.fromkeys(
             [*(id for a in incident.attempts for id in a.precedents), *incident.gate.precedents]
         )
@@ -54,7 +64,9 @@ class Stories(NamedTuple):
             output=incident.output,
             precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
             events=self.feed.history(_EVENTS, incident=incident.id),
-            actions=transitions.actions(incident, has_model=self.has_model()),
+            actions=transitions.actions(incident, has_model=bool(self._config().model)),
+            blame=blame,
+            requirement=requirement,
         )
 
     def search(self, op: ops.Precedents) -> list[messages.Precedent]:
@@ -82,6 +94,45 @@ class Stories(NamedTuple):
             text += diffs.git_header(name) + diffs.diff(name, before, after)
         return text.encode("latin-1")
 
+    async def _origins(
+        self, incident: Incident
+    ) -> tuple[messages.Blame | None, messages.Requirement | None]:
+        crash, secrets = incident.crash, self._secrets(incident)
+        spec = self._config().services.get(incident.service)
+        if spec and crash.cause == "environment" and (module := missing_module(crash)):
+            key = incident.id, module, int(time.monotonic() // _FRESH)
+            asked = await self._look(key, origins.requirement, module, tree_of(spec))
+            return None, asked and replace(asked, text=redact(asked.text[:1000], secrets))
+        ran = incident.sources.get(crash.file or "")
+        if not (ran and crash.file and crash.line and history.top_of(Path(incident.root))):
+            return None, None
+        if not (kept := list(self.journal.blobs([ran]))):  # It has expired.
+            return None, None
+        file, line = Path(incident.root, crash.file), crash.line
+        blame = await self._look((incident.id, ran, line), origins.blame, file, kept[0], line)
+        return blame and replace(blame, subject=redact(blame.subject[:1000], secrets)), None
+
+    async def _look(self, key: object, find: Callable[..., _T], *arguments: object) -> _T | None:
+        """What a worker finds, once for each key. A story goes without what is slow or fails."""
+
+        async def look() -> _T | None:
+            with contextlib.suppress(MenddError):
+                async with self._turn:
+                    return await call_once(_LOOKING, find, *arguments)
+            return None
+
+        task: asyncio.Task[_T | None] = self._looks.get(key) or asyncio.create_task(look())
+        self._looks[key] = task
+        if len(self._looks) > _MOST_LOOKS:
+            del self._looks[next(iter(self._looks))]
+        if not task.done():
+            await asyncio.wait([task], timeout=_PATIENCE)
+        return task.result() if task.done() else None
+
+    def _secrets(self, incident: Incident) -> tuple[str, ...]:
+        spec = self._config().services.get(incident.service)
+        return secrets_for(spec) if spec else ()
+
     def _summary(self, incident: Incident) -> messages.Incident:
         return _summary(incident, recordings.values(self.journal.store, incident.id))
 
@@ -92,7 +143,7 @@ class Stories(NamedTuple):
                 text = encoding.decode(self.journal.blob(incident.sources[file]))
                 skipped, first = max(line - _REDACTED, 0), max(line - _AROUND, 1)
                 near = "".join(diffs.lines_of(text)[skipped : line + _REDACTED])
-                lines = diffs.lines_of(redact(near, self.secrets(incident.service)))
+                lines = diffs.lines_of(redact(near, self._secrets(incident)))
                 lines = lines[first - 1 - skipped : line + _AROUND - skipped]
                 shown = [each.rstrip("\n")[:500] for each in lines]
                 return messages.Excerpt(file=file, line=line, first_line=first, lines=shown)

@@ -7,6 +7,7 @@ from mendd.heal import events
 from mendd.heal.events import Effect, Event
 from mendd.heal.transitions import step
 from mendd.notify import Message
+from mendd.protocol import telling
 from mendd.store import approvals, figures
 from mendd.store.feed import Feed
 from mendd.store.incident import Incident
@@ -89,12 +90,12 @@ class Driver:
 
     def _message(self, incident: Incident, told: events.Tell) -> Message:
         crash = incident.crash
-        place = f" at {crash.file}:{crash.line}" if crash.file and crash.line else ""
         return Message(
             event=told.notice,
             incident=incident.id,
             service=incident.service,
-            crash=crash.headline + place,
+            crash=crash.headline + telling.place(crash),
             reason=told.reason,
             command=f"{self._command} {told.command}",
+            changed=tuple(telling.changes(incident.changed, crash, most=3)),
         )

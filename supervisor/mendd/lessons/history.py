@@ -1,14 +1,16 @@
-"""Reading a git repository without running anything that the repository chose.
+"""Using a git repository without running anything that the repository chose.
 
 Only plumbing is used, and only on objects: no hook, filter, pager, diff driver or fetch runs.
 """
 
+import contextlib
 import os
+import pwd
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mendd.base.text import one_line
 from mendd.errors import BadInput, MenddError
@@ -18,6 +20,7 @@ MAX_OUTPUT = 256 * 1024 * 1024
 _SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "protocol.allow=never")
 _ENVIRONMENT = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
 _ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
+_HARMLESS = ("PATH", "LANG", "LC_", "TZ", "TERM", "GIT_AUTHOR_", "GIT_COMMITTER_")
 
 
 class Commit(NamedTuple):
@@ -39,16 +42,16 @@ class GitFailed(MenddError):
 def commits(folder: Path, pattern: str) -> list[Commit]:
     """Those under `folder` whose message matches, oldest first, without merges."""
     try:
-        _git(folder, "rev-parse", "--git-dir")
+        git(folder, "rev-parse", "--git-dir")
     except GitFailed as error:
         raise BadInput(f"{error}. Name a folder in a git repository.") from error
     try:
-        _git(folder, "rev-parse", "--verify", "HEAD")
+        git(folder, "rev-parse", "--verify", "HEAD")
     except GitFailed:
         return []  # nothing is committed yet
     options = ("--no-merges", "--reverse", "--full-history", "--encoding=UTF-8", "-E")
     layout = "--format=%x00%H%x00%an%x00%B%x00"
-    output = _git(folder, "rev-list", *options, f"--grep={pattern}", layout, "HEAD", "--", ".")
+    output = git(folder, "rev-list", *options, f"--grep={pattern}", layout, "HEAD", "--", ".")
     fields = output.decode(errors="replace").split("\0")
     return [Commit(*fields[n : n + 3]) for n in range(1, len(fields) - 3, 4)]
 
@@ -56,7 +59,7 @@ def commits(folder: Path, pattern: str) -> list[Commit]:
 def edited_files(folder: Path, commit: Commit) -> list[Edited]:
     """The ordinary files that it changed in place."""
     options = ("-r", "-z", "--raw", "--no-commit-id", "--no-renames", "--relative")
-    fields = _git(folder, "diff-tree", *options, commit.id).decode(errors="replace").split("\0")
+    fields = git(folder, "diff-tree", *options, commit.id).decode(errors="replace").split("\0")
     rows = ((row.split(), path) for row, path in zip(fields[::2], fields[1::2], strict=False))
     return [
         Edited(path, old, new)
@@ -67,34 +70,90 @@ def edited_files(folder: Path, commit: Commit) -> list[Edited]:
 
 def versions(file: Path, most: int) -> Iterator[tuple[int, bytes]]:
     """When its last commits were made, and what they left in the file, newest first."""
+    return ((at, data) for at, _, data in _versions(file, most))
+
+
+def revisions(file: Path, most: int) -> Iterator[tuple[str, bytes]]:
+    """The same, with each commit's id."""
+    return ((commit, data) for _, commit, data in _versions(file, most))
+
+
+def _versions(file: Path, most: int) -> Iterator[tuple[int, str, bytes]]:
     options = ("--timestamp", f"--max-count={most}", "HEAD", "--", f":(literal){file.name}")
-    for row in _git(file.parent, "rev-list", *options).decode().splitlines():
+    for row in git(file.parent, "rev-list", *options).decode().splitlines():
         at, commit = row.split()
-        yield int(at), blob(file.parent, f"{commit}:./{file.name}", MAX_OUTPUT)
+        yield int(at), commit, blob(file.parent, f"{commit}:./{file.name}", MAX_OUTPUT)
+
+
+def blame(file: Path, commit: str, line: int) -> Commit | None:
+    """What last touched a line as it is in `commit`, with only its subject for a message.
+
+    None where a shallow clone's history ends before that.
+    """
+    options = ("--porcelain", "--no-textconv", "--encoding=UTF-8", f"-L{line},{line}", commit)
+    output = git(file.parent, "blame", *options, "--", file.name).decode(errors="replace")
+    said = dict(row.partition(" ")[::2] for row in output.split("\n"))
+    if "boundary" in said and b"true" in git(file.parent, "rev-parse", "--is-shallow-repository"):
+        return None
+    return Commit(output.partition(" ")[0], said.get("author", ""), said.get("summary", ""))
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top of the checkout that holds a folder."""
+    return next((up for up in (folder, *folder.parents) if os.path.exists(up / ".git")), None)
+
+
+def as_owner(folder: Path) -> dict[str, Any]:
+    """The options of `subprocess.Popen` for a command that works in a folder's repository.
+
+    Root works in another user's as that user, and without its own variables. So the repository's
+    settings gain nothing, and no file is left there that its owner cannot write.
+    """
+    env = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
+    top = top_of(folder.resolve())
+    if os.geteuid() or not top or not (status := (top / ".git").stat()).st_uid:
+        return {"env": env}
+    env = {name: value for name, value in env.items() if name.startswith(_HARMLESS)}
+    group, groups = status.st_gid, []
+    with contextlib.suppress(KeyError):  # A number needs no account.
+        user = pwd.getpwuid(status.st_uid)
+        group, groups = user.pw_gid, os.getgrouplist(user.pw_name, user.pw_gid)
+        env |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    return {"env": env, "user": status.st_uid, "group": group, "extra_groups": groups}
 
 
 def blob(folder: Path, id: str, limit: int) -> bytes:
-    return _git(folder, "cat-file", "blob", id, limit=limit)
+    return git(folder, "cat-file", "blob", id, limit=limit)
 
 
-def _git(folder: Path, *arguments: str, limit: int = MAX_OUTPUT) -> bytes:
+def git(
+    folder: Path,
+    *arguments: str,
+    limit: int = MAX_OUTPUT,
+    given: bytes = b"",
+    env: Mapping[str, str] | None = None,
+) -> bytes:
+    """Its output. `given` is its input, and `env` is added to its environment."""
     settings = [part for setting in _SETTINGS for part in ("-c", setting)]
     command = ["git", "--no-pager", *settings, "-C", str(folder), *arguments]
-    env = {k: v for k, v in os.environ.items() if k not in _ELSEWHERE} | _ENVIRONMENT
-    with tempfile.TemporaryFile() as errors:
+    options = as_owner(folder)
+    options["env"] |= {**_ENVIRONMENT, **(env or {})}
+    with tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as stdin:
+        stdin.write(given)
+        stdin.seek(0)
         try:
-            git = subprocess.Popen(
-                command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            process = subprocess.Popen(
+                command, stdin=stdin, stdout=subprocess.PIPE, stderr=errors, **options
             )
         except FileNotFoundError as error:
             raise MenddError("git is not installed, or not on PATH. Install it.") from error
-        with git:
-            assert git.stdout
-            output = git.stdout.read(limit + 1)
+        with process:
+            assert process.stdout
+            output: bytes = process.stdout.read(limit + 1)
             if len(output) > limit:
-                git.kill()
+                process.kill()
                 raise GitFailed(f"{folder}: git gave more than the limit of {limit:,} bytes")
-        if git.returncode:
+        if process.returncode:
             errors.seek(0)
             said = one_line(errors.read(2000).decode(errors="replace"), 400)
             raise GitFailed(f"{folder}: {said.removeprefix('fatal: ')}")

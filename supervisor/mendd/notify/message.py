@@ -40,6 +40,7 @@ class Message(Struct, frozen=True):
     command: str  # what the person should run
     host: str = field(default_factory=socket.gethostname)
     at: float = field(default_factory=time.time)  # when it happened, however late it is sent
+    changed: tuple[str, ...] = ()  # since the last good run, in words
 
     @property
     def subject(self) -> tuple[str, int | None]:
@@ -51,6 +52,7 @@ def for_people(message: Message) -> dict[str, str]:
     happened = f"{_inert(message.service)} {_HAPPENED[message.event]}"
     incident = f" (incident {message.incident})" if message.incident else ""
     lines = (
+        ("Changed", _inert("; ".join(message.changed))),
         ("Crash", _inert(message.crash)),
         ("Reason", _inert(message.reason)),
         ("At", time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(message.at))),
@@ -69,6 +71,7 @@ def for_hook(message: Message) -> dict[str, object]:
 
 def variables(message: Message) -> dict[str, str]:
     fields = structs.asdict(message) | {"incident": message.incident or ""}
+    fields["changed"] = "; ".join(message.changed)
     return {f"MENDD_{key.upper()}": one_line(str(each), MAX_FIELD) for key, each in fields.items()}
 
 

@@ -228,6 +228,23 @@ class Excerpt(Struct, frozen=True, kw_only=True):
     lines: list[str]
 
 
+class Blame(Struct, frozen=True, kw_only=True):
+    """The commit that last touched the failing line. All is empty if the line is not committed."""
+
+    commit: str = ""
+    author: str = ""
+    subject: str = ""
+
+
+class Requirement(Struct, frozen=True, kw_only=True):
+    """Where the project asks for a module that is missing."""
+
+    module: str
+    file: str  # from the service's folder; if none names it, its main list of requirements
+    line: int | None = None  # None if none names it
+    text: str = ""
+
+
 class Story(Incident, frozen=True, kw_only=True):
     """An incident with all that a person needs in order to decide it."""
 
@@ -238,6 +255,8 @@ class Story(Incident, frozen=True, kw_only=True):
     # Of approve, approve-always, reject, edit, ask-model, rollback, confirm, undo and dismiss,
     # those that make sense now, the most likely first.
     actions: list[str]
+    blame: Blame | None = None
+    requirement: Requirement | None = None
 
 
 class Approval(Struct, frozen=True, kw_only=True):

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mendd.base.text import one_line
-from mendd.crash.model import Crash, Raised
+from mendd.crash import libraries
+from mendd.crash.model import Crash, Frame, Raised
 from mendd.protocol.display import count, date, duration
 from mendd.protocol.messages import Attempt, Change, Decision, Incident, Story
 
 _LONGEST = 1000  # characters of a value
 _MOST_CHANGES = 6
+_MOST_CALLS = 6
 _LIKELIEST = ("commit", "release", "python", "config", "env", "package")  # to be at fault
 _LIVE = ("proposed", "queued", "trial", "interrupted", "kept")
 # As Python's faulthandler prints the stack of one thread.
 _THREAD = re.compile(r"^(?:Current t|T)hread 0x.*first\):\n((?:  .*\n)+)", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.+?)", line (\d+) in (.+)', re.MULTILINE)
-_PACKAGE = re.compile(r".*/(?:(?:site|dist)-packages|node_modules)/((?:@[\w-]+/)?[\w-]+)")
 
 
 class Call(NamedTuple):
@@ -44,7 +45,14 @@ def state(incident: Incident) -> str:
 
 
 def place(crash: Crash) -> str:
-    return f" at {crash.file}:{crash.line}" if crash.file and crash.line else ""
+    file, line = at_fault(crash)
+    return f" at {file}:{line}" if file and line else ""
+
+
+def at_fault(crash: Crash) -> tuple[str | None, int | None]:
+    """The service's own failing line, unless all that it did was import a broken package."""
+    broken = libraries.broken_at(crash)
+    return (libraries.installed_name(broken), broken.line) if broken else (crash.file, crash.line)
 
 
 def marks(incident: Incident) -> list[str]:
@@ -68,10 +76,9 @@ def changes(
     suspects = _suspects(crash) if crash else []
 
     def rank(change: Change) -> int:
-        name = _spelling(change.name)
-        names = {name, name.removeprefix("python_"), name.removeprefix("py")}
-        if change.what in ("package", "env") and (found := names.intersection(suspects)):
-            return min(map(suspects.index, found))
+        name = libraries.spelling(change.name)
+        if change.what in ("package", "env") and name in suspects:
+            return suspects.index(name)
         return len(suspects) + (*_LIKELIEST, change.what).index(change.what)
 
     lines = [one_line(_change(each), 300) for each in sorted(changed, key=rank)]
@@ -83,13 +90,9 @@ def _suspects(crash: Crash) -> list[str]:
     """The names in its messages, then the packages that it passed through, the deepest first."""
     errors: list[Crash | Raised] = [crash, *crash.chain]
     named = re.findall(r"@[\w-]+/[\w-]+|[\w-]+", " ".join(error.message for error in errors))
-    files = (frame.file for error in errors for frame in reversed(error.frames))
-    passed = (found[1] for file in files if (found := _PACKAGE.match(file)))
-    return [_spelling(name) for name in (*named, *passed)]
-
-
-def _spelling(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
+    passed = (libraries.package_of(frame) for error in errors for frame in error.frames[::-1])
+    modules = dict.fromkeys(filter(None, (libraries.missing_module(crash), *named[:100], *passed)))
+    return [name for module in modules for name in libraries.distributions_of(module)]
 
 
 def _change(change: Change) -> str:
@@ -115,6 +118,21 @@ def cause(incident: Incident) -> str:
     """What the headline leaves unsaid, such as the check that a hung service failed."""
     why = incident.crash.explanation
     return f"Cause: {why}" if why and why not in incident.headline + incident.reason else ""
+
+
+def origins(incident: Incident) -> list[str]:
+    """Who last touched the failing line, or where a missing module is asked for."""
+    if not isinstance(incident, Story):
+        return []
+    lines = []
+    if blame := incident.blame:
+        by = f"was last changed by {blame.author}, in {blame.commit[:7]}: {blame.subject}"
+        lines.append(f"The failing line {by if blame.commit else 'is not committed'}")
+    if (asked := incident.requirement) and asked.line:
+        lines.append(f"{asked.file}:{asked.line} asks for it: {asked.text}")
+    elif asked:
+        lines.append(f"Nothing in {asked.file}, or any other such list, is named {asked.module}")
+    return [one_line(line, 300) for line in lines]
 
 
 def sightings(incident: Incident, now: float) -> str:
@@ -158,6 +176,26 @@ def missing(incident: Incident, attempt: Attempt | None) -> str:
 
 
 def stacks(story: Story) -> list[Stack]:
+    return _threads(story) or _in_libraries(story)
+
+
+def _in_libraries(story: Story) -> list[Stack]:
+    """The calls below the service's own line, unless the story shows the output, which has them."""
+    crash, frames = story.crash, libraries.below_own(story.crash.frames)
+    if not frames or not (story.source or libraries.broken_at(crash)):
+        return []
+
+    def call(frame: Frame) -> Call:
+        where = f"{libraries.installed_name(frame) or frame.file}:{frame.line}"
+        return Call(one_line(f"{where}  {frame.source or frame.function}", 200), frame.own)
+
+    shown = [*map(call, frames[::-1][:_MOST_CALLS])]
+    if len(frames) > _MOST_CALLS:
+        shown.append(Call(f"and {count(len(frames) - _MOST_CALLS, 'more call')}", False))
+    return [Stack("In installed packages", (*shown, *map(call, filter(None, [crash.culprit]))))]
+
+
+def _threads(story: Story) -> list[Stack]:
     """Where the threads of a hung service were: alike ones once, and the service's own first."""
 
     def call(file: str, line: str, function: str) -> Call:

@@ -57,9 +57,10 @@ def marks(incident: Incident) -> list[Content]:
 def brief(incident: Incident, now: float, width: int, height: int) -> list[Line]:
     """For a few lines of a small terminal: what failed, and the fix or the reason for none."""
     attempt = current_attempt(incident)
-    file, headline = incident.crash.file, _headline(incident)
+    file, headline = telling.at_fault(incident.crash)[0], _headline(incident)
     headline = Content.assemble(said(file, MUTED), " ", headline) if file else headline
-    top = [*_alerts(incident), _cut(Line(headline), width)]
+    changed = [_cut(line, width) for line in _changes(incident)[:1]]
+    top = [*_alerts(incident), *changed, _cut(Line(headline), width)]
     rate = _rate(incident, width)
     if not attempt:
         facts = [Line(said(incident.reason, MUTED)), *_cause(incident), *rate]
@@ -93,6 +94,7 @@ def story(incident: Incident, now: float, width: int) -> list[Line]:
     facts, values = _facts(incident, current, width, _LEADING), list(_values(incident))
     return [
         *_alerts(incident),
+        *_changes(incident),
         Line(_headline(incident)),
         *_cause(incident),
         *facts,
@@ -116,8 +118,20 @@ def _alerts(incident: Incident) -> list[Line]:
     return [Line(said(each, f"bold {WARN}")) for each in telling.alerts(incident)]
 
 
+def _changes(incident: Incident) -> list[Line]:
+    label, lines = "What changed: ", telling.changes(incident.changed, incident.crash)
+    return [
+        Line(
+            said(line, "" if n else "bold"), Content.styled(" " * len(label) if n else label, WARN)
+        )
+        for n, line in enumerate(lines)
+    ]
+
+
 def _cause(incident: Incident) -> list[Line]:
-    return [Line(said(cause))] if (cause := telling.cause(incident)) else []
+    return [
+        Line(said(each)) for each in (telling.cause(incident), *telling.origins(incident)) if each
+    ]
 
 
 def _facts(incident: Incident, attempt: Attempt | None, width: int, most: int) -> list[Line]:
@@ -164,7 +178,7 @@ def _headline(incident: Incident) -> Content:
 
 
 def _place(crash: Crash) -> str:
-    place = ":".join(str(part) for part in (crash.file, crash.line) if part)
+    place = ":".join(str(part) for part in telling.at_fault(crash) if part)
     return " · ".join(filter(None, (place, f"cause: {crash.cause}")))
 
 

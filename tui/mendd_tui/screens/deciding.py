@@ -13,7 +13,7 @@ from mendd.protocol.messages import (
     Incident,
     Story,
 )
-from mendd.protocol.telling import current_attempt
+from mendd.protocol.telling import changes, current_attempt
 from mendd_tui.draw import story
 from mendd_tui.editing import edit
 from mendd_tui.prompt import Prompt
@@ -21,8 +21,8 @@ from mendd_tui.screens.view import View
 from mendd_tui.widgets.page import Page
 
 _KEYS = {"a": "approve", "A": "approve-always", "x": "reject", "c": "confirm", "z": "undo"}
-_KEYS |= {"e": "edit", "m": "ask-model", "D": "dismiss"}
-_LABELS = {"approve-always": "always", "ask-model": "ask model"}
+_KEYS |= {"e": "edit", "m": "ask-model", "b": "rollback", "D": "dismiss"}
+_LABELS = {"approve-always": "always", "ask-model": "ask model", "rollback": "roll back"}
 # For each decision that takes a text: its operation, the question, and what follows from a yes.
 _QUESTIONS: dict[str, tuple[Callable[[int, str, str], ops.Op[str]], str, str]] = {
     "reject": (ops.Reject, "Reject the fix for", "It will not be offered again for this code."),
@@ -100,6 +100,9 @@ class Deciding(View):
             return
         if action == "edit":
             edit(self.mendd, incident)
+        elif action == "rollback":
+            back = ops.Rollback(incident.service, user_name())
+            self.mendd.request_if_confirmed(_going_back(incident), back)
         elif action in _QUESTIONS:
             self._ask_first(action, incident)
         elif time.monotonic() - self._swapped_at < _READING:
@@ -143,6 +146,15 @@ def _vouching(incident: Incident) -> Prompt:
         f'{what or "You vouch for the change on screen."} Unless its `heal` is "ask", mendd '
         f"will try the same change in {incident.service} without asking. `v` lists what has been "
         "vouched for, and takes it back.",
+    )
+
+
+def _going_back(incident: Incident) -> Prompt:
+    changed = "; ".join(changes(incident.changed, incident.crash, most=3))
+    return Prompt(
+        f"Roll {incident.service} back to its last good run?",
+        f"{changed}. " * bool(changed) + "mendd runs your `rollback` command, restarts the "
+        "services that share its release, and watches them.",
     )
 
 

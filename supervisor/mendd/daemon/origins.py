@@ -1,0 +1,67 @@
+"""Where in the project a crash comes from: the commit behind its line, or a line of requirements.
+
+These read the service's files and run git, so the daemon calls them in a worker.
+"""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from mendd.code import diffs
+from mendd.crash import libraries
+from mendd.heal.files import Tree
+from mendd.lessons import history
+from mendd.protocol.messages import Blame, Requirement
+
+_MOST_COMMITS = 20  # of one file, in which the code that crashed is looked for
+_MOST_LISTS = 40
+_LISTS = (
+    *("requirements.txt", "pyproject.toml", "Pipfile", "setup.cfg", "setup.py", "package.json"),
+    *("environment.y*ml", "*requirements*.txt", "requirements*.in", "requirements/*"),
+)
+# A name at the start of a line, or of a quoted string, with nothing after it but its version.
+_NAMED = re.compile(
+    r"""(?:^\s*(?:- )?|["'])(@?\w[\w./-]*)(?=\s*(?:$|[\[<>=!~;@#\\"']))|#egg=([\w.-]+)"""
+)
+
+
+def blame(file: Path, crashed: bytes, line: int) -> Blame | None:
+    """Who last touched a line of the code that crashed, even if the checkout has moved on since."""
+    ran, nearest = crashed.splitlines(), None
+    with contextlib.suppress(history.GitFailed):
+        for commit, data in history.revisions(file, _MOST_COMMITS):
+            changes = diffs.differences([b"", *ran], [b"", *data.splitlines()])
+            if not nearest or not changes:
+                nearest = commit, diffs.moved_line(line, changes)
+            if not changes:
+                break
+    if not nearest:
+        return None
+    if not nearest[1]:
+        return Blame()
+    found = history.blame(file, nearest[0], nearest[1])
+    return Blame(commit=found.id, author=found.author, subject=found.message) if found else None
+
+
+def requirement(module: str, tree: Tree) -> Requirement | None:
+    """Looks in the service's folder, and above it within its repository. None if it has no list."""
+    root = Path(tree.root)
+    top = history.top_of(root) or root
+    folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
+    lists = [path for folder in folders for name in _LISTS for path in sorted(folder.glob(name))]
+    named: dict[str, Requirement] = {}
+    first = None
+    for path in list(dict.fromkeys(lists))[:_MOST_LISTS]:
+        with contextlib.suppress(OSError):
+            data = Tree(str(top), tree.user).read(str(path.relative_to(top)))
+            code = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+            file = os.path.relpath(path, root)
+            first = first or Requirement(module=module, file=file)
+            for number, text in enumerate(diffs.lines_of(data.decode(code, "replace")), 1):
+                if text.lstrip().startswith(("#", "name ", "name=", '"name"', "keywords")):
+                    continue
+                for found in _NAMED.finditer(text.rstrip()[:1000]):
+                    here = Requirement(module=module, file=file, line=number, text=text.strip())
+                    named.setdefault(libraries.spelling(found[1] or found[2]), here)
+    return next((named[n] for n in libraries.distributions_of(module) if n in named), first)
