@@ -10,7 +10,7 @@ import msgspec
 
 from mendd.base.text import plain
 from mendd.cli.common import current_home, json_option, print_json
-from mendd.cli.doctor_files import Finding, check_permissions, check_store
+from mendd.cli.doctor_files import Finding, check_permissions, check_sizes, check_store
 from mendd.config.advice import warnings_for
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory, Model
@@ -71,6 +71,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         if isinstance(status, Finding) or warning in status.daemon.problems:
             yield Finding("patches", "failed", f"{warning}.")
     if config:
+        yield from check_sizes(home, config)
         yield from _check_recorders(config, None if isinstance(status, Finding) else status)
         yield from _check_models(config.model)
         yield _check_bank(config.memory)

@@ -13,6 +13,7 @@ from typing import Literal
 from msgspec import Struct
 
 from mendd.config.model import Config
+from mendd.heal import backups, retention
 from mendd.home import Home
 from mendd.store import inspection
 
@@ -28,6 +29,12 @@ def check_store(home: Home) -> Finding:
         return Finding("store", "failed", problem)
     fit, message = inspection.examine(home.database)
     return Finding("store", "ok" if fit else "failed", message)
+
+
+def check_sizes(home: Home, config: Config) -> list[Finding]:
+    sizes = backups.measure(home.backups, {})
+    usages = retention.database_usage(home, config), retention.backups_usage(sizes, config)
+    return [Finding("size", "note", f"{each.problem}.") for each in usages if each.problem]
 
 
 def check_permissions(home: Home, config: Config) -> list[Finding]:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from mendd.base.worker import call_worker
 from mendd.config.model import Config
@@ -20,11 +19,12 @@ _NIGHT = 3 * 3600  # local time
 _CONSOLIDATION_TIME = 3600  # seconds; what is left waits for the next night
 
 
-class Housekeeping(NamedTuple):
-    home: Home
-    journal: Journal
-    feed: Feed
-    config: Callable[[], Config]
+class Housekeeping:
+    def __init__(
+        self, home: Home, journal: Journal, feed: Feed, config: Callable[[], Config]
+    ) -> None:
+        self.home, self.journal, self.feed, self.config = home, journal, feed, config
+        self.sweeping = asyncio.Lock()  # held while anything goes through the whole history
 
     async def nightly(self) -> None:
         while True:
@@ -42,9 +42,10 @@ class Housekeeping(NamedTuple):
         if not (database := self.journal.store.path):
             raise MenddError("The database is not in use. `mendd status` says why.")
         request = (database, self.config(), dry_run)
-        changes: Changes = await call_worker(
-            "mendd.learn.consolidation.run", request, _CONSOLIDATION_TIME
-        )
+        async with self.sweeping:
+            changes: Changes = await call_worker(
+                "mendd.learn.consolidation.run", request, _CONSOLIDATION_TIME
+            )
         if changes.summary and not dry_run:
             self.feed.add("consolidated", changes.summary)
             for each in changes.proposals:

@@ -21,6 +21,7 @@ from mendd.config.load import load_config
 from mendd.config.model import Config, Memory
 from mendd.config.secrets import secrets_of
 from mendd.daemon import api, ending
+from mendd.daemon.bounds import Bounds
 from mendd.daemon.commands import Commands
 from mendd.daemon.housekeeping import Housekeeping
 from mendd.daemon.log import DaemonLog
@@ -106,6 +107,7 @@ class Daemon:
         keeper_id = keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex()
         self.healer = self._healer(keeper_id)
         self._housekeeping = Housekeeping(home, self.journal, self.feed, lambda: self.config)
+        self._bounds = Bounds(self._housekeeping)
         self._outages = Outages(self._notices, self.supervisor, home.config)
         self.supervisor.on_change = self._on_change
         self.recorders.on_error = self._on_recording
@@ -184,7 +186,7 @@ class Daemon:
             config=str(self.home.config),
             started_at=self.began,
             closing=self.closing,
-            problems=[*self.problems.values(), *self._unrestored()],
+            problems=[*(self.problems | self._bounds.problems).values(), *self._unrestored()],
         )
         bank = msgspec.convert(self.bank.status(), messages.Bank)
         return await status(about, self.supervisor, self.journal, bank, fresh=fresh)
@@ -315,6 +317,7 @@ class Daemon:
             self._tasks.start("metrics", self._serve_metrics())
         if "nightly" not in self._tasks:
             self._tasks.start("nightly", self._housekeeping.nightly())
+            self._tasks.start("bounds", self._bounds.run())
         with self._despite_the_store():
             self._storage.precedents.follow_rename(config.memory.project)
             self.healer.review()

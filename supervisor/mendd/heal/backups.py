@@ -89,11 +89,35 @@ def restore(folder: Path, backup: Backup) -> Backup | None:
     return displaced
 
 
-def prune(folder: Path, older_than: float, needed: Container[int | None]) -> int:
-    old = [b for b in listing(folder) if b.at < older_than and b.incident not in needed]
-    for backup in old:
-        shutil.rmtree(folder / backup.id, ignore_errors=True)
-    return len(old)
+def prune(folder: Path, older_than: float, needed: Container[int | None], down_to: int = 0) -> int:
+    """Remove the oldest, until the rest take no more than `down_to` bytes."""
+    sizes = measure(folder, {}) if down_to else {}
+    size, pruned = sum(sizes.values()), 0
+    for backup in sorted(listing(folder), key=lambda backup: backup.at):
+        if down_to and size <= down_to:
+            break
+        if backup.at < older_than and backup.incident not in needed:
+            shutil.rmtree(folder / backup.id, ignore_errors=True)
+            size, pruned = size - sizes.get(backup.id, 0), pruned + 1
+    return pruned
+
+
+def measure(folder: Path, known: Mapping[str, int]) -> dict[str, int]:
+    """The room that each takes on disk. A backup never changes, so `known` sizes are reused."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return {}
+    return {name: known.get(name) or _room(folder / name) for name in names}
+
+
+def _room(place: Path) -> int:
+    size = 0
+    if os.path.exists(place / _MANIFEST):  # The folder may hold a person's own files too.
+        with contextlib.suppress(OSError):
+            for status in map(os.lstat, (place, *place.rglob("*"))):
+                size += max(status.st_size, status.st_blocks * 512)
+    return size
 
 
 def _save(folder: Path, backup: Backup, files: Mapping[str, bytes]) -> None:

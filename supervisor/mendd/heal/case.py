@@ -45,7 +45,7 @@ class Case:
 
     @property
     def is_open(self) -> bool:
-        return self.incident.state in OPEN
+        return self.journal.state_of(self.id) in OPEN
 
     @property
     def units(self) -> list[Unit]:

@@ -268,7 +268,7 @@ class Healer:
             ages = {id: time.time() - self._journal.incident(id).last_seen_at for id in ids}
             limit = self.flow.config().heal.quiet_after
             await asyncio.sleep(max(limit - max(ages.values()), _STORE_RETRY))
-            for incident in map(self._journal.incident, ids):
+            for incident in map(self._journal.incident, self._journal.open_survived()):
                 if time.time() - incident.last_seen_at >= limit and allows(
                     incident, events.WentQuiet
                 ):
@@ -284,6 +284,8 @@ class Healer:
         return self._journal.incidents(*OPEN) + dismissed
 
     def _on_edit(self, id: int) -> None:
+        if not self._journal.state_of(id):  # It was dismissed, and has been dropped to make room.
+            return
         case = self.case(incident := self._journal.incident(id))
         if not case or case.spec.heal == "off":
             return

@@ -13,6 +13,9 @@ from mendd.errors import MenddError
 # The files schema/N-*.sql take a database from version N - 1 to N. Released ones never change.
 VERSION = 2
 _SCHEMA = Path(__file__).with_name("schema")
+PAUSE = 0.01  # seconds between the transactions of a long task, for a writer that waits
+_LARGEST_LOG = 4 * 1024 * 1024
+_PAGES_AT_ONCE = 256
 
 
 class StoreError(MenddError):
@@ -34,6 +37,15 @@ def set_aside(path: Path) -> Path:
         with contextlib.suppress(FileNotFoundError):
             os.rename(f"{path}{suffix}", f"{aside}{suffix}")
     return aside
+
+
+def size_on_disk(path: Path) -> int:
+    """With its log."""
+    size = 0
+    for suffix in ("", "-wal"):
+        with contextlib.suppress(OSError):
+            size += os.path.getsize(f"{path}{suffix}")
+    return size
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
@@ -73,6 +85,31 @@ class Store:
         """As it is at one instant, whoever is writing."""
         with self._errors(), contextlib.closing(sqlite3.connect(path)) as copy:
             self._db.backup(copy)
+
+    def used(self) -> int:
+        """The bytes of the pages that hold something."""
+        pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return int(pages * self.value("PRAGMA page_size"))
+
+    def limit_log(self, most: int) -> None:
+        """Keep the write-ahead log to a small part of a database of `most` bytes."""
+        size = min(most // 16, _LARGEST_LOG)
+        self.rows(f"PRAGMA wal_autocheckpoint = {size // self.value('PRAGMA page_size')}")
+        self.rows(f"PRAGMA journal_size_limit = {size}")
+
+    def shrink(self) -> None:
+        """Give the free pages and the log back to the disk, with pauses for other writers."""
+        if not self.value("PRAGMA auto_vacuum") and self.value("PRAGMA freelist_count"):
+            self.run("PRAGMA auto_vacuum = INCREMENTAL")  # A file from 0.1.0 is rebuilt, once.
+            self.run("VACUUM")
+        for _ in range(0, self.value("PRAGMA freelist_count"), _PAGES_AT_ONCE):
+            with self._errors():  # `execute` would free one page only.
+                self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+            time.sleep(PAUSE)
+        patience = self.value("PRAGMA busy_timeout")
+        self.rows("PRAGMA busy_timeout = 100")  # While this waits for a reader, writers wait too.
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.rows(f"PRAGMA busy_timeout = {patience}")
 
     def never_commit(self) -> None:
         """From now on, changes are seen by this connection alone, and are lost when it closes."""
@@ -136,6 +173,7 @@ class Store:
         # This pragma does not wait for a lock, and two processes may create the file at once.
         for _ in range(100):
             with contextlib.suppress(sqlite3.OperationalError):
+                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only in an empty file
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             time.sleep(0.02)

@@ -1,18 +1,18 @@
 """Letting go of detail that has served its purpose, while the daemon goes on writing."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from mendd.protocol.upkeep import Expired
 from mendd.store import recordings
-from mendd.store.database import Store
+from mendd.store.database import PAUSE, Store
 from mendd.store.incident import BARRED, OPEN, Attempt, Incident, Rehearsal
 from mendd.store.journal import DAY, Journal
 
-PAUSE = 0.01  # seconds after a transaction, for a writer that waits
+_AWAITED_FOR = 3600  # seconds; longer than any draft takes to be checked and rehearsed
 _BATCH = 200  # rows in one transaction
 _FINISHED = (*BARRED, "stale", "superseded", "failed")
 _Row = TypeVar("_Row")
@@ -21,12 +21,13 @@ _Row = TypeVar("_Row")
 def expire(store: Store, before: float) -> Expired:
     journal = Journal(store)
     settled = {each.id for each in _incidents(journal) if _is_settled(journal, each, before)}
+    spared = set(journal.ids()) - settled
     recordings.expire(store, before)
     return Expired(
         incidents=_archive(journal, settled, before),
-        feed_entries=_expire_feed(store, settled, before),
-        model_calls=_sum_up_model_calls(store, settled, before),
-        blobs=_expire_blobs(journal, settled),
+        feed_entries=expire_feed(store, before, spared),
+        model_calls=sum_up_model_calls(store, before, spared),
+        blobs=expire_blobs(journal, settled),
     )
 
 
@@ -71,20 +72,21 @@ def _archive(journal: Journal, settled: set[int], before: float) -> int:
     return count
 
 
-def _expire_feed(store: Store, settled: set[int], before: float) -> int:
+def expire_feed(store: Store, before: float, spared: Container[int]) -> int:
+    """Except for the entries of the `spared` incidents."""
     rows = store.rows("SELECT id, incident FROM feed WHERE at < ?", before)
-    old = [(id,) for id, incident in rows if not incident or incident in settled]
+    old = [(id,) for id, incident in rows if incident not in spared]
     for batch in _batches(old, 10 * _BATCH):
         with store.transaction(durable=False):
             store.run_many("DELETE FROM feed WHERE id = ?", batch)
     return len(old)
 
 
-def _sum_up_model_calls(store: Store, settled: set[int], before: float) -> int:
+def sum_up_model_calls(store: Store, before: float, spared: Container[int]) -> int:
     """To one row for each service and day, which is all that the report needs."""
     before = min(before, time.time() - DAY)  # `calls_per_day` counts the last day's rows
     query = "SELECT id, incident FROM model_calls WHERE at < ? AND incident >= 0"
-    old = [id for id, incident in store.rows(query, before) if not incident or incident in settled]
+    old = [id for id, incident in store.rows(query, before) if incident not in spared]
     for batch in _batches(old, _BATCH):
         these = f"FROM model_calls WHERE id IN ({', '.join('?' * len(batch))}) AND incident >= 0"
         with store.transaction(durable=False):
@@ -98,8 +100,10 @@ def _sum_up_model_calls(store: Store, settled: set[int], before: float) -> int:
     return len(old)
 
 
-def _expire_blobs(journal: Journal, settled: set[int]) -> int:
+def expire_blobs(journal: Journal, settled: Set[int] = frozenset()) -> int:
+    """Those that no incident names, and those that only the `settled` have finished with."""
     store = journal.store
+    store.run("DELETE FROM blobs_awaited WHERE at < ?", time.time() - _AWAITED_FOR)
     newest = store.value("SELECT max(rowid) FROM attempts") or 0
     unused = {digest for (digest,) in store.rows("SELECT digest FROM blobs")}
     unused -= _in_use(journal, _incidents(journal), settled)
@@ -112,12 +116,13 @@ def _expire_blobs(journal: Journal, settled: set[int]) -> int:
             busy = {*journal.ids(*OPEN), *(id for (id,) in written)}
             recent = [journal.incident(id) for id in busy]
             still_settled = {each.id for each in recent if each.state not in OPEN} & settled
-            for digest in set(batch) - _in_use(journal, recent, still_settled):
+            awaited = {digest for (digest,) in store.rows("SELECT digest FROM blobs_awaited")}
+            for digest in set(batch) - awaited - _in_use(journal, recent, still_settled):
                 count += store.run("DELETE FROM blobs WHERE digest = ?", digest)
     return count
 
 
-def _in_use(journal: Journal, incidents: Iterable[Incident], settled: set[int]) -> set[str]:
+def _in_use(journal: Journal, incidents: Iterable[Incident], settled: Set[int]) -> set[str]:
     digests: set[str] = set()
     for incident in incidents:
         digests.update(incident.sources.values())

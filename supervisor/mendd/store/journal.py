@@ -52,7 +52,14 @@ class Journal:
                         *(attempt.incident, attempt.number, attempt.patch),
                         *(attempt.outcome, attempt.exposed, _doc(attempt)),
                     )
+            named = [(digest,) for digest in self.digests_in(incident)]
+            self.store.run_many("DELETE FROM blobs_awaited WHERE digest = ?", named)
         return incident
+
+    @staticmethod
+    def digests_in(incident: Incident) -> set[str]:
+        steps = [step for attempt in incident.attempts for step in attempt.steps]
+        return {*incident.sources.values(), *(s.before for s in steps), *(s.after for s in steps)}
 
     def count_crash(self, id: int) -> None:
         self.store.run(
@@ -71,6 +78,11 @@ class Journal:
         if doc is None:
             raise MenddError(f"There is no incident {id}. `mendd incidents` lists them.")
         return self._whole(doc)
+
+    def state_of(self, id: int) -> str | None:
+        """None once it has been dropped to make room."""
+        state: str | None = self.store.value("SELECT state FROM incidents WHERE id = ?", id)
+        return state
 
     def incidents(self, *states: str, service: str | None = None) -> list[Incident]:
         """Oldest first; in any state, if none is named."""
@@ -146,6 +158,7 @@ class Journal:
 
     def keep_blob(self, data: bytes) -> str:
         self.store.run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", key := digest(data), data)
+        self.store.run("INSERT OR REPLACE INTO blobs_awaited VALUES (?, ?)", key, time.time())
         return key
 
     def blob(self, key: str) -> bytes:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from mendd.recorder.recording import Recording
 from mendd.recorder.redaction import redact_recording
 from mendd.store.database import Store
-
-MOST_BYTES = 64 * 1024 * 1024  # in all; the oldest make room
+from mendd.store.incident import OPEN
+from mendd.store.journal import Journal
 
 
 def keep(store: Store, incident: int, recording: Recording, secrets: Sequence[str] = ()) -> None:
@@ -21,13 +21,23 @@ def keep(store: Store, incident: int, recording: Recording, secrets: Sequence[st
     row = incident, time.time(), len(doc) + len(recording.calls), doc, recording.calls
     with store.transaction(durable=False):
         store.run("INSERT OR REPLACE INTO recordings VALUES (?, ?, ?, ?, ?)", *row)
-        excess = store.value("SELECT sum(size) FROM recordings") - MOST_BYTES
-        while excess > 0:
-            [(oldest, size)] = store.rows(
-                "SELECT incident, size FROM recordings ORDER BY at LIMIT 1"
-            )
-            store.run("DELETE FROM recordings WHERE incident = ?", oldest)
-            excess -= size
+
+
+def size(store: Store) -> int:
+    return int(store.value("SELECT total(size) FROM recordings"))
+
+
+def trim(store: Store, most: int) -> None:
+    """Drop the oldest until the rest fit in `most` bytes. Those of open incidents go last."""
+    if (excess := size(store) - most) <= 0:
+        return
+    waiting = set(Journal(store).ids(*OPEN))
+    rows = store.rows("SELECT incident, size FROM recordings ORDER BY at")
+    with store.transaction(durable=False):
+        for incident, its_size in sorted(rows, key=lambda row: row[0] in waiting):
+            if excess > 0:
+                store.run("DELETE FROM recordings WHERE incident = ?", incident)
+                excess -= its_size
 
 
 def get(store: Store, incident: int) -> Recording | None:

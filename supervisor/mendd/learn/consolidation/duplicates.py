@@ -11,8 +11,7 @@ from mendd.draft.types import Draft, Site
 from mendd.learn.variants import same_code
 from mendd.protocol.upkeep import Merge, Proposal
 from mendd.store.bank.labels import audience
-from mendd.store.database import Store
-from mendd.store.expiry import PAUSE
+from mendd.store.database import PAUSE, Store
 from mendd.store.journal import Journal
 from mendd.store.precedent import Precedent
 from mendd.store.precedents import Precedents

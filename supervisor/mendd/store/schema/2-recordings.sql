@@ -6,3 +6,4 @@ CREATE TABLE recordings (
     doc BLOB NOT NULL,
     calls BLOB NOT NULL
 );
+CREATE INDEX recordings_by_age ON recordings (at, size);

@@ -1,0 +1,140 @@
+"""Which history must stay when the database or the backups outgrow their bounds.
+
+Workers do the trimming, since it reads every incident and each file that was mended.
+"""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from mendd.code.applied import still_applied
+from mendd.code.encoding import decode
+from mendd.config.model import Config
+from mendd.config.secrets import secrets_of
+from mendd.errors import MenddError
+from mendd.heal import backups
+from mendd.heal.files import Tree
+from mendd.home import Home
+from mendd.store import recordings, trimming
+from mendd.store.database import Store, size_on_disk
+from mendd.store.expiry import expire_blobs
+from mendd.store.incident import BARRED, OPEN, Attempt
+from mendd.store.journal import Journal
+
+RECENT = 60  # seconds for which an incident that has ended may still be in use
+# Shares of a bound. The rest is for the log, and for what is written while a worker trims.
+_FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
+
+
+class Usage(NamedTuple):
+    what: str
+    key: str  # of its bound, in the configuration
+    size: int
+    most: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.size > self.most * _FULL
+
+    @property
+    def problem(self) -> str:
+        if self.size <= self.most:
+            return ""
+        return (
+            f"{self.what}: {self.size / 2**20:,.1f} MB, which is over {self.key}. mendd drops old "
+            "history, but not precedents, open incidents or fixes that are still in their files. "
+            "Raise the bound, or close some incidents"
+        )
+
+
+def database_usage(home: Home, config: Config) -> Usage:
+    size, most = size_on_disk(home.database), config.memory.database_max_size
+    return Usage("the database", "memory.database_max_size", size, most)
+
+
+def backups_usage(sizes: Mapping[str, int], config: Config) -> Usage:
+    size, most = sum(sizes.values()), config.heal.backups_max_size
+    return Usage("the backups", "heal.backups_max_size", size, most)
+
+
+def plan_trimming(home: Home, config: Config) -> trimming.Plan:
+    from mendd.learn.rules.evidence import gather
+    from mendd.learn.rules.promote import promote
+
+    before = time.time() - RECENT
+    with _journal(home, config) as journal:
+        expire_blobs(journal)
+        # A learned rule is withdrawn once the fixes behind it are gone.
+        rules = promote(gather(journal, secrets_of(config))).values()
+        needed = {each.incident for rule in rules for each in rule.evidence}
+        needed |= _in_force(journal) | _live_bars(journal)
+        size = int(config.memory.database_max_size * _TRIMMED_TO)
+        return trimming.plan(journal, size, needed, before)
+
+
+def finish_trimming(home: Home, config: Config, until: float) -> None:
+    """Once the plan's incidents are gone."""
+    with _journal(home, config) as journal:
+        trimming.drop_the_rest(journal, until)
+        store, most = journal.store, config.memory.database_max_size
+        if store.used() > most * _CROWDED:  # A fault is recorded again when it is next seen.
+            recordings.trim(store, recordings.size(store) - store.used() + int(most * _TRIMMED_TO))
+        store.shrink()
+
+
+def trim_backups(home: Home, config: Config) -> int:
+    """Counts the backups that it has removed."""
+    most, before = config.heal.backups_max_size, time.time() - RECENT
+    with _journal(home, config) as journal:
+        needed = _in_force(journal)
+    return backups.prune(home.backups, before, needed, down_to=int(most * _TRIMMED_TO))
+
+
+@contextlib.contextmanager
+def _journal(home: Home, config: Config) -> Iterator[Journal]:
+    with contextlib.closing(Store(home.database)) as store:
+        store.limit_log(config.memory.database_max_size)
+        yield Journal(store)
+
+
+def _in_force(journal: Journal) -> set[int]:
+    """The incidents that are open, or that have a patch in a file."""
+    ids = set(journal.ids(*OPEN))
+    return ids | {attempt.incident for attempt in (*journal.unkept(), *_fixes_on_disk(journal))}
+
+
+def _fixes_on_disk(journal: Journal) -> Iterator[Attempt]:
+    """A fix that was overwritten and then made again is on disk only as the later one."""
+    fixes: dict[tuple[Tree, str], list[Attempt]] = defaultdict(list)
+    for fix in sorted(journal.with_outcome("kept"), key=lambda fix: fix.at, reverse=True):
+        for file in fix.files:
+            fixes[Tree(fix.root, fix.user), file].append(fix)
+    for (tree, file), newest_first in fixes.items():
+        try:
+            since = [decode(tree.read(file))]  # what the file is known to have held after a fix
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except (OSError, ValueError):  # They may be there.
+            yield from newest_first
+            continue
+        for fix in newest_first:
+            with contextlib.suppress(MenddError, ValueError):  # Nothing is left to undo it with.
+                before, after = (decode(journal.blob(key)) for key in fix.files[file])
+                if all(still_applied(before, after, text) for text in since):
+                    since.append(before)
+                    yield fix
+
+
+def _live_bars(journal: Journal) -> set[int]:
+    """The incidents that keep a failed patch from being tried again on code that is still there."""
+    failed = {attempt.patch: attempt for attempt in journal.with_outcome(*BARRED)}
+    return {
+        attempt.incident
+        for attempt in failed.values()
+        if all(
+            Tree(attempt.root, attempt.user).digest(file) == before
+            for file, (before, _) in attempt.files.items()
+        )
+    }
