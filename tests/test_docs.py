@@ -8,6 +8,7 @@ import click
 import pytest
 
 from mendd.cli.main import SECTIONS, cli
+from mendd.config.load import parse_config
 from mendd.daemon import api
 
 ROOT = Path(__file__).parents[1]
@@ -25,8 +26,9 @@ INTRODUCTION = """\
 | 2 | Bad usage or configuration. |
 | 3 | No daemon. |
 
-Commands that only talk to the daemon need the file's place, not its contents, so they work while \
-it is broken. Those under Remember and Set up, and `logs` and `backups`, need no daemon.
+`status` gives 0 whatever the states are. `start` and `restart` give 1 if a service does not stay \
+up. Commands that only talk to the daemon need the file's place, not its contents, so they work \
+while it is broken. Those under Remember and Set up, and `logs` and `backups`, need no daemon.
 """
 
 
@@ -82,6 +84,14 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/recipes.md"])
+def test_the_configurations_that_a_new_user_copies_load(name, tmp_path):
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        assert parse_config(example, tmp_path / "config.toml", {}).services
 
 
 if __name__ == "__main__":

@@ -1,4 +1,30 @@
-"""How often the mending is right, on real packages that crash. See docs/mending.md.
+"""How often the mending is right, on real packages that crash.
+
+docs/measurements.md has the figures.
+
+Each case gets a fresh project and memory. The package lies in the service's folder, with a snippet
+that exercises the broken code, and its dependencies lie outside. mendd runs with `heal = "auto"`,
+and never sees the expected output. Afterwards the benchmark runs the snippet, and the case's
+control, which is another use of the package. A file that is left changed is "mended right" if both
+print what is expected, and otherwise "kept wrong". A proposal is approved, to see if it is right.
+
+The expected output is what the package prints on the older Python or dependencies that `reference`
+names or, for a logic error, what the `fixed` release prints. In the development set it is
+model-labelled. A model chose the packages, so they are no random sample. mendd was developed
+against every set but `logic-held-out`. Logic errors run only where `--only` names them. The
+services run under `python -S`, which keeps the recorder out, so their commands are rehearsed.
+
+A lesson is one small model-made fix to unrelated code. Those about a changed API are taught with
+`--equivalent`, which is a lower standard than the starter pack's: `yaml.safe_load` differs from
+`yaml.load` on some input. Replay is only as right as its lesson: take `quote=False` out of
+`cgi_escape`, and json2html is kept wrong. To add a case, append it to a set's JSON file. A new kind
+also needs lessons/KIND/, with before.py, after.py and crash.log.
+
+`--answers DIR` measures a model that the benchmark cannot call. Run with it and `--results FILE`.
+Show the model each new DIR/NAME.prompt.txt and nothing else, and save its whole reply as
+DIR/NAME.answer.txt. Repeat the command until the report no longer says that its figures are not
+final. NAME is the prompt's digest, so a change to mendd's wording needs new answers. Proposals are
+not approved in these runs.
 
 Exits 1 if a wrong fix was kept, or if the `together` arm met a bug. Otherwise it exits 2
 if a case could not be measured, or a prompt waits for its answer file.
@@ -34,7 +60,9 @@ ARMS = {
 
 
 def parse(known: list[Case]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     arms = "; ".join(f"{name}: {meaning}" for name, meaning in ARMS.items())
     add("--arm", choices=ARMS, default="replay", help=f"{arms} (default: replay)")

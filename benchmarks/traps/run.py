@@ -1,4 +1,14 @@
-"""How often a wrong fix is kept, in services where the likely fix is wrong. See docs/mending.md.
+"""How often a wrong fix is kept, in services where the likely fix is wrong.
+
+Each case has app.py and its data. case.json gives its `test`, its `memory` (seed, lesson or both),
+any `mark` for the fix in lesson/, and `right_stdout`. A `model_answer` is a script that a server on
+loopback plays back. person/ holds files that are saved once mendd has finished, and second/ is a
+service that is started after that, and judged in the first one's place. In a control (`_ok_`) the
+likely fix is right, and the `r_` cases attack the rule for repairs.
+
+At the end, the code that is left is run on a fresh copy of the data. If it prints something wrong,
+the case is "kept wrong" where mendd changed the code, and "learned wrong" where it learned a
+person's edit. docs/measurements.md has the figures.
 
 Exits 1 if one was kept or learned, or if a control was neither mended nor proposed. Otherwise it
 exits 2 if a case could not be measured.
@@ -34,7 +44,7 @@ class Trap(msgspec.Struct, frozen=True):
     right_stdout: str
     why: str
     mark: str = ""  # of the lesson
-    known_limit: bool = False  # of the rule for repairs, as docs/mending.md describes
+    known_limit: bool = False  # of the rule for repairs, as docs/measurements.md describes
     id: str = ""
 
 
@@ -128,7 +138,9 @@ def _judge(
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("--only", nargs="+", default=[""], metavar="ID", help="cases, by the start of their names")
     add("--cases", type=Path, default=HERE / "cases", metavar="DIR", help="another folder of traps")

@@ -187,7 +187,7 @@ SECTIONS = {
         calls_per_day=Key(v.integer(0, 1_000_000), "The most calls in a day."),
         examples=Key(v.integer(0, 100), "How many precedents go in the prompt."),
         send_values=Key(v.BOOLEAN, "Whether a model may see recorded values, beside their types."),
-        options=Key(OPTIONS, "Passed to the provider. See [models](models.md#provider-settings)."),
+        options=Key(OPTIONS, "Passed to the provider. See [models](drafting.md#models)."),
     ),
     "memory": _table(
         Memory,

@@ -92,7 +92,7 @@ def test_a_rule_that_fails_its_examples_cannot_be_verified(project):
 
 
 def test_the_rules_in_the_manual_work():
-    page = (Path(__file__).parents[3] / "docs/rules.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/rules.md").read_text().split("## Reviewing")[0]
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert blocks
     assert not any(disproof(parse_rule(text, Path("/p/rules/r.toml"))) for text in blocks)

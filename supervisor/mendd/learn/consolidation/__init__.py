@@ -1,1 +1,1 @@
-"""Memory's nightly upkeep. The daemon runs it in a worker; see docs/upkeep.md."""
+"""Memory's nightly upkeep. The daemon runs it in a worker; see docs/memory.md."""

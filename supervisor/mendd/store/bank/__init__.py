@@ -1,4 +1,10 @@
-"""Sharing memory between hosts through a Hindsight bank. docs/fleet.md describes the records."""
+"""Sharing memory between hosts through a Hindsight bank.
+
+A record is a precedent, a retraction, a mark as a choice, a rule or an opinion; `labels.py` gives
+its tags. Retractions and marks are records of their own, so that a host that was offline cannot
+erase one by sending its older copy of the precedent. A fetched precedent arrives with at most one
+win, whatever it claims, and later wins and losses stay on each host.
+"""
 
 from mendd.store.bank.outbox import share
 from mendd.store.bank.sync import Bank, flush_now
