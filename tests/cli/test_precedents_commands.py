@@ -155,7 +155,11 @@ def test_from_git_learns_once_and_a_dry_run_learns_nothing():
     repo = Repository(Path("repo"))
     repo.commit("Start", BEFORE)
     repo.commit("Fix AttributeError", AFTER)
-    assert "Would add 1" in mendd("precedents", "from-git", "repo", "--dry-run")
+    repo.commit("Mention a \x1b[2JKeyError", "notes", "notes.txt")
+    said = mendd("precedents", "from-git", "repo", "--dry-run")
+    assert "Would add 1" in said
+    assert "KeyError\n  It edits no Python file" in said
+    assert "\x1b" not in said
     assert listed() == []
     assert "Added 1" in mendd("precedents", "from-git", "repo")
     assert "Added 0" in mendd("precedents", "from-git", "repo")

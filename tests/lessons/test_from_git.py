@@ -1,11 +1,17 @@
 import pytest
 
 from mendd.heal.read_gate import judge
-from mendd.lessons.from_git import finds_in, suspects
+from mendd.lessons.from_git import Skipped, lessons_in, suspects
 from support.lessons import CLOCK, ZERO, crash_of, learn, log_of, run_program
 from support.repository import Repository
 
 TIMER = "import time\nt = time.clock()", "import time\nt = time.perf_counter()"
+WRAPPED = (
+    "Accept a path\n\nA path as a folder no longer causes AttributeError: 'PosixPath' object has no"
+    "\n  attribute 'rstrip'."
+)
+QUEUE = "from collections import deque\nq = deque()\nwhile True:\n    q.popleft()"
+TRY = "def f(r):\n    try:\n        return r[0]\n    except KeyError:\n        return None\nf([])"
 
 
 @pytest.fixture
@@ -14,8 +20,18 @@ def repo(tmp_path):
 
 
 def mined(repo):
-    finds = (find for commit in suspects(repo.path) for find in finds_in(repo.path, commit))
-    return [learn(*find, focus=True) for find in finds]
+    """For each commit, its precedents or why it has none."""
+    found = []
+    for commit, objection in suspects(repo.path).items():
+        try:
+            found += [objection] if objection else lessons_in(repo.path, commit, focused)
+        except Skipped as why:
+            found.append(str(why))
+    return found
+
+
+def focused(*find):
+    return learn(*find, focus=True)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +56,12 @@ def mined(repo):
         ("Fix StopIteration", "r = iter([])\nm = next(r)", "t(r)", "t(r, None)"),
         ("Fix RuntimeError", "d = {1: 2}\nfor k in d:\n    del d[k]", "in d", "in list(d)"),
         ("Fix it\n\nValueError: invalid mode: 'rU'", "open(__file__, 'rU')", "rU", "r"),
+        (WRAPPED, "import pathlib\np = pathlib.Path()\np.rstrip()", "p.r", "str(p).r"),
+        ("Fix AttributeError", "e = OSError()\nm = str(e.message)", "e.message", "e"),
+        ("Fix AttributeError", "e = OSError()\nm = e.note", "e.note", "getattr(e, 'note', '')"),
+        ("Fix ValueError", "t = 1, 2, 3\na, b = t", "a, b", "a, b, c"),
+        ("Fix IndexError", QUEUE, "while True", "while q"),
+        ("Fix IndexError", TRY, "KeyError", "(KeyError, IndexError)"),
     ],
     ids=lambda text: text[:20],
 )
@@ -55,36 +77,54 @@ def test_a_find_opens_the_gate_for_the_real_crash_only(repo, tmp_path, message, 
 
 
 @pytest.mark.parametrize(
-    ("message", "after", "file"),
+    ("message", "after", "file", "why"),
     [
-        ("Use a better clock", TIMER[1], "app.py"),
-        ("Fix AttributeError", TIMER[1], "test_app.py"),
-        ("Fix AttributeError", TIMER[1] + "\nx = 1" * 100, "app.py"),
-        ("Fix ValueError", TIMER[1], "app.py"),
-        ("Fix ValueError: handle odd clocks", TIMER[1], "app.py"),
-        (f"Document {CLOCK}", "# It may fail.\n" + TIMER[0] + "(", "app.py"),
-        ("Raise KeyError: 'a'", TIMER[0] + "\nraise KeyError('a')", "app.py"),
-        ("Fix it\n\nConnectionRefusedError: [Errno 111] refused", TIMER[1], "app.py"),
+        ("Fix AttributeError", TIMER[1], "test_app.py", "no Python file"),
+        ("Fix AttributeError", TIMER[1] + "\nx = 1" * 100, "app.py", "102 lines"),
+        ("Fix ValueError", TIMER[1], "app.py", "which ValueError"),
+        ("Fix ValueError: handle odd clocks", TIMER[1], "app.py", "which ValueError"),
+        ("ClockError: include the cause", TIMER[1], "app.py", "which ClockError"),
+        ("Fix TypeError: '<' not supported between ...", TIMER[1], "app.py", "which TypeError"),
+        ("Fix NameError: 'x' in the timer", TIMER[1], "app.py", "which NameError"),
+        ("Fix a test\n\nAssertionError: assert 1 == 2", TIMER[1], "app.py", "no exception of this"),
+        (f"Document {CLOCK}", "# It may fail.\n" + TIMER[0] + "(", "app.py", "does not parse"),
+        ("Raise KeyError: 'a'", TIMER[0] + "\nraise KeyError('a')", "app.py", "raises KeyError"),
+        (
+            "Fix it\n\nConnectionRefusedError: [Errno 111] refused",
+            TIMER[1],
+            "app.py",
+            "not plainly",
+        ),
     ],
     ids=lambda text: text[:20],
 )
-def test_what_is_not_a_small_fix_of_a_crash_is_passed_over(repo, message, after, file):
+def test_what_is_no_small_fix_of_a_crash_is_skipped_with_a_reason(repo, message, after, file, why):
     repo.commit("Start", TIMER[0], file)
     repo.commit(message, after, file)
-    assert mined(repo) == []
+    (reason,) = mined(repo)
+    assert why in reason
 
 
-def test_a_member_that_merely_went_away_is_not_taken_for_a_missing_one(repo):
-    repo.commit("Start", "if job.errors:\n    job.report()")
-    repo.commit("Fix AttributeError", "job.finish(quietly=True)")
-    assert mined(repo) == []
+@pytest.mark.parametrize(
+    ("message", "before", "after"),
+    [
+        ("Fix AttributeError", "if job.errors:\n    job.report()", "job.finish(quietly=True)"),
+        ("Show more of OddError: 'x' 1", "print('failed')", "print('failed', why)"),
+        ("Hide the KeyError", "if c['debug']:\n    f()", "if a or c['debug']:\n    f()"),
+    ],
+)
+def test_a_change_that_mends_nothing_is_not_taken_for_a_fix(repo, message, before, after):
+    repo.commit("Start", before)
+    repo.commit(message, after)
+    (reason,) = mined(repo)
+    assert "Neither its message nor its diff" in reason
 
 
 def test_a_reverted_fix_is_not_learned(repo):
     repo.commit("Start", TIMER[0])
     repo.commit("Fix AttributeError", TIMER[1])
     repo.git("revert", "--no-edit", "HEAD")
-    assert mined(repo) == []
+    assert mined(repo) == ["A later commit reverted it.", "It reverts another commit."]
 
 
 def test_an_empty_repository_has_nothing(repo):
@@ -103,5 +143,5 @@ def test_nothing_that_the_repository_configures_is_run(repo, tmp_path):
         "filter.x.smudge",
     ):
         repo.git("config", key, f"touch {tmp_path}/ran; cat")
-    assert len(mined(repo)) == 1
+    assert [each.crash.type for each in mined(repo)] == ["ZeroDivisionError"]
     assert not (tmp_path / "ran").exists()

@@ -1,14 +1,14 @@
 """The `precedents` commands that bring solved cases in, and the one that writes them out."""
 
-import contextlib
 import functools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
 
+from mendd.base.redact import redact
 from mendd.base.text import as_text, encoding_of, one_line, read_bytes
 from mendd.cli.common import json_option, print_json, say
 from mendd.cli.crash_log import log_path, read_log
@@ -30,6 +30,7 @@ from mendd.crash.model import Crash
 from mendd.errors import BadInput, MenddError
 from mendd.lessons import from_git
 from mendd.lessons.archive import STARTER, read_archive, write_archive
+from mendd.lessons.from_git import Skipped
 from mendd.lessons.history import Commit
 from mendd.lessons.lesson import Unrelated, crash_in, make_precedent
 from mendd.protocol.client import user_name
@@ -213,16 +214,24 @@ def export_command(path: Path | None) -> None:
 @_scope_option
 @_service_option
 def from_git_command(folder: Path, dry_run: bool, scope: Scope | None, service: str) -> None:
-    """Learn from the commits that fixed a crash."""
+    """Learn from the commits that fixed a crash.
+
+    It reads those whose message names an exception, and says why it skips any of them.
+    """
     with open_memory(needs_config=True) as memory:
         scope = _scope(memory.config, scope, service)
         commits = from_git.suspects(folder)
-        found = {p.id: p for p in _mine(folder, commits, memory.config, scope, service)}
+        found, skipped = _mine(folder, commits, memory.config, scope, service)
         known = memory.precedents
         new = [p for id, p in found.items() if not (known.get(id) or known.tombstone(id))]
+    for commit, why in skipped.items():
+        subject = redact(_subject(commit), secrets_of(memory.config))
+        say(f"Skipped commit {commit.id[:12]}: {one_line(subject, 100)}\n  {one_line(why, 400)}")
     for p in new:
         say(f"{p.id}  {one_line(p.crash.headline, 100)}\n  {p.crash.file}, {p.evidence}")
     say(f"Read {counted(len(commits), 'commit')} that named an exception.")
+    if skipped:
+        say(f"Skipped {len(skipped):,} of them, for the reasons above.")
     if dry_run:
         say(f"Would add {counted(len(new), 'precedent')}. Nothing was changed.")
         return
@@ -232,26 +241,37 @@ def from_git_command(folder: Path, dry_run: bool, scope: Scope | None, service: 
 
 
 def _mine(
-    folder: Path, commits: list[Commit], config: Config, scope: Scope, service: str
-) -> Iterator[Precedent]:
+    folder: Path, commits: dict[Commit, str], config: Config, scope: Scope, service: str
+) -> tuple[dict[str, Precedent], dict[Commit, str]]:
+    """The precedents by id, and why each commit that gave none was skipped."""
+    found, skipped = dict[str, Precedent](), dict[Commit, str]()
     secrets, hidden = secrets_of(config), not sys.stderr.isatty()
     with click.progressbar(commits, label="Commits", file=sys.stderr, hidden=hidden) as bar:
         for commit in bar:
-            subject = one_line(commit.message.strip().partition("\n")[0])
-            for find in from_git.finds_in(folder, commit):
-                with contextlib.suppress(MenddError):  # the change does not concern the crash
-                    yield make_precedent(
-                        *find,
-                        focus=True,
-                        author=commit.author,
-                        origin="git",
-                        evidence=f"commit {commit.id[:12]}: {subject}",
-                        scope=scope,
-                        project=config.memory.project,
-                        service=service,
-                        secrets=secrets,
-                        title=subject,
-                    )
+            learn = functools.partial(
+                make_precedent,
+                focus=True,
+                author=commit.author,
+                origin="git",
+                evidence=f"commit {commit.id[:12]}: {_subject(commit)}",
+                scope=scope,
+                project=config.memory.project,
+                service=service,
+                secrets=secrets,
+                title=_subject(commit),
+            )
+            if commits[commit]:
+                skipped[commit] = commits[commit]
+                continue
+            try:
+                found |= {p.id: p for p in from_git.lessons_in(folder, commit, learn)}
+            except Skipped as reason:
+                skipped[commit] = str(reason)
+    return found, skipped
+
+
+def _subject(commit: Commit) -> str:
+    return one_line(commit.message.strip().partition("\n")[0])
 
 
 def _take(memory: Opened, precedents: Iterable[Precedent]) -> str:

@@ -1,22 +1,24 @@
 """Finding the commits that fixed a crash: small changes whose message names the exception."""
 
-import contextlib
+import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from mendd.code.encoding import MAX_SOURCE, decode, tidy
 from mendd.code.outline import is_import
 from mendd.code.source import Source
+from mendd.code.syntax import is_output, line_span
+from mendd.crash.fault import fault_of
 from mendd.crash.kinds import kinds_of
-from mendd.crash.model import Crash
+from mendd.crash.model import Crash, Raised
 from mendd.crash.read import read_crash
 from mendd.errors import MenddError
 from mendd.lessons import history
 from mendd.lessons.history import Commit
 from mendd.lessons.infer import FileChange, Guess, guesses
 from mendd.lessons.lesson import crash_in, line_of
+from mendd.store.precedent import Precedent
 
 MAX_FILES = 3  # Python files that are not tests
 MAX_LINES = 60  # added and removed in those, apart from indentation
@@ -27,10 +29,14 @@ _TYPE = re.compile(r"\b(?:[A-Z]\w{0,60}(?:Error|Exception)|StopIteration)(?=s?\b
 _BY_ZERO = re.compile(r"(?i)\bdivi[a-z]+ by (?:zero|0)\b")
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 _NOT_SERVICE = re.compile(
-    r"(?:^|/)(?:tests?|testing|docs?)/|(?:^|/)(?:test_|conftest)|_tests?\.py$"
+    r"(?:^|/)(?:tests?|testing|testsuite|docs?)/|(?:^|/)(?:test_|conftest)|_tests?\.py$"
 )
 _PROSE = re.compile(r"(?i)(?:fix|handle|avoid|use|add|check|guard|catch|don't|when|if|in|on)\b")
 _ASIDE = re.compile(r" \(#\d+\)$| (?:on|in|under|with|since) (?:[Pp]ython ?)?3[\d.+]*.*")
+_PEP_479 = re.compile(r"(?i)\bPEP[ -]?0?479")
+# A line that an editor broke in the middle of a sentence.
+_WRAPPED = re.compile(r"(?m)^(.{55,79}[^.:\n])\n *+(?=[a-z\d'])")
+_FIXED_WORDS = ("AttributeError", "ModuleNotFoundError", "NameError", "UnboundLocalError")
 # Python's own words, which may stand anywhere in a sentence.
 _WORDING = {
     "AttributeError": r"(?:(?:module|type object) '[\w.]+'|'[\w.]+' object) has no attribute '\w+'",
@@ -44,60 +50,91 @@ _WORDING = {
 }
 
 
-class Find(NamedTuple):
-    crash: Crash
-    before: str
-    after: str
+class Skipped(MenddError):
+    """Why a commit, or one file of it, teaches nothing."""
 
 
-def suspects(folder: Path) -> list[Commit]:
-    """The commits that name an exception, but for reverts and what they reverted."""
+def suspects(folder: Path) -> dict[Commit, str]:
+    """The commits that name an exception, each with the reason if its history rules it out."""
     found = history.commits(folder, f"{_NAMED}|This reverts commit")
     reverted = tuple(id for commit in found for id in _REVERTS.findall(commit.message))
-    return [
-        commit._replace(message=commit.message[:MAX_MESSAGE])
+
+    def objection(commit: Commit) -> str:
+        if _REVERTS.search(commit.message) or commit.message.startswith("Revert "):
+            return "It reverts another commit."
+        return "A later commit reverted it." if commit.id.startswith(reverted) else ""
+
+    return {
+        commit._replace(message=commit.message[:MAX_MESSAGE]): objection(commit)
         for commit in found
-        if not commit.id.startswith(reverted)
-        and not (_REVERTS.search(commit.message) or commit.message.startswith("Revert "))
-    ]
+        if re.search(_NAMED, commit.message)
+    }
 
 
-def finds_in(folder: Path, commit: Commit) -> Iterator[Find]:
-    """One for each file in which the commit shows where the crash was."""
+def lessons_in(
+    folder: Path, commit: Commit, learn: Callable[[Crash, str, str], Precedent]
+) -> list[Precedent]:
+    """One for each file in which the commit shows where the crash was. With none, `Skipped`."""
+    changes, lessons, reasons = _changes(folder, commit), [], []
+    for path, change in changes.items():
+        try:
+            crash = _crash(commit.message, path, change, alone=len(changes) == 1)
+            if not (crash.file and kinds_of(crash)):
+                raise Skipped(
+                    f"Its {crash.type or 'traceback'} is not plainly a fault in the code."
+                )
+            lessons.append(learn(crash, change.old.text, change.new.text))
+        except (MenddError, ValueError, RecursionError) as reason:
+            reasons.append(str(reason))
+    if not lessons:
+        raise Skipped(" ".join(dict.fromkeys(reasons)))
+    return lessons
+
+
+def _changes(folder: Path, commit: Commit) -> dict[str, FileChange]:
     edited = history.edited_files(folder, commit)
     files = [f for f in edited if f.path.endswith(".py") and not _NOT_SERVICE.search(f.path)]
+    if not files:
+        raise Skipped("It edits no Python file, tests and docs aside.")
     if len(files) > MAX_FILES:
-        return
-    # A file that is too large, missing from a partial clone or not text ends the reading.
-    with contextlib.suppress(MenddError, ValueError, RecursionError):
-        changes = {file.path: _change(folder, file) for file in files}
-        if sum(change.size for change in changes.values()) > MAX_LINES:
-            return
-        for path, change in changes.items():
-            crash = _crash(commit.message, path, change, alone=len(files) == 1)
-            if crash and crash.file and kinds_of(crash):
-                yield Find(crash, change.old.text, change.new.text)
+        raise Skipped(f"It edits {len(files)} Python files, and the limit is {MAX_FILES}.")
+    changes = {file.path: _change(folder, file) for file in files}
+    if (size := sum(change.size for change in changes.values())) > MAX_LINES:
+        raise Skipped(f"It changes {size:,} lines, and the limit is {MAX_LINES}.")
+    return changes
 
 
 def _change(folder: Path, file: history.Edited) -> FileChange:
-    old, new = (history.blob(folder, id, MAX_SOURCE) for id in (file.old_blob, file.new_blob))
-    return FileChange(Source.of_any(tidy(decode(old))), Source.of_any(tidy(decode(new))))
+    try:
+        old, new = (history.blob(folder, id, MAX_SOURCE) for id in (file.old_blob, file.new_blob))
+        return FileChange(Source.of_any(tidy(decode(old))), Source.of_any(tidy(decode(new))))
+    except (MenddError, ValueError, RecursionError) as error:  # too large, not cloned, or not text
+        raise Skipped(f"{file.path} cannot be read: {error}") from error
 
 
-def _crash(message: str, path: str, change: FileChange, *, alone: bool) -> Crash | None:
+def _crash(message: str, path: str, change: FileChange, *, alone: bool) -> Crash:
     if not change.new.parsed:
-        return None
+        raise Skipped(f"{path} does not parse. It may be written for another Python.")
     if 'File "' in message:
         crash = crash_in(message.encode(), change.old.text)
         own = [frame for frame in crash.frames if frame.own and frame.source]
-        if any(line_of(frame, change.old) is not None for frame in own):
+        is_here = any(line_of(frame, change.old) is not None for frame in own)
+        if is_here and not change.raises(crash.type or ""):
             return crash
-    types = _TYPE.findall(message) + ["ZeroDivisionError"] * bool(_BY_ZERO.search(message))
-    for type in list(dict.fromkeys(types))[:5]:
-        raises_it = change.gains(rf"\braise {type}\b")
-        if not raises_it and (guess := _guess(type, message, change, alone=alone)):
+    named = _TYPE.findall(message) + ["ZeroDivisionError"] * bool(_BY_ZERO.search(message))
+    if _PEP_479.search(message):  # since which a generator's StopIteration is a RuntimeError
+        named = ["RuntimeError" if type == "StopIteration" else type for type in named]
+    # With no traceback through this file, a failed assertion is a test's.
+    types = [type for type in dict.fromkeys(named) if type != "AssertionError"][:5]
+    if not types:
+        raise Skipped("Its message names no exception of this code, and has no traceback of it.")
+    mended = [type for type in types if not change.raises(type)]
+    if not mended:
+        raise Skipped(f"It adds code that raises {types[0]}.")
+    for type in mended:
+        if guess := _guess(type, _WRAPPED.sub(r"\1 ", message), change, alone=alone):
             return _as_if_logged(type, guess, path, change.old)
-    return None
+    raise Skipped(f"Neither its message nor its diff shows which {mended[0]} it mends, and where.")
 
 
 def _guess(type: str, message: str, change: FileChange, *, alone: bool) -> Guess | None:
@@ -135,7 +172,12 @@ def _stated(type: str, message: str) -> str:
     """The text after `Type:`, unless it reads as the author's own words."""
     found = re.search(rf"""(["`]){type}: (.+?)\1|\b{type}: (.+)""", message)
     text = _ASIDE.sub("", found[2] or found[3]).strip() if found else ""
-    return "" if _PROSE.match(text) else text
+    # A subject often starts with the name of what it changes.
+    is_topic = message.startswith(f"{type}: {text}") and re.fullmatch(r"[a-z ]*", text)
+    is_reworded = (
+        type in _FIXED_WORDS and fault_of(Raised(type=type, message=text)).family == "other"
+    )
+    return "" if _PROSE.match(text) or "..." in text or is_topic or is_reworded else text
 
 
 def _lines_naming(stated: str, change: FileChange) -> list[int]:
@@ -146,7 +188,12 @@ def _lines_naming(stated: str, change: FileChange) -> list[int]:
 
 
 def _changed_code(change: FileChange) -> list[int]:
+    """Not what only reports an error: a commit that improves a report quotes the error too."""
+    reports = (n for n in change.old.all(ast.stmt) if isinstance(n, ast.Raise) or is_output(n))
+    aside = {line - 1 for each in reports for line in line_span(each)}
+    aside |= {each.lineno - 1 for each in change.old.all(ast.ExceptHandler)}
     lines = sorted(change.changed) + [hunk.old.start for hunk in change.hunks]
+    lines = [line for line in lines if line not in aside]
     texts = ((line, change.old.cut(range(line, line + 1)).strip()) for line in lines)
     return [line + 1 for line, text in texts if text and text[0] != "#" and not is_import(text)]
 

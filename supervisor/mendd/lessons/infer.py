@@ -68,19 +68,29 @@ class FileChange:
     def gains(self, pattern: str) -> bool:
         return len(re.findall(pattern, self.added)) > len(re.findall(pattern, self.removed))
 
+    def raises(self, type: str) -> bool:
+        return self.gains(rf"\braise {re.escape(type)}\b")
+
     def renames(self, member: ast.Attribute) -> bool:
-        """Whether its line came back with another member in its place."""
+        """Whether its line came back with another member in its place, or with none."""
         start, _, end = self.old.lines[member.lineno - 1].strip().partition(f".{member.attr}")
-        return self.gains(rf"{re.escape(start)}\.(?!{member.attr}\b)\w+{re.escape(end)}\n")
+        return self.gains(rf"{re.escape(start)}(?:\.(?!{member.attr}\b)\w+)?{re.escape(end)}\n")
 
     def guards(self, value: ast.expr) -> bool:
         """Whether a new test or fallback concerns this value."""
         lines = set(self.added.split("\n")) - set(self.removed.split("\n"))
         tests = [line for line in lines if re.search(r"\b(?:if|elif|while|or|and|max)\b", line)]
-        return bool(names_in("\n".join(tests)) & names_in(ast.unparse(value)))
+        text = "\n".join(tests)
+        if isinstance(value, ast.Subscript):  # to make a lookup in a test is not to guard it
+            text = re.sub(_code(value), "", text)
+        return bool(names_in(text) & names_in(ast.unparse(value)))
 
     def catches(self, node: ast.expr, type: str) -> bool:
-        return node.lineno - 1 in self.changed and self.gains(rf"except\b.{{0,80}}\b{type}\b")
+        """Whether it is now in a `try` for the type: a new one, or one that was widened."""
+        tries = (each for each in self.old.outward(node) if isinstance(each, ast.Try))
+        handlers = [h.lineno for each in tries for h in each.handlers if h.lineno > node.lineno]
+        touched = any(n - 1 in self.changed for n in (node.lineno, *handlers))
+        return touched and self.gains(rf"except\b.{{0,80}}\b{type}\b")
 
     def tests_for_none(self, value: ast.expr) -> bool:
         name = re.escape(ast.unparse(value))
@@ -125,8 +135,8 @@ def _index(change: FileChange) -> _Marks:
         if not (isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)):
             yield node, "list index out of range"
     for call in change.nodes(ast.Call):
-        if name_of(call) == "pop" and (change.guards(call) or change.catches(call, "IndexError")):
-            yield call, "pop from empty list"
+        if name_of(call) in _POPS and (change.guards(call) or change.catches(call, "IndexError")):
+            yield call, _POPS[name_of(call)]
 
 
 def _attribute(change: FileChange) -> _Marks:
@@ -137,7 +147,7 @@ def _attribute(change: FileChange) -> _Marks:
         owner = ast.unparse(node.value)
         if owner in modules:
             yield node, f"module '{modules[owner]}' has no attribute '{node.attr}'"
-        elif change.renames(node):
+        elif change.renames(node) or change.gains(rf"getattr\({_code(node.value)}, .{node.attr}.,"):
             # The owner's class is unknown. A made-up one matches nothing, so only the name counts.
             yield node, f"'owner_of_{node.attr}' object has no attribute '{node.attr}'"
 
@@ -193,6 +203,7 @@ def _unbound_local(change: FileChange) -> _Marks:
 
 
 def _value(change: FileChange) -> _Marks:
+    yield from _unpacking(change)
     for call in change.nodes(ast.Call):
         name = name_of(call)
         if len(call.args) != 1:
@@ -204,6 +215,21 @@ def _value(change: FileChange) -> _Marks:
             yield call, "invalid literal for int() with base 10: ''"
         elif name == "float" and handled:
             yield call, "could not convert string to float: ''"
+
+
+def _unpacking(change: FileChange) -> _Marks:
+    """The same value goes to more names, or to fewer."""
+
+    def sizes(nodes: list[ast.Assign]) -> dict[ast.Assign, int]:
+        return {n: len(n.targets[0].elts) for n in nodes if isinstance(n.targets[0], ast.Tuple)}
+
+    now = {ast.unparse(n.value): size for n, size in sizes(change.new.all(ast.Assign)).items()}
+    for node, size in sizes(change.gone(ast.Assign)).items():
+        given = now.get(ast.unparse(node.value), size)
+        if given > size:
+            yield node, f"too many values to unpack (expected {size})"
+        elif given < size:
+            yield node, f"not enough values to unpack (expected {size}, got {given})"
 
 
 def _runtime(change: FileChange) -> _Marks:
@@ -223,6 +249,7 @@ def _stop_iteration(change: FileChange) -> _Marks:
             yield call, ""
 
 
+_POPS = {"pop": "pop from empty list", "popleft": "pop from an empty deque"}
 _VIEWS = ("keys", "values", "items")
 _RULES: dict[str, Callable[[FileChange], _Marks]] = {
     "AttributeError": _attribute,
