@@ -144,11 +144,12 @@ def test_of_a_fix_made_twice_only_the_later_is_on_disk(project, journal):
 
 
 def test_the_fixes_behind_a_rule_stay(project, journal):
-    for name in ("total", "cost"):
+    going = []
+    for name in ("total", "cost", "fee"):
         texts = {"before": BEFORE.replace("total", name), "after": AFTER.replace("total", name)}
-        assert len(doomed(project, journal)) == len(journal.ids())
         past_incident(journal, "rejected", **texts, **QUIET)
-    assert doomed(project, journal) == []
+        going.append(doomed(project, journal))
+    assert going == [[1], [], [3]]
 
 
 def test_the_files_of_a_draft_stay_until_it_is_written_down(journal):

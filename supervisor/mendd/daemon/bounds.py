@@ -44,7 +44,7 @@ class Bounds:
         store, settings = self._journal.store, self._config().memory
         with contextlib.suppress(StoreError):
             store.limit_log(settings.database_max_size)
-            recordings.trim(store, settings.recordings_max_size)
+            recordings.trim(store, int(settings.recordings_max_size * retention.FULL))
         waits = (
             await self._hold(self._backups, self._trim_backups),
             await self._hold(self._database, self._trim_database),

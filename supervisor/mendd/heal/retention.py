@@ -25,7 +25,7 @@ from mendd.store.journal import Journal
 
 RECENT = 60  # seconds for which an incident that has ended may still be in use
 # Shares of a bound. The rest is for the log, and for what is written while a worker trims.
-_FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
+FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
 
 
 class Usage(NamedTuple):
@@ -36,7 +36,7 @@ class Usage(NamedTuple):
 
     @property
     def is_full(self) -> bool:
-        return self.size > self.most * _FULL
+        return self.size > self.most * FULL
 
     @property
     def problem(self) -> str:
@@ -60,16 +60,10 @@ def backups_usage(sizes: Mapping[str, int], config: Config) -> Usage:
 
 
 def plan_trimming(home: Home, config: Config) -> trimming.Plan:
-    from mendd.learn.rules.evidence import gather
-    from mendd.learn.rules.promote import promote
-
     before = time.time() - RECENT
     with _journal(home, config) as journal:
         expire_blobs(journal)
-        # A learned rule is withdrawn once the fixes behind it are gone.
-        rules = promote(gather(journal, secrets_of(config))).values()
-        needed = {each.incident for rule in rules for each in rule.evidence}
-        needed |= _in_force(journal) | _live_bars(journal)
+        needed = _in_force(journal) | _live_bars(journal) | _behind_rules(journal, config)
         size = int(config.memory.database_max_size * _TRIMMED_TO)
         return trimming.plan(journal, size, needed, before)
 
@@ -138,3 +132,15 @@ def _live_bars(journal: Journal) -> set[int]:
             for file, (before, _) in attempt.files.items()
         )
     }
+
+
+def _behind_rules(journal: Journal, config: Config) -> set[int]:
+    """A learned rule is withdrawn without its fixes. Two from each place are enough for it."""
+    from mendd.learn.rules.evidence import gather
+    from mendd.learn.rules.promote import promote
+
+    places: dict[tuple[str, ...], set[int]] = defaultdict(set)
+    for id, learned in promote(gather(journal, secrets_of(config))).items():
+        for each in learned.evidence:
+            places[id, each.service, each.path, each.function].add(each.incident)
+    return {incident for found in places.values() for incident in sorted(found)[:2]}
