@@ -9,26 +9,19 @@ import contextlib
 import importlib
 import os
 import pickle
-import resource
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from mendd.base.text import one_line
-from mendd.errors import MenddError
+from mendd.base.worker_side import LENGTH, framed
+from mendd.base.worker_side import WorkerFailed as WorkerFailed
 
 _LINGER = 90  # seconds that an idle worker waits for more work, unless it is released
-_MAIN = "import sys, mendd.base.worker as w; w.serve(int(sys.argv[1]))"
-_LENGTH = 8  # bytes before each message, which give its length
+_MAIN = "import sys, mendd.base.worker_side as w; w.serve(int(sys.argv[1]))"
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-
-class WorkerFailed(MenddError):
-    """The worker died, or ran out of time or memory."""
 
 
 class Workers:
@@ -89,10 +82,10 @@ class Workers:
 
     async def _exchange(self, process: asyncio.subprocess.Process, request: bytes) -> Any:
         assert process.stdin and process.stdout
-        process.stdin.write(_framed(request))
+        process.stdin.write(framed(request))
         try:
             async with asyncio.timeout(self.seconds):
-                length = int.from_bytes(await process.stdout.readexactly(_LENGTH))
+                length = int.from_bytes(await process.stdout.readexactly(LENGTH))
                 return pickle.loads(await process.stdout.readexactly(length))
         except TimeoutError:
             raise WorkerFailed(f"no answer within {self.seconds:g} s") from None
@@ -128,40 +121,3 @@ async def call_worker(module: str, request: Any, timeout: float) -> Any:
 
 def _handle(module: str, request: Any) -> Any:
     return importlib.import_module(module).handle(request)
-
-
-def _framed(message: bytes) -> bytes:
-    return len(message).to_bytes(_LENGTH) + message
-
-
-def serve(memory: int) -> None:
-    """The worker's side. It ends when mendd does, or soon after, if it is busy then."""
-    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints stays clear of the answers.
-    os.nice(5)  # Services come first.
-    if memory:
-        with contextlib.suppress(ValueError):  # A lower limit is already in force.
-            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-    while length := int.from_bytes(requests.read(_LENGTH)):
-        answers.write(_framed(_answer(requests.read(length))))
-        answers.flush()
-    os._exit(0)  # A library's stray thread must not keep it alive.
-
-
-def _answer(request: bytes) -> bytes:
-    try:
-        seconds, function, arguments, options = pickle.loads(request)
-        signal.alarm(int(seconds) + 5)
-        return pickle.dumps(function(*arguments, **options))
-    except MenddError as error:
-        return pickle.dumps(error)
-    except OSError as error:
-        return pickle.dumps(WorkerFailed(f"{error.filename or 'the worker'}: {error.strerror}"))
-    except MemoryError:
-        return pickle.dumps(WorkerFailed("it ran out of memory"))
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{os.path.basename(place.filename)}:{place.lineno}"
-        return pickle.dumps(WorkerFailed(f"the worker failed at {where}: {one_line(repr(error))}"))
-    finally:
-        signal.alarm(0)
