@@ -16,6 +16,7 @@ import statistics
 import struct
 import sys
 import tempfile
+import textwrap
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -135,27 +136,43 @@ def crowd(contender, count):
 
 
 def healing(contender, _):
-    if contender is not Mendd:
-        return
+    if contender is Mendd:
+        yield "Crash to a rehearsed repair, running (ms)", repair(IN_A_CALL)
+        yield "The same, in a `main()` that never returns (ms)", repair(IN_MAIN)
+
+
+def repair(source):
+    """From just before the failing call, until a new process of the service has got past it."""
     with scratch() as folder:
         teach_rename(project := Project(folder))
-        app = broken_service(project)
-        project.write("app/main.py", STAMPED)
-        project.up(app=app).wait_incident("healed")
-        crashed, running = (stamps(folder / "app" / name)[0] for name in ("crashed", "running"))
-        yield "Crash to patched service running, by replay (ms)", 1000 * (running - crashed)
+        app = broken_service(project, record=True, command=[sys.executable, "main.py"])
+        project.write("app/main.py", source)
+        project.up(app=app)
+        running = wait_for(lambda: stamps(folder / "app/running"))[0]
+        (attempt,) = project.wait_incident("healed")["attempts"]
+        assert attempt["rehearsal"]["verdict"] == "fixes", attempt
+        return 1000 * (running - stamps(folder / "app/crashed")[0])
 
 
-STAMPED = """
-    import time
-    import gauge
+BROKEN = """
+import os
+import time
+import gauge
 
-    time.sleep(0 if __import__("os").path.exists("crashed") else 1)
-    print(time.time(), file=open("crashed", "a"), flush=True)
-    gauge.poll("x")
-    print(time.time(), file=open("running", "a"), flush=True)
-    time.sleep(600)
+def level(tank):
+    return gauge.poll(tank)
+
 """
+STEPS = """
+time.sleep(0 if os.path.exists("crashed") else 1)
+print(time.time(), file=open("crashed", "a"), flush=True)
+level("north")
+print(time.time(), file=open("running", "a"), flush=True)
+time.sleep(600)
+"""
+IN_A_CALL = BROKEN + STEPS
+# A rehearsal makes the outermost call too, and watches one that goes on for 2 s.
+IN_MAIN = f"{BROKEN}def main():{textwrap.indent(STEPS, '    ')}\nmain()\n"
 
 
 def use_the_model(folder):
