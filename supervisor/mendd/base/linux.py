@@ -44,6 +44,12 @@ def reuse_large_blocks() -> None:
         _libc.mallopt(_M_TRIM_THRESHOLD, 2 * 1024 * 1024)
 
 
+def return_free_pages() -> None:
+    """Give back the holes in the heap too, where glibc by itself gives back only its end."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
+
+
 def set_mark(mark: int) -> None:
     """Mark this process, and so all that it starts from now on.
 

@@ -15,7 +15,6 @@ from mendd.crash.read import reports_in
 from mendd.crash.report import CAUSE, CONTEXT, HEADER, Report
 
 # Every trace has one of these every few lines, even behind a prefix or inside a JSON string.
-# A hint is cheapest to look for if its first character is rare.
 HINTS = (
     *('", line ', "Traceback (most", '"frames"', "❱"),  # Python
     *("   at ", "\tat ", "\\tat "),  # Node, .NET and Java

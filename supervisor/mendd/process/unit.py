@@ -1,7 +1,6 @@
 """One replica of a service: the thin shell that carries out what the pure lifecycle decides."""
 
 import asyncio
-import collections
 import contextlib
 import os
 import signal
@@ -50,7 +49,7 @@ class Unit:
         self.unhealthy = ""  # what its last check found
         self.problem = ""  # with its log or its watch
         self._home, self._on_change, self._on_hang = home, on_change, on_hang
-        self._inbox: collections.deque[tuple[Event, float]] = collections.deque()
+        self._inbox: list[tuple[Event, float]] = []
         self._waiters: dict[asyncio.Future[State], Condition] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._set_timer()
@@ -63,7 +62,7 @@ class Unit:
         try:
             while self._inbox:
                 self._handle(*self._inbox[0])
-                self._inbox.popleft()
+                del self._inbox[0]
         finally:
             self._inbox.clear()
 

@@ -36,6 +36,7 @@ def recorder_env(spec: Service, unit: str, env: dict[str, str], home: Home) -> d
     return {}
 
 
+@functools.cache
 def address(home: Home) -> str:
     """The name of an abstract socket, which any user can reach, however private `home` is."""
     return f"mendd-recorder-{_sign(home, str(home.state))[:16]}"

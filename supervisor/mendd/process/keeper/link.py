@@ -3,10 +3,14 @@
 import collections
 import json
 import socket
+import sys
 from collections.abc import Callable
 from typing import Any
 
+from mendd.base import linux
 from mendd.process.keeper.loop import Loop
+
+_READ = 64 * 1024  # bytes
 
 
 class Link:
@@ -60,7 +64,7 @@ class Link:
         if not self._socket:
             return False
         try:
-            data = self._socket.recv(1 << 16)
+            data = self._socket.recv(_READ)
         except BlockingIOError:
             return False
         except OSError:
@@ -70,9 +74,11 @@ class Link:
             return False
         self._incoming += data
         if b"\n" in data:
+            if len(self._incoming) > _READ:  # A large batch leaves megabytes of holes behind.
+                self._loop.later(0, linux.return_free_pages)
             *lines, self._incoming = self._incoming.split(b"\n")
             for line in lines:
-                self._obey(json.loads(line))
+                self._obey(json.loads(line, object_hook=_shared))
         return True
 
     def _obey(self, batch: dict[str, Any]) -> None:
@@ -86,6 +92,17 @@ class Link:
             self._loop.unwatch(self._socket.fileno())
             self._socket.close()
             self._socket = None
+
+
+def _shared(table: dict[str, Any]) -> dict[str, Any]:
+    """Launches are kept, and are much alike, so each text in them is held only once."""
+
+    def once(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(once, value)]
+        return sys.intern(value) if isinstance(value, str) else value
+
+    return {key: once(value) for key, value in table.items()}
 
 
 def _line(message: dict[str, Any]) -> bytes:

@@ -4,8 +4,9 @@ The daemon names the hints to look for, and reads the excerpt. Searching has a b
 it is only sampled, and what the samples hold stands for what was passed over.
 """
 
+import ctypes
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from mendd.process.keeper.loop import Loop
 
@@ -20,6 +21,9 @@ _PATIENCE = 10  # seconds after a hint in which more output may belong to its tr
 _PAUSE = 0.3  # seconds without a hint, after which a flood of errors is over
 _LONGEST_HINT = 32
 
+_strstr = ctypes.PyDLL(None).strstr  # Ten times as fast as `in`, but it stops at a NUL.
+_strstr.restype = ctypes.c_void_p
+
 
 class Sieve:
     """`tail` is the end of the output, which its owner keeps. Positions count from the run's start.
@@ -29,7 +33,7 @@ class Sieve:
 
     def __init__(self, loop: Loop, tail: bytearray, found: Callable[[], None]) -> None:
         self._loop, self._tail, self._found = loop, tail, found
-        self._hints: list[bytes] = []
+        self._hints: Sequence[str] = ()
         self._excerpt = bytearray()
         self._missed = 0  # an estimate of the bytes that a whole excerpt would have had besides
         self._share = 0.0  # of the stretch last searched, that was worth keeping
@@ -37,8 +41,8 @@ class Sieve:
         self._budget, self._paid_at, self._hinted_at = float(_BURST), 0.0, 0.0
         self._sampling = False
 
-    def look_for(self, hints: Iterable[str]) -> None:
-        self._hints = [hint.encode() for hint in hints]
+    def look_for(self, hints: Sequence[str]) -> None:
+        self._hints = hints
 
     @property
     def searching(self) -> bool:
@@ -107,10 +111,9 @@ class Sieve:
 
     def _hits(self, start: int, new: int) -> list[int]:
         """Places in the tail of hints that end after `new`, but few of those that lie close."""
-        hits = []
-        for hint in self._hints:
-            first = self._tail.find(hint[0], start)  # One byte is found thirty times as fast.
-            hit = self._tail.find(hint, first) if first >= 0 else -1
+        hits, text = [], bytes(memoryview(self._tail)[start:]).replace(b"\0", b"\n")
+        for hint in map(str.encode, self._hints):
+            hit = self._tail.find(hint, start) if _strstr(text, hint) else -1
             while hit >= 0:
                 is_new = hit + len(hint) > new
                 hits += [hit] * is_new
