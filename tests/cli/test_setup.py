@@ -86,6 +86,30 @@ def test_the_systemd_unit_quotes_its_paths_and_waits_for_the_services(mendd, tmp
         )
 
 
+def test_the_units_variables_are_private_and_no_status_ends_it(mendd, tmp_path, monkeypatch):
+    (tmp_path / "config.toml").write_text(
+        "[services.a]\ncommand = 'run $IN_SHELL $UNSET'\nenv = {A = '${TOKEN}', B = '${PORT:-80}'}"
+    )
+    given = {"TOKEN": 'se"cr\\et `$x`\nmore', "PORT": "8080", "IN_SHELL": "", "TZ": "Asia/Tokyo"}
+    for name, value in (given | {"UNRELATED": "1"}).items():
+        monkeypatch.setenv(name, value)
+    done, saved = mendd("systemd"), tmp_path / ".mendd/systemd.env"
+
+    def read_back():
+        """Within double quotes, systemd unescapes as a shell does."""
+        script = f"set -a; . {saved}; env -0"
+        found = subprocess.check_output(["/bin/sh", "-c", script], env={}, text=True)
+        pairs = dict(entry.partition("=")[::2] for entry in found.split("\0"))
+        return {name: pairs[name] for name in (*given, "UNRELATED", "MINE") if name in pairs}
+
+    assert f"EnvironmentFile=-{saved}\n" in done.stdout and "RestartPrevent" not in done.stdout
+    assert "TOKEN" in done.stderr and "more" not in done.stdout + done.stderr
+    assert (saved.stat().st_mode & 0o777, read_back()) == (0o600, given)
+    saved.write_text("MINE=1\nPORT=9090")
+    assert "Kept the earlier PORT" in mendd("systemd").stderr
+    assert read_back() == given | {"MINE": "1", "PORT": "9090"}
+
+
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_completion_prints_a_script_for_the_shell(mendd, shell):
     assert f"_MENDD_COMPLETE={shell}_complete" in mendd("completion", shell).stdout

@@ -52,7 +52,7 @@ SECTIONS = {
         "check": "setup",
         "doctor": "doctor",
         "schema": "setup",
-        "systemd": "setup",
+        "systemd": "systemd",
         "completion": "setup",
     },
 }

@@ -1,16 +1,13 @@
-"""Getting started: `init`, `check`, `schema`, `systemd` and `completion`."""
+"""Getting started: `init`, `check`, `schema` and `completion`."""
 
 import json
 import os
-import pwd
-import re
-import sys
 from pathlib import Path
 
 import click
 
 from mendd.cli.common import current_home, given_config, say
-from mendd.errors import BadInput, MenddError
+from mendd.errors import MenddError
 from mendd.home import CONFIG_NAME
 
 _STARTER = """\
@@ -40,30 +37,6 @@ command = "while true; do echo hello; sleep 5; done"
 # [model]                         # without one, mendd only replays fixes that it knows
 # models = ["openai/my-model"]
 # api_base = "http://127.0.0.1:8080/v1"
-"""
-
-_UNIT = """\
-[Unit]
-Description=mendd in {folder}
-After=network.target
-
-[Service]
-Type=exec
-ExecStart={command} up
-ExecReload=/bin/kill -HUP $MAINPID
-{user}Environment={path}
-# SIGTERM goes to mendd alone, which stops the services in order.
-KillSignal=SIGTERM
-KillMode=mixed
-TimeoutStopSec={stop_timeout}
-# One service that runs out of memory must not take the others with it.
-OOMPolicy=continue
-Delegate=yes
-Restart=on-failure
-RestartPreventExitStatus=2
-
-[Install]
-WantedBy={target}
 """
 
 
@@ -106,54 +79,6 @@ def schema_command() -> None:
     from mendd.config.schema import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))
-
-
-@click.command("systemd")
-@click.option("--user", "for_user", is_flag=True, help="Print a unit for `systemctl --user`.")
-def systemd_command(for_user: bool) -> None:
-    """Print a systemd unit that runs this configuration.
-
-    \b
-      mendd systemd | sudo tee /etc/systemd/system/mendd.service
-      sudo systemctl enable --now mendd
-    """
-    from mendd.config.load import load_config
-
-    home = current_home()
-    # At worst, the services stop one after another.
-    patience = sum(service.stop_timeout for service in load_config(home.config).services.values())
-    if re.search(r"""["'\\\x00-\x1f\x7f]""", sys.executable):
-        raise BadInput(
-            f"{sys.executable}: systemd runs no program with quotes or backslashes in its path. "
-            "Install mendd elsewhere."
-        )
-    arguments = ["-P", "-m", "mendd", "-c", str(home.config).replace("$", "$$")]
-    unit = _UNIT.format(
-        folder=_quoted(str(home.root)),
-        command=" ".join(map(_quoted, [sys.executable, *arguments])),
-        user="" if for_user or os.geteuid() == 0 else f"User={_own_name()}\n",
-        path=_quoted(f"PATH={os.environ.get('PATH', os.defpath)}"),
-        stop_timeout=round(patience) + 30,
-        target="default.target" if for_user else "multi-user.target",
-    )
-    click.echo(unit, nl=False)
-
-
-def _quoted(word: str) -> str:
-    """One word of a unit file, in which % starts a specifier even within quotes."""
-    if re.fullmatch(r"[\w/.:=+-]+", word):
-        return word
-    escaped = re.sub(
-        r'["\\\x00-\x1f\x7f\udc80-\udcff]', lambda odd: f"\\x{ord(odd[0]) & 0xFF:02x}", word
-    )
-    return f'"{escaped}"'.replace("%", "%%")
-
-
-def _own_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return str(os.geteuid())
 
 
 @click.command("completion")
