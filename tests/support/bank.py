@@ -84,6 +84,7 @@ class ScriptedBank(ThreadingHTTPServer):
         self.requests = []  # (method, path, body)
         self.answer = None  # for reflect: (text, document ids)
         self.ignore_tags = False
+        self.settings = {"store_document_text": True, "retain_batch_enabled": False}
         self.intercept = lambda method, path, body: None  # may return (status, body)
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -107,8 +108,13 @@ class ScriptedBank(ThreadingHTTPServer):
             case "PUT", []:
                 traits = dict.fromkeys(("skepticism", "literalism", "empathy"), 3)
                 return 200, {"bank_id": "b", "name": "b", "mission": "", "disposition": traits}
+            case "GET", ["config"]:
+                return 200, {"bank_id": "b", "config": self.settings, "overrides": {}}
+            case "POST", ["memories"] if self.settings["retain_batch_enabled"]:
+                return 400, {"detail": "async=false, but HINDSIGHT_API_RETAIN_BATCH_ENABLED=true"}
             case "POST", ["memories"]:
-                self.documents |= {item["document_id"]: item for item in body["items"]}
+                dropped = {} if self.settings["store_document_text"] else {"content": None}
+                self.documents |= {item["document_id"]: item | dropped for item in body["items"]}
                 return 200, {"success": True, "bank_id": "b", "items_count": 1, "async": False}
             case "POST", ["memories", "recall"]:
                 found = self._tagged(body["tags"], self.ignore_tags)

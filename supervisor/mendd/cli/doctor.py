@@ -74,7 +74,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         yield from check_sizes(home, config)
         yield from _check_recorders(config, None if isinstance(status, Finding) else status)
         yield from _check_models(config.model)
-        yield _check_bank(config.memory)
+        yield _check_bank(config.memory, None if isinstance(status, Finding) else status)
 
 
 def _answered(status: Status) -> Finding:
@@ -131,14 +131,16 @@ def _check_models(settings: Model | None) -> Iterator[Finding]:
             yield Finding("model", "ok", f"{name} answers.")
 
 
-def _check_bank(settings: Memory) -> Finding:
+def _check_bank(settings: Memory, status: Status | None) -> Finding:
     if not settings.hindsight_url:
         return Finding("bank", "ok", "None is configured, so memory is this host's alone.")
     from mendd.store.bank.link import BankDown, call_bank, server_name
-    from mendd.store.bank.messages import Probe
+    from mendd.store.bank.messages import Examine
 
     try:
-        asyncio.run(call_bank(settings, Probe()))
+        asyncio.run(call_bank(settings, Examine()))
     except BankDown as error:
         return Finding("bank", "failed", str(error))
+    if status and status.bank.state == "ok" and status.bank.problem:
+        return Finding("bank", "note", status.bank.problem)
     return Finding("bank", "ok", f"{server_name(settings)} answers.")

@@ -8,7 +8,8 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from mendd.store.bank.link import BankDown
+from mendd.store.bank.link import BankDown, call_bank
+from mendd.store.bank.messages import Examine
 from support.bank import crash_of, lesson, until
 
 KEY = "the-key-0123456789"
@@ -107,6 +108,40 @@ async def test_one_refused_record_does_not_hold_up_the_rest(host, server, worker
     assert list(server.documents) == [f"solved:{lesson().id}"]
     assert a.bank.status()["pending"] == 1
     assert "would not store 1" in a.bank.status()["problem"]
+
+
+async def test_a_record_whose_text_is_dropped_is_told_of_and_sent_again(host, server, workers):
+    server.settings["store_document_text"] = False
+    a, b = host(), host()
+    await a.teach(lesson())
+    assert not (await b.gate()).open and a.bank.status()["pending"] == 1
+    assert all("STORE_DOCUMENT_TEXT" in each.bank.status()["problem"] for each in (a, b))
+
+    server.settings["store_document_text"] = True
+    assert await a.bank.drain() == 1 and (await b.gate()).open
+    assert [each.bank.status()["problem"] for each in (a, b)] == ["", ""]
+
+
+async def test_a_server_that_stores_only_in_batches_is_told_of(host, server, workers):
+    server.settings["retain_batch_enabled"] = True
+    a = host()
+    with pytest.raises(BankDown, match="RETAIN_BATCH_ENABLED=false"):
+        await a.teach(lesson(), lesson("other"))
+    assert a.bank.status()["pending"] == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [({"store_document_text": False}, "DOCUMENT_TEXT"), ({"retain_batch_enabled": True}, "BATCH")],
+)
+async def test_such_servers_are_found_out_before_anything_is_sent(
+    host, server, workers, settings, words
+):
+    await call_bank(host().settings, Examine())
+    server.settings |= settings
+    with pytest.raises(BankDown, match=words):
+        await call_bank(host().settings, Examine())
+    assert server.documents == {}
 
 
 async def test_many_crashes_at_once_share_workers(host, workers):

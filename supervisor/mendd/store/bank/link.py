@@ -7,7 +7,7 @@ import msgspec
 from mendd.base.worker import WorkerFailed, call_worker
 from mendd.config.model import Memory
 from mendd.errors import MenddError
-from mendd.store.bank.messages import LONG_TASK, Probe, Recall, Reply, Request, Task
+from mendd.store.bank.messages import LONG_TASK, SHORT_TASKS, Reply, Request, Task
 
 _WORKER_START = 30  # seconds for its imports, on a busy machine
 
@@ -24,7 +24,7 @@ async def call_bank(settings: Memory, task: Task) -> Reply:
     """Have a worker do `task`. Only the wait for the server counts against the timeout."""
     url, timeout = settings.hindsight_url or "", settings.timeout
     request = Request(url=url, bank=settings.bank, key=settings.api_key, timeout=timeout, task=task)
-    limit = _WORKER_START + timeout + (0 if isinstance(task, Recall | Probe) else LONG_TASK)
+    limit = _WORKER_START + timeout + (0 if isinstance(task, SHORT_TASKS) else LONG_TASK)
     try:
         answer = await call_worker("mendd.store.bank.remote", msgspec.to_builtins(request), limit)
     except WorkerFailed as error:

@@ -3,6 +3,11 @@
 from msgspec import Struct
 
 LONG_TASK = 120  # seconds for a task that no crash waits on
+KEEPS_NO_TEXT = (
+    "drops the text of records, so no other host can use them. Turn `store_document_text` on for "
+    "the bank, or HINDSIGHT_API_STORE_DOCUMENT_TEXT for the server. Then run "
+    "`mendd memory sync --all` on each host."
+)
 
 
 class Document(Struct, frozen=True, kw_only=True):
@@ -49,7 +54,12 @@ class Probe(Struct, frozen=True, tag=True):
     """Read a little, and change nothing."""
 
 
-Task = Send | Retractions | Recall | Reflect | Probe
+class Examine(Struct, frozen=True, tag=True):
+    """Find out whether the server would keep a record whole, and change nothing."""
+
+
+Task = Send | Retractions | Recall | Reflect | Probe | Examine
+SHORT_TASKS = (Recall, Probe, Examine)
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -67,4 +77,5 @@ class Reply(Struct, frozen=True, kw_only=True):
     retractions: list[Document] = []
     choices: list[str] = []  # ids of precedents that some host has marked as a choice
     refused: list[str] = []  # ids of the documents that the server would not store
+    textless: bool = False  # it holds a solved case without its text
     answer: str = ""

@@ -15,8 +15,11 @@ from msgspec.structs import replace
 
 from mendd.store.bank.labels import CHOICE, MAX_TEXT, RETRACTION, SOLVED, document_id, label, tag
 from mendd.store.bank.messages import (
+    KEEPS_NO_TEXT,
     LONG_TASK,
+    SHORT_TASKS,
     Document,
+    Examine,
     Probe,
     Query,
     Recall,
@@ -55,6 +58,8 @@ class Remote:
                 return Reply(retractions=await self._list([tag("kind", RETRACTION)]))
             case Probe():
                 return await self._probe()
+            case Examine():
+                return await self._examine()
 
     async def _probe(self) -> Reply:
         with _missing_is_empty():
@@ -62,6 +67,36 @@ class Remote:
             return Reply()
         await self._client.aget_version()  # a new bank is "not found", and so is a wrong address
         return Reply()
+
+    async def _examine(self) -> Reply:
+        await self._probe()
+        try:
+            await self._client.aretain_batch(self._bank, [])
+        except ApiException as error:
+            if _wants_batches(error):
+                raise
+        newest = await self._list([tag("kind", SOLVED)], 1)
+        is_fit = await self._keeps_text() and not await self._textless(newest)
+        return Reply(problem="" if is_fit else KEEPS_NO_TEXT)
+
+    async def _keeps_text(self) -> bool:
+        """By the bank's setting or, while there is no bank, the server's."""
+        with contextlib.suppress(ApiException):
+            settings = await self._client.banks.get_bank_config(self._bank)
+            return bool(settings.config.get("store_document_text", True))
+        with contextlib.suppress(ApiException):
+            return bool((await self._client.aget_version()).features.store_document_text)
+        return True
+
+    async def _textless(self, documents: Iterable[Document]) -> list[str]:
+        """The solved cases among these that the server holds without their text."""
+        solved = (d.id for d in documents if label(d, "kind") == SOLVED)
+        return [d.id for d in await asyncio.gather(*map(self._get, solved)) if d and not d.text]
+
+    async def _delete(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            with _missing_is_empty():
+                await self._client.documents.delete_document(self._bank, id)
 
     async def _send(self, task: Send) -> Reply:
         """Every step can be repeated, so a batch that was cut short is simply sent again."""
@@ -71,15 +106,18 @@ class Remote:
             enable_observations=False,
             enable_temporal_retrieval=False,
         )
-        retracted = {label(d, "id") for d in _retractions(await self._about(task.documents))}
-        refused = await self._retain([d for d in task.documents if not _among(d, retracted)])
+        held = await self._about(task.documents)
+        retracted = {label(d, "id") for d in _retractions(held)}
+        wanted = {d.id: d for d in task.documents if not _among(d, retracted)}
+        # The server may skip a record that it has seen before, though it has not kept the text.
+        await self._delete(await self._textless(d for d in held if d.id in wanted))
+        refused = await self._retain(list(wanted.values()))
+        refused += (textless := await self._textless(wanted.values()))
         # Asked again, because another host may have retracted one meanwhile.
         stored = await self._about(task.documents)
         sent = [document for document in task.documents if document.id not in refused]
-        for id in (*task.remove, *_superseded(stored, sent)):
-            with _missing_is_empty():
-                await self._client.documents.delete_document(self._bank, id)
-        return Reply(retractions=_retractions(stored), refused=refused)
+        await self._delete((*task.remove, *_superseded(stored, sent)))
+        return Reply(retractions=_retractions(stored), refused=refused, textless=bool(textless))
 
     async def _retain(self, documents: list[Document]) -> list[str]:
         """Store them, and name those refused. One bad record must not hold up the others."""
@@ -91,7 +129,7 @@ class Remote:
             if items:
                 await self._client.aretain_batch(self._bank, items)
         except ApiException as error:
-            if error.status not in _BAD_RECORD:
+            if error.status not in _BAD_RECORD or _wants_batches(error):
                 raise
             if len(documents) == 1:
                 return [documents[0].id]
@@ -156,7 +194,10 @@ class Remote:
         documents = [document for document in fetched if document]
         about = [*about, *await self._about(documents)]
         choices = [label(d, "id") for d in about if d.id == document_id(CHOICE, label(d, "id"))]
-        return Reply(documents=documents, retractions=_retractions(about), choices=choices)
+        textless = any(label(d, "kind") == SOLVED and not d.text for d in documents)
+        return Reply(
+            documents=documents, retractions=_retractions(about), choices=choices, textless=textless
+        )
 
     async def _get(self, id: str) -> Document | None:
         with _missing_is_empty():
@@ -228,12 +269,22 @@ def _missing_is_empty() -> Iterator[None]:
             raise
 
 
+def _wants_batches(error: Exception) -> bool:
+    """Such a server stores only in the background, where that may take hours."""
+    return isinstance(error, ApiException) and "RETAIN_BATCH_ENABLED" in str(error.body)
+
+
 def _problem(error: Exception, request: Request, limit: float) -> str:
     """In our own words: what a server says may quote the key."""
     status = getattr(error, "status", None)
     if isinstance(error, TimeoutError):
         remedy = ", or raise memory.timeout" if limit == request.timeout else ""
         return f"is slow: no answer within {limit:g} s. Check its load{remedy}."
+    if _wants_batches(error):
+        return (
+            "stores records only in batches, which mendd cannot wait for. Start it with "
+            "HINDSIGHT_API_RETAIN_BATCH_ENABLED=false."
+        )
     if status in (401, 403):
         return f"{'refuses the key' if request.key else 'wants a key'}. Check memory.api_key."
     if isinstance(error, aiohttp.ClientSSLError):
@@ -252,7 +303,7 @@ async def answer(request: Request) -> Reply:
         client = Hindsight(request.url, api_key=request.key, timeout=limit + LONG_TASK)
         async with contextlib.aclosing(client):
             remote = Remote(client, request.bank)
-            if not isinstance(request.task, Recall | Probe):
+            if not isinstance(request.task, SHORT_TASKS):
                 await asyncio.wait_for(remote.do(Probe()), limit)
                 limit, readable = LONG_TASK, True
             return await asyncio.wait_for(remote.do(request.task), limit)

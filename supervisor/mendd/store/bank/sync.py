@@ -19,7 +19,7 @@ from mendd.crash.redaction import redact_crash
 from mendd.errors import MenddError
 from mendd.store.bank import intake, labels, outbox
 from mendd.store.bank.link import BankDown, call_bank, server_name
-from mendd.store.bank.messages import Query, Recall, Reply, Retractions, Task
+from mendd.store.bank.messages import KEEPS_NO_TEXT, Query, Recall, Reply, Retractions, Task
 from mendd.store.database import Store
 from mendd.store.precedents import Precedents
 
@@ -58,6 +58,7 @@ class Bank:
         self._skip_recall_until = 0.0
         self._refused = 0
         self._met_newer = False
+        self._textless: set[type[Task]] = set()  # the tasks whose last turn met such a record
 
     def status(self) -> dict[str, Any]:
         pending = 0
@@ -163,6 +164,7 @@ class Bank:
     async def _call(self, task: Task) -> Reply:
         reply = await call_bank(self._settings, task)
         self._state, self._problem, self._skip_recall_until = "ok", "", 0
+        (self._textless.add if reply.textless else self._textless.discard)(type(task))
         return reply
 
     def _failed(self, error: Exception) -> None:
@@ -182,6 +184,8 @@ class Bank:
 
     def _note(self) -> str:
         name = server_name(self._settings)
+        if self._textless:
+            return f"{name} {KEEPS_NO_TEXT}"
         if self._refused:
             return f"{name} would not store {self._refused} of the records. See its log."
         if self._met_newer:
