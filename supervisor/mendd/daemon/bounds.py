@@ -14,6 +14,7 @@ from mendd.store import recordings, trimming
 from mendd.store.database import PAUSE, StoreError
 
 _PACE = 1  # seconds between looks
+_LONGEST_REST = 120
 _WORKER_TIME = 3600
 _AT_ONCE = 20  # incidents that are dropped in one turn of the event loop
 
@@ -26,7 +27,8 @@ class Bounds:
         self._sweeping = housekeeping.sweeping
         self._worker = Workers(seconds=_WORKER_TIME)
         self._backup_sizes: dict[str, int] = {}
-        self._rest_until: dict[tuple[str, int], float] = {}  # by the bound's key and value
+        # Where trimming has not been enough, by the bound's key and value: when, and for how long.
+        self._rests: dict[tuple[str, int], tuple[float, float]] = {}
         self._stirred = asyncio.Event()
         self._feed.listeners.append(lambda _: self._stirred.set())
 
@@ -55,9 +57,10 @@ class Bounds:
         self, measure: Callable[[], Usage], trim: Callable[[], Awaitable[str]]
     ) -> float | None:
         usage, began, failure = measure(), time.monotonic(), ""
+        since, rest = self._rests.get(bound := (usage.key, usage.most), (0, 0))
         if usage.is_full:
-            if (wait := self._rest_until.get((usage.key, usage.most), 0) - began) > 0:
-                return wait
+            if began < since + rest:
+                return since + rest - began
             try:
                 if pruned := await trim():
                     self._feed.add("pruned", f"pruned {pruned}, to keep within {usage.key}")
@@ -66,9 +69,10 @@ class Bounds:
             finally:
                 await self._worker.close()
             usage, now = measure(), time.monotonic()
-            if usage.is_full:  # To try again at once would achieve no more.
-                rest = max(retention.RECENT, 10 * (now - began))
-                self._rest_until[usage.key, usage.most] = now + rest
+            rest = max(retention.RECENT, min(2 * rest, _LONGEST_REST), 5 * (now - began))
+            self._rests[bound] = now, rest
+        if not usage.is_full:
+            self._rests.pop(bound, None)
         was = self.problems.pop(usage.key, "")
         if problem := failure or usage.problem:
             self.problems[usage.key] = problem

@@ -23,7 +23,7 @@ from mendd.store.expiry import expire_blobs
 from mendd.store.incident import BARRED, OPEN, Attempt
 from mendd.store.journal import Journal
 
-RECENT = 60  # seconds for which an incident that has ended may still be in use
+RECENT = 10  # seconds for which an incident that has ended may still be in use
 # Shares of a bound. The rest is for the log, and for what is written while a worker trims.
 FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
 
