@@ -82,6 +82,7 @@ def test_a_find_opens_the_gate_for_the_real_crash_only(repo, tmp_path, message, 
         ("Fix AttributeError", TIMER[1], "test_app.py", "no Python file"),
         ("Fix AttributeError", TIMER[1] + "\nx = 1" * 100, "app.py", "102 lines"),
         ("Fix ValueError", TIMER[1], "app.py", "which ValueError"),
+        ("Log AttributeErrors at debug level", TIMER[1], "app.py", "no failure and no fix"),
         ("Fix ValueError: handle odd clocks", TIMER[1], "app.py", "which ValueError"),
         ("ClockError: include the cause", TIMER[1], "app.py", "which ClockError"),
         ("Fix TypeError: '<' not supported between ...", TIMER[1], "app.py", "which TypeError"),
@@ -109,8 +110,13 @@ def test_what_is_no_small_fix_of_a_crash_is_skipped_with_a_reason(repo, message,
     ("message", "before", "after"),
     [
         ("Fix AttributeError", "if job.errors:\n    job.report()", "job.finish(quietly=True)"),
-        ("Show more of OddError: 'x' 1", "print('failed')", "print('failed', why)"),
-        ("Hide the KeyError", "if c['debug']:\n    f()", "if a or c['debug']:\n    f()"),
+        ("Fix the report of OddError: 'x' 1", "print('failed')", "print('failed', why)"),
+        (
+            "Fix a bare except: IndexError",
+            TRY.replace(" KeyError", ""),
+            TRY.replace("Key", "Index"),
+        ),
+        ("Fix the KeyError", "if c['debug']:\n    f()", "if a or c['debug']:\n    f()"),
     ],
 )
 def test_a_change_that_mends_nothing_is_not_taken_for_a_fix(repo, message, before, after):

@@ -33,6 +33,11 @@ _NOT_SERVICE = re.compile(
 )
 _PROSE = re.compile(r"(?i)(?:fix|handle|avoid|use|add|check|guard|catch|don't|when|if|in|on)\b")
 _ASIDE = re.compile(r" \(#\d+\)$| (?:on|in|under|with|since) (?:[Pp]ython ?)?3[\d.+]*.*")
+_TELLS_OF_FAILURE = re.compile(
+    r"(?i)\b(?:fix|repair|(?:re)?solv|avoid|prevent|guard|protect|handl[ei]|catch|don't|bug|crash|fail"
+    r"|rais|throw|caus|when|otherwise|traceback)|(?-i:^\W*[\w.]*(?:Error|Exception): )",
+    re.MULTILINE,
+)
 _PEP_479 = re.compile(r"(?i)\bPEP[ -]?0?479")
 # A line that an editor broke in the middle of a sentence.
 _WRAPPED = re.compile(r"(?m)^(.{55,79}[^.:\n])\n *+(?=[a-z\d'])")
@@ -128,6 +133,8 @@ def _crash(message: str, path: str, change: FileChange, *, alone: bool) -> Crash
     types = [type for type in dict.fromkeys(named) if type != "AssertionError"][:5]
     if not types:
         raise Skipped("Its message names no exception of this code, and has no traceback of it.")
+    if not _TELLS_OF_FAILURE.search(message):
+        raise Skipped(f"Its message mentions {types[0]}, but tells of no failure and no fix.")
     mended = [type for type in types if not change.raises(type)]
     if not mended:
         raise Skipped(f"It adds code that raises {types[0]}.")

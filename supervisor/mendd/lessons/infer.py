@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from mendd.code.outline import names_in
 from mendd.code.source import Source
-from mendd.code.syntax import name_of
+from mendd.code.syntax import last_name, name_of
 from mendd.lessons.hunks import hunks_between
 
 _Node = TypeVar("_Node", bound=ast.expr | ast.stmt)
@@ -88,8 +88,11 @@ class FileChange:
     def catches(self, node: ast.expr, type: str) -> bool:
         """Whether it is now in a `try` for the type: a new one, or one that was widened."""
         tries = (each for each in self.old.outward(node) if isinstance(each, ast.Try))
-        handlers = [h.lineno for each in tries for h in each.handlers if h.lineno > node.lineno]
-        touched = any(n - 1 in self.changed for n in (node.lineno, *handlers))
+        handlers = [h for each in tries for h in each.handlers if h.lineno > node.lineno]
+        if any(not each.type or last_name(each.type) == "Exception" for each in handlers):
+            return False  # it was caught before
+        lines = (node.lineno, *(each.lineno for each in handlers))
+        touched = any(line - 1 in self.changed for line in lines)
         return touched and self.gains(rf"except\b.{{0,80}}\b{type}\b")
 
     def tests_for_none(self, value: ast.expr) -> bool:
