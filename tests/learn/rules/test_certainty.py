@@ -44,13 +44,13 @@ def learn_is_alive(history):
         ("X.isAlive()", "X.is_alive()", "threading.Thread()", "import threading", False),
         ("[*X.iteritems()]", "[*X.items()]", "{}", "", False),
         ("X[0].itervalues()", "X[0].values()", "[{}]", "", False),
-        ("X.has_key(1)", "1 in X", "{}", "", False),
         ("X.tostring()", "X.tobytes()", "array.array('b')", "import array", False),
         ("xrange(X)", "range(X)", "1", "", False),
         ("time.clock() + X", "time.monotonic() + X", "1", "import time", False),
         ("json.loads(X, encoding='a')", "json.loads(X)", "'1'", "import json", False),
         ("X.halt()", "X.is_alive()", "threading.Thread()", "import threading", True),  # too plain
         ("X.isoformat()", "str(X)", "'a'", "", True),  # the wrong value, and no removed method
+        ("X.has_key(1)", "1 in X", "{}", "", True),  # which cannot be told from that
         ("X.status_code", "X.real", "1", "", True),
         ("X['port']", "X.get('port')", "{}", "", True),
         ("max(X)", "max(X, default=0)", "[]", "", True),

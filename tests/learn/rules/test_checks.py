@@ -67,6 +67,19 @@ def test_code_that_copes_with_the_error_is_not_flagged(body):
     assert len(found) == (body in UNGUARDED)
 
 
+@pytest.mark.parametrize(
+    ("text", "flagged"),
+    [
+        ("s = unicode(a) if is_py2 else a", False),
+        ("show = getattr(builtins, 'print', None)\nif show is None:\n    unicode(a)", False),
+        ("class A:\n    def __unicode__(self):\n        return unicode(self.a)", False),
+        ("s = unicode(a) if copy2 else a", True),
+    ],
+)
+def test_code_for_another_version_is_not_flagged(text, flagged):
+    assert bool(lines(text, pattern=("builtins.unicode",), raises="NameError")) == flagged
+
+
 def test_unless_excuses_a_match():
     assert lines(
         "get(a)\nget(a, timeout=1)", pattern=("get(...)",), unless=("get(..., timeout=$T)",)

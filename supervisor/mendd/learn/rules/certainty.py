@@ -12,9 +12,6 @@ from mendd.crash.fault import Fault, fault_of
 from mendd.crash.model import Raised
 from mendd.learn.rules.rule import Example, Written
 
-# Python removed these too, but their names are plain, or their successors are not methods.
-_KNOWN_AS_REMOVED = ("has_key", "getchildren", "readfp")
-
 
 def is_certain(rule: Written) -> bool:
     """Judged by its examples, so that a file is enough, whichever release wrote it."""
@@ -39,8 +36,7 @@ def _is_gone(rule: Written, example: Example) -> bool:
         return all(each and dotted(each) for each in callees) or is_distinctive(fault.name)
     if _is_of_object(rule, fault):
         # Another class may have a method of a plain name, such as `stop`.
-        renamed = is_distinctive(fault.name) and _renames(fault.name, example)
-        return renamed or fault.name in _KNOWN_AS_REMOVED
+        return is_distinctive(fault.name) and _renames(fault.name, example)
     return _has_full_names(rule)
 
 
@@ -60,7 +56,7 @@ def _has_full_names(rule: Written) -> bool:
 
 
 def _renames(method: str, example: Example) -> bool:
-    """Whether the fix calls another method of the same objects. If not, the values were wrong."""
+    """Whether the fix calls another method of the same objects. If not, they may be at fault."""
     receivers = re.findall(rf"(?<!\w)(\w*+[^\w\s.]?)\s*+\.{re.escape(method)}\(", example.bad)
     calls = [re.compile(rf"(?<!\w){re.escape(each)}\s*+\.\w+\(") for each in receivers]
     kept = all(len(each.findall(example.good)) >= len(each.findall(example.bad)) for each in calls)

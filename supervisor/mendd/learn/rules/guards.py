@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
@@ -21,6 +22,7 @@ _ALSO_CAUGHT_BY = {"JSONDecodeError": "ValueError"}
 _LEAVES = ast.Return | ast.Continue | ast.Break | ast.Raise | ast.Assert
 _ENDS = ("exit", "_exit", "abort", "error", "fail", "die")
 _FILLS = ("append", "add", "insert", "setdefault")
+_VERSION_FLAG = re.compile(r"(?i)(?:^|_|is)py(?:thon)?_?[23]")
 _LOOK_BACK = 200  # statements in one block
 
 Subject = set[Hashable]  # the spellings of one value that a guard may test
@@ -29,7 +31,7 @@ Subject = set[Hashable]  # the spellings of one value that a guard may test
 def is_guarded(code: Source, node: ast.AST, error: str) -> bool:
     if error == "ModuleNotFoundError" and node not in code.imports:
         return True  # `Queue` is a missing module only in an import
-    if _is_caught(code, node, error) or (error in _OF_OLD_VERSIONS and is_fallback(code, node)):
+    if _is_caught(code, node, error) or (error in _OF_OLD_VERSIONS and _is_for_old(code, node)):
         return True
     values = _at_risk(code, node, error)
     if not values:
@@ -53,6 +55,26 @@ def has_member(code: Source, node: ast.AST) -> bool:
         )
     classes = (names for scope, names in code.bound.items() if isinstance(scope, ast.ClassDef))
     return is_module or any(node.attr in names for names in classes)
+
+
+def _is_for_old(code: Source, node: ast.AST) -> bool:
+    """Whether it runs only on some versions: under a test of the version, or of a feature."""
+    around = list(code.outward(node))
+    tests = (each.test for each in around if isinstance(each, ast.If | ast.IfExp))
+    tested = [part for test in tests for part in ast.walk(test)]
+    return (
+        is_fallback(code, node)
+        or any(_VERSION_FLAG.search(last_name(each)) for each in tested)
+        or any(_is_probe(made) for each in tested for made in definitions(code, each))
+        or any(isinstance(each, Function) and each.name == "__unicode__" for each in around)
+    )
+
+
+def _is_probe(value: ast.AST) -> bool:
+    """As in `getattr(os, "getcwdu", None)`."""
+    return (
+        isinstance(value, ast.Call) and last_name(value.func) == "getattr" and bool(value.args[2:])
+    )
 
 
 def _is_caught(code: Source, node: ast.AST, error: str) -> bool:
