@@ -133,9 +133,9 @@ def test_a_service_that_could_become_root_is_reported(home):
 def test_a_read_only_service_folder_matters_only_if_it_is_to_be_mended(home):
     (home.root / "app").mkdir(mode=0o555)
     home.config.write_text(SERVICE + 'cwd = "app"\n')
-    assert "cannot mend api" in dict(failures(home))["permissions"]
+    assert run(home).exit_code == 0 and "fixes for api are only offered" in run(home).output
     home.config.write_text(SERVICE + 'cwd = "app"\nheal = "off"\n')
-    assert run(home).exit_code == 0
+    assert "only offered" not in run(home).output
 
 
 def test_a_silent_daemon_is_a_failure(used, monkeypatch):

@@ -11,6 +11,7 @@ import msgspec
 from mendd.base.text import plain
 from mendd.cli.common import current_home, json_option, print_json
 from mendd.cli.doctor_files import Finding, check_permissions, check_sizes, check_store
+from mendd.cli.doctor_packages import check_packages
 from mendd.config.advice import warnings_for
 from mendd.config.load import load_config
 from mendd.config.model import Config, Memory, Model
@@ -62,6 +63,7 @@ def _examine(home: Home) -> Iterator[Finding]:
     for name, service in config.services.items() if config else ():
         for warning in warnings_for(service, os.environ):
             yield Finding("configuration", "note", f"{name}: {warning}")
+        yield from check_packages(service)
     yield check_store(home)
     yield from check_permissions(home, config or Config())
     status = _daemon_status(home)

@@ -39,9 +39,9 @@ def check_sizes(home: Home, config: Config) -> list[Finding]:
 
 def check_permissions(home: Home, config: Config) -> list[Finding]:
     problems = [*_unwritable(home, config), *_exposed(home), *_open_to_services(home, config)]
-    if not problems:
-        return [Finding("permissions", "ok", "mendd can write where it must; others cannot.")]
-    return [Finding("permissions", "failed", problem) for problem in dict.fromkeys(problems)]
+    failed = [Finding("permissions", "failed", problem) for problem in dict.fromkeys(problems)]
+    fine = Finding("permissions", "ok", "mendd can write where it must; others cannot.")
+    return [*(failed or [fine]), *_read_only(config)]
 
 
 def _unwritable(home: Home, config: Config) -> Iterator[str]:
@@ -54,11 +54,14 @@ def _unwritable(home: Home, config: Config) -> Iterator[str]:
     for name, service in config.services.items():
         if not os.path.isdir(service.cwd):
             yield f"{name} runs in {service.cwd}, which is missing or closed. Check its `cwd`."
-        elif service.heal != "off" and not os.access(service.cwd, os.W_OK):
-            yield (
-                f"mendd cannot write {service.cwd}, so it cannot mend {name}. "
-                'Give it write access, or set `heal = "off"` for that service.'
-            )
+
+
+def _read_only(config: Config) -> Iterator[Finding]:
+    for name, service in config.services.items():
+        cwd = service.cwd
+        if service.heal != "off" and os.path.isdir(cwd) and not os.access(cwd, os.W_OK):
+            message = f"mendd cannot write {cwd}, so fixes for {name} are only offered, as patches."
+            yield Finding("permissions", "note", message)
 
 
 def _trusted(home: Home) -> Iterator[tuple[Path, os.stat_result]]:

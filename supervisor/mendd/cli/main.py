@@ -34,6 +34,7 @@ SECTIONS = {
         "undo": "decisions",
         "edit": "decisions",
         "diff": "incidents",
+        "branch": "branch",
         "backups": "backups",
     },
     "Remember": {

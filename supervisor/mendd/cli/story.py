@@ -21,6 +21,8 @@ _HOW = {
     "approve-always": "mendd approve {id} --attempt {last} --always    (here from now on, too)",
     "ask-model": 'mendd approve {id} --hint "..."    (the model drafts once)',
     "reject": 'mendd reject {id} --why "..."',
+    "diff": "mendd diff {id}    (the fix as a patch)",
+    "branch": "mendd branch {id}    (commits the fix to a new branch)",
     "rollback": "mendd rollback {service}    (back to its last good run)",
     "edit": "mendd edit {id}    (or: mendd propose {id} PATCH)",
 }
@@ -141,7 +143,12 @@ def _title(attempt: Attempt) -> str:
 
 
 def _actions(story: Story, *wanted: str) -> Iterator[str]:
-    if actions := [action for action in story.actions if action in wanted]:
+    actions = [action for action in story.actions if action in wanted]
+    if story.unappliable:
+        actions = ["diff", "branch", *(each for each in actions if not each.startswith("approve"))]
+    elif story.state == "healed":
+        actions.append("branch")
+    if actions:
         yield from _heading("You can")
     service = shlex.quote(one_line(story.service))
     for action in actions:

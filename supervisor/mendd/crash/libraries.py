@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from mendd.crash.model import Crash, Frame, Raised
 
 _INSTALLED = re.compile(r".*/(?:(?:site|dist)-packages|node_modules)/(((?:@[\w-]+/)?[\w-]+).*)")
@@ -65,3 +67,12 @@ def distributions_of(module: str) -> list[str]:
     names.append(_INSTALLED_AS.get(names[-1], names[-1]))
     forms = ("{}", "py{}", "python_{}", "{}_python", "{}_binary", "{}_headless", "django_{}")
     return [form.format(name) for form in forms for name in dict.fromkeys(names)]
+
+
+def place(frames: tuple[Frame, ...], packages: tuple[str, ...]) -> tuple[Frame, ...]:
+    """Mark as the service's own the installed files whose names start in one of these ways."""
+    named = ((frame, installed_name(frame)) for frame in frames)
+    return tuple(
+        replace(frame, file=name, own=True) if name.startswith(packages) else frame
+        for frame, name in named
+    )

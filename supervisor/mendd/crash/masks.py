@@ -62,6 +62,11 @@ def message_template(crash: Crash) -> str:
     return template(crash.message)
 
 
+def names_only(message: str) -> str:
+    """The first line of a message that is about the program's names. Any other may hold data."""
+    return template(message) if _ABOUT_NAMES.search(first_line(message)) else ""
+
+
 def without_literals(source: str) -> str:
     """A line of code with `_` for each literal, and without its comment."""
     return _LITERAL.sub(lambda found: "" if found[0][0].isspace() else "_", source[:_LONGEST])

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mendd.base.text import one_line
-from mendd.crash import ending, paths
+from mendd.crash import ending, libraries, paths
 from mendd.crash.environment import fault_in
 from mendd.crash.lines import lines_of
 from mendd.crash.masks import fingerprint
@@ -30,15 +30,18 @@ _INTERRUPTIONS = {
 }
 
 
-def read_crash(output: bytes, *, root: Path, exit_status: int | None = None) -> Crash:
+def read_crash(
+    output: bytes, *, root: Path, exit_status: int | None = None, packages: tuple[str, ...] = ()
+) -> Crash:
     """What a service died of, from the last `lines.TAIL_BYTES` of its output.
 
     `root` is the service's folder. It is only compared with paths, and need not exist.
-    A negative `exit_status` is a signal.
+    A negative `exit_status` is a signal. With `packages`, such as `shop/`, the installed files that
+    start so are its own instead, and are named as they are in their folder of packages.
     """
     lines = lines_of(output)
     report = ending.fatal_report(reports_in(lines), lines, exit_status)
-    crash = _blamed(report, paths.normalise(str(root))) if report else None
+    crash = _blamed(report, paths.normalise(str(root)), packages) if report else None
     # An error that the program caught does not outrank a reason that it gave afterwards.
     if report and crash and report.finality == "logged" and crash.cause == "code":
         crash = _last_words(lines[report.end :], exit_status) or crash
@@ -68,9 +71,12 @@ def reports_in(lines: list[str]) -> list[Report]:
     return sorted(reports, key=lambda report: report.end)
 
 
-def _blamed(report: Report, root: str) -> Crash:
+def _blamed(report: Report, root: str, packages: tuple[str, ...]) -> Crash:
     def placed(error: Report | Raised) -> Raised:
-        frames = paths.place(error.frames, root, report.libraries)
+        if packages:
+            frames = libraries.place(error.frames, packages)
+        else:
+            frames = paths.place(error.frames, root, report.libraries)
         message = error.message[:LONGEST_MESSAGE]
         return Raised(
             type=error.type and error.type[:200], message=message, frames=_deepest(frames)

@@ -51,6 +51,7 @@ def healing(healer: Healer, housekeeping: Housekeeping) -> list[ops.Route]:
         ops.Incidents.served_by(told.incidents),
         ops.Incident.served_by(told.story),
         ops.Diff.served_by(told.patch),
+        ops.Fix.served_by(told.fix),
         ops.Precedents.served_by(told.search),
         ops.Report.served_by(lambda op: asyncio.to_thread(report_from, database, op.weeks)),
         ops.Consolidate.served_by(lambda op: housekeeping.consolidate(op.dry_run)),

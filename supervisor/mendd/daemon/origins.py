@@ -1,12 +1,16 @@
-"""Where in the project a crash comes from: the commit behind its line, or a line of requirements.
+"""Where in the project a crash comes from: a commit, a line of requirements, a package's source.
 
-These read the service's files and run git, so the daemon calls them in a worker.
+These search folders and run git, so the daemon never calls them on its event loop.
 """
 
 import contextlib
+import glob
+import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from mendd.code import diffs
 from mendd.crash import libraries
@@ -65,3 +69,28 @@ def requirement(module: str, tree: Tree) -> Requirement | None:
                     here = Requirement(module=module, file=file, line=number, text=text.strip())
                     named.setdefault(libraries.spelling(found[1] or found[2]), here)
     return next((named[n] for n in libraries.distributions_of(module) if n in named), first)
+
+
+def sources_of(files: list[str], installed: Path, cwd: Path) -> tuple[Path, dict[str, Path]]:
+    """The folder that installed files were built from, and where each of them is in it.
+
+    Where this machine does not have it, they are taken to be at the top of the service's folder.
+    """
+    if installed.name == "node_modules":  # A package is its project's folder, under another name.
+        return cwd, {file: cwd / re.sub(r"^(?:@[^/]+/)?[^/]+/", "", file) for file in files}
+    for project in (*_installed_from(installed), cwd, history.top_of(cwd) or cwd):
+        for layout in ("", "src/", "*/", "*/src/"):
+            for found in sorted(project.glob(layout + glob.escape(files[0]))):
+                folder = found.parents[files[0].count("/")]
+                if not Tree(str(folder)).is_installed:
+                    return project, {file: folder / file for file in files}
+    return cwd, {file: cwd / file for file in files}
+
+
+def _installed_from(installed: Path) -> Iterator[Path]:
+    """The folders that were given to pip, as in `pip install .`."""
+    for path in installed.glob("*.dist-info/direct_url.json"):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            url = urlsplit(json.loads(Tree(str(path.parent)).read(path.name))["url"])
+            if url.scheme == "file":
+                yield Path(unquote(url.path))

@@ -14,13 +14,15 @@ from msgspec.structs import asdict, replace
 from mendd.base.redact import redact
 from mendd.base.worker import call_once
 from mendd.code import diffs, encoding
-from mendd.config.model import Config
+from mendd.config.model import Config, Service
 from mendd.crash.libraries import missing_module
 from mendd.daemon import origins
 from mendd.errors import MenddError
 from mendd.heal import backups, transitions
 from mendd.heal.case import secrets_for, tree_of
 from mendd.heal.driver import Driver
+from mendd.heal.files import Tree
+from mendd.heal.permission import unappliable
 from mendd.lessons import history
 from mendd.protocol import messages, ops
 from mendd.store import approvals, recordings
@@ -58,13 +60,18 @@ class Stories:
         used = dict.fromkeys(
             [*(id for a in incident.attempts for id in a.precedents), *incident.gate.precedents]
         )
+        actions = transitions.actions(incident, has_model=bool(self._config().model))
+        if Tree(incident.root).is_installed:
+            actions = [action for action in actions if action != "edit"]
+        proposed = incident.latest_if("proposed")
         return messages.Story(
             **asdict(self._summary(incident)),
             source=self._excerpt(incident),
             output=incident.output,
             precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
             events=self.feed.history(_EVENTS, incident=incident.id),
-            actions=transitions.actions(incident, has_model=bool(self._config().model)),
+            actions=actions,
+            unappliable=unappliable(proposed) if proposed else "",
             blame=blame,
             requirement=requirement,
         )
@@ -78,19 +85,27 @@ class Stories:
         found = approvals.standing(self.journal.store)
         return msgspec.convert(found, list[messages.Approval], from_attributes=True)
 
-    def patch(self, op: ops.Diff) -> bytes:
-        """Byte for byte, with paths from the top of the repository if there is one."""
-        attempts = self.journal.incident(op.id).attempts
+    async def fix(self, op: ops.Fix) -> messages.Fix:
+        attempts = (incident := self.journal.incident(op.id)).attempts
         kept = [attempt for attempt in attempts if attempt.outcome == "kept"]
         named = [attempt for attempt in attempts if attempt.number == op.attempt]
         if not (chosen := (kept or attempts)[-1:] if op.attempt is None else named):
             raise MenddError(f"Incident {op.id} has no such fix. See `mendd incidents {op.id}`.")
-        root = Path(chosen[0].root)
-        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+        attempt, blob = chosen[0], self.journal.blob
+        files = {file: (blob(old), blob(new)) for file, (old, new) in attempt.files.items()}
+        spec, root = self._config().services.get(incident.service), Path(attempt.root)
+        paths = {file: root / file for file in files}
+        if spec and Tree(attempt.root).is_installed:
+            root, paths = await _sources(list(files), attempt.root, spec)
+        top = history.top_of(root) or root
+        by_path = {os.path.relpath(paths[file], top): pair for file, pair in files.items()}
+        return messages.Fix(attempt=attempt.number, folder=str(top), files=by_path)
+
+    async def patch(self, op: ops.Diff) -> bytes:
+        """Byte for byte, with paths from the top of the repository if there is one."""
         text = ""
-        for file, digests in chosen[0].files.items():
-            name = os.path.relpath(root / file, top)
-            before, after = (self.journal.blob(digest).decode("latin-1") for digest in digests)
+        for name, pair in (await self.fix(ops.Fix(op.id, op.attempt))).files.items():
+            before, after = (data.decode("latin-1") for data in pair)
             text += diffs.git_header(name) + diffs.diff(name, before, after)
         return text.encode("latin-1")
 
@@ -104,11 +119,13 @@ class Stories:
             asked = await self._look(key, origins.requirement, module, tree_of(spec))
             return None, asked and replace(asked, text=redact(asked.text[:1000], secrets))
         ran = incident.sources.get(crash.file or "")
-        if not (ran and crash.file and crash.line and history.top_of(Path(incident.root))):
-            return None, None
-        if not (kept := list(self.journal.blobs([ran]))):  # It has expired.
+        if not (ran and crash.file and crash.line and (kept := self.journal.blobs([ran]))):
             return None, None
         file, line = Path(incident.root, crash.file), crash.line
+        if spec and Tree(incident.root).is_installed:
+            file = (await _sources([crash.file], incident.root, spec))[1][crash.file]
+        if not history.top_of(file.parent):
+            return None, None
         blame = await self._look((incident.id, ran, line), origins.blame, file, kept[0], line)
         return blame and replace(blame, subject=redact(blame.subject[:1000], secrets)), None
 
@@ -174,6 +191,10 @@ class Stories:
             diff=diffs.diff(found.crash.file or "code", found.before, found.after),
             retracted=_retraction(gone) if gone else None,
         )
+
+
+async def _sources(files: list[str], root: str, spec: Service) -> tuple[Path, dict[str, Path]]:
+    return await asyncio.to_thread(origins.sources_of, files, Path(root), Path(tree_of(spec).root))
 
 
 def _retraction(gone: Tombstone) -> messages.Retraction:

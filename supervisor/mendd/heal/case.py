@@ -10,11 +10,17 @@ from mendd.heal.events import Event
 from mendd.heal.files import Tree
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
+from mendd.recorder.hook.mendd_packages import parts_of
 from mendd.store.incident import OPEN, Attempt, Incident, digest
 
 
 def tree_of(spec: Service) -> Tree:
     return Tree(os.path.realpath(spec.cwd), spec.user)
+
+
+def packages_in(tree: Tree, spec: Service) -> tuple[str, ...]:
+    """In a folder of installed packages, how the names of the service's own files start."""
+    return parts_of(tree.root, spec.packages) if tree.is_installed else ()
 
 
 def launch_of(spec: Service) -> str:

@@ -52,9 +52,7 @@ def _verdict(case: Case, name: Name, report: Report | None) -> Event | None:
     said = report.error or one_line(_printed(case, report)[-16_000:].strip().rpartition("\n")[2])
     if report.error or report.status in (126, 127):
         return Inconclusive(f"`{name}` could not be run: {said}")
-    crash, _ = editable.crash_in(
-        report.output, report.status, case.spec.cwd, case.tree, case.secrets
-    )
+    crash = editable.crash_in(case.spec, report.output, report.status, case.tree).crash
     reason = f"`{name}` failed ({exit_words(report.status)}): {said}".removesuffix(": ")
     return Failed(reason, crash, uncovered_by=f"`{name}`")
 

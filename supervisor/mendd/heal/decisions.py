@@ -7,6 +7,7 @@ from mendd.errors import MenddError
 from mendd.heal import events, learning, offers
 from mendd.heal.case import Case
 from mendd.heal.healer import Healer
+from mendd.heal.permission import unappliable
 from mendd.heal.targets import targets
 from mendd.heal.transitions import allows, may_stand
 from mendd.heal.trial import may_run
@@ -33,6 +34,8 @@ class Decisions:
         chosen = _chosen(incident, attempt, waits)
         if hint:
             raise MenddError(f"A hint is for a new draft. First run `mendd reject {id}`.")
+        if why := unappliable(chosen):
+            raise MenddError(f"{why}.")
         if always and not may_stand(chosen):
             why = next((step.only_proposed for step in chosen.steps if step.only_proposed), "")
             why = why or ("an earlier release drafted it" if chosen.choice else "it is a repair")

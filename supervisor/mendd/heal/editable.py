@@ -1,4 +1,4 @@
-"""Which of a crash's files mendd may edit, and what they held when it happened."""
+"""Which of a crash's files mendd may draft for, and what they held when it happened."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,16 @@ from msgspec.structs import replace
 import mendd
 from mendd.base.redact import redact
 from mendd.code import diffs, encoding
+from mendd.config.model import Service
+from mendd.crash import libraries
 from mendd.crash.model import Crash, Frame
 from mendd.crash.read import read_crash
 from mendd.crash.redaction import redact_crash
 from mendd.heal import blame
+from mendd.heal.case import packages_in, secrets_for, tree_of
 from mendd.heal.files import Tree
 from mendd.home import Home
+from mendd.recorder.hook import mendd_packages
 
 MOST_FILES = 8
 _INSTALLED = {"site-packages", "dist-packages", "node_modules", "__pypackages__"}
@@ -32,16 +36,32 @@ class Editable(NamedTuple):
     off_limits: str = ""
 
 
-def crash_in(
-    output: bytes, status: int | None, cwd: str, tree: Tree, secrets: Sequence[str]
-) -> tuple[Crash, dict[str, str]]:
-    """Read a crash, naming each of its own files by where it really is.
+class Found(NamedTuple):
+    crash: Crash  # each of its own files is named by where it really is
+    links: dict[
+        str, str
+    ]  # the names that it gave to those files through a link, and where each led
+    tree: Tree  # which holds them
 
-    With it come the names that it gave to those files through a link, and where each led.
-    """
-    if cwd != tree.root:  # reached through a link, as a `current` release is
-        output = output.replace(os.fsencode(cwd) + b"/", os.fsencode(tree.root) + b"/")
-    crash = read_crash(output, root=Path(tree.root), exit_status=status)
+
+def crash_of(spec: Service, output: bytes, status: int | None) -> Found:
+    """Read a crash. Its tree is the service's folder, or that of its deepest installed frame."""
+    found = crash_in(spec, output, status, tree_of(spec))
+    below = libraries.below_own(found.crash.frames)[::-1]
+    path = next((f.file for f in below if mendd_packages.is_named(f.file, spec.packages)), "")
+    folder, file = mendd_packages.split(os.path.join(spec.cwd, path))
+    if not path or not (tree := Tree(os.path.realpath(folder), spec.user)).is_installed:
+        return found
+    found = crash_in(spec, output, status, tree)
+    return found._replace(links={f"{folder}/{file}": tree.resolve(file)})
+
+
+def crash_in(spec: Service, output: bytes, status: int | None, tree: Tree) -> Found:
+    """The same, where only the files of one tree count as the service's own."""
+    if spec.cwd != tree.root and not tree.is_installed:  # through a link, as `current` is
+        output = output.replace(os.fsencode(spec.cwd) + b"/", os.fsencode(tree.root) + b"/")
+    packages = packages_in(tree, spec)
+    crash = read_crash(output, root=Path(tree.root), exit_status=status, packages=packages)
     named = {frame.file for frame in blame.own_frames(crash) if "\0" not in frame.file}
     real = {file: found for file in named if not (found := tree.resolve(file)).startswith("..")}
 
@@ -51,7 +71,8 @@ def crash_in(
     chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
     file = crash.file and real.get(crash.file, crash.file)
     crash = replace(crash, frames=frames(crash.frames), chain=chain, file=file)
-    return redact_crash(crash, secrets), {name: to for name, to in real.items() if name != to}
+    links = {name: to for name, to in real.items() if name != to}
+    return Found(redact_crash(crash, secrets_for(spec)), links, tree)
 
 
 def editable_files(
@@ -83,7 +104,8 @@ def read_editable(tree: Tree, file: str, home: Home) -> bytes:
     """Raises OSError or ValueError if mendd may not edit it."""
     _permit(tree, file, home)
     data = tree.read(file)
-    tree.check_editable(file)
+    if not tree.is_installed:  # Installers use hard links, and a fix for it is only ever offered.
+        tree.check_editable(file)
     return data
 
 

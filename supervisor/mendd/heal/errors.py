@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from mendd.base import linux
 from mendd.crash.model import Crash
 from mendd.heal import editable
-from mendd.heal.case import secrets_for, tree_of
 from mendd.heal.intake import Sighting, read_exit
 from mendd.process.keeper_client import Report
 from mendd.process.lifecycle import Exit
@@ -152,12 +151,14 @@ class Errors:
 
 
 def _read(unit: Unit, output: bytes) -> Sighting:
-    spec, state = unit.spec, unit.state
-    crash, links = editable.crash_in(output, None, spec.cwd, tree_of(spec), secrets_for(spec))
+    state = unit.state
+    crash, links, tree = editable.crash_of(unit.spec, output, None)
     if crash.type == "SystemExit" and crash.frames and crash.frames[-1].function == "handle_abort":
         crash = replace(crash, message="the worker timed out", explanation=_TIMED_OUT)
     lasted = time.monotonic() - state.began
-    return Sighting(unit, state.run, state.loaded, lasted, crash, output, links, survived=True)
+    return Sighting(
+        unit, state.run, state.loaded, lasted, crash, output, links, tree, survived=True
+    )
 
 
 def _loaded_at(unit: Unit, pid: int) -> float:
@@ -187,7 +188,12 @@ def _hang(unit: Unit, last: Exit, report: Report, tallies: list[_Tally]) -> Sigh
     crash = replace(error.crash, explanation=error.crash.explanation or last.reason)
     output = b"\n".join((error.output, stacks))
     return seen._replace(
-        crash=crash, output=output, links=error.links, recording=error.recording, hung=True
+        crash=crash,
+        output=output,
+        links=error.links,
+        tree=error.tree,
+        recording=error.recording,
+        hung=True,
     )
 
 

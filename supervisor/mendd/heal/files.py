@@ -11,9 +11,11 @@ from typing import NamedTuple
 from mendd.base import linux
 from mendd.base.users import User, acting_as, other_user
 from mendd.errors import MenddError
+from mendd.recorder.hook.mendd_packages import FOLDERS
 from mendd.store.incident import digest
 
 MAX_SIZE = 2 * 1024 * 1024
+_INSTALLED = "it is an installed file, which mendd never edits"
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
@@ -26,6 +28,11 @@ class Tree(NamedTuple):
 
     root: str
     user: str | None = None
+
+    @property
+    def is_installed(self) -> bool:
+        """True if it is the folder of packages in which a service's own `packages` are."""
+        return os.path.basename(self.root) in FOLDERS
 
     def path(self, file: str) -> str:
         return os.path.join(self.root, file)
@@ -65,12 +72,27 @@ class Tree(NamedTuple):
         if os.lstat(self.path(file)).st_nlink > 1:
             raise OSError(errno.EMLINK, "it has other hard links, which a patch would not reach")
 
+    def why_unwritable(self, file: str) -> str:
+        """Why `replace` would fail, whatever the file holds; or nothing."""
+        if self.is_installed:
+            return _INSTALLED
+        path = self.path(file)
+        with contextlib.suppress(OSError), acting_as(user := other_user(self.user)):
+            if os.statvfs(path).f_flag & os.ST_RDONLY:
+                return "it is on a read-only file system"
+            for place in (os.path.dirname(path), *[path] * bool(user)):
+                if not os.access(place, os.W_OK, effective_ids=True):
+                    return f"{user.name if user else 'mendd'} may not write {place}"
+        return ""
+
     def replace(self, file: str, expected: str, data: bytes, *, on_trial: bool = False) -> None:
         """Swap in `data`, keeping mode and owner, if the file's digest is still `expected`.
 
         With `on_trial`, a copy of the old file stays beside it until `tidy`. Putting that back
         needs no room on the disk, and it tells any other mendd that the new bytes are on trial.
         """
+        if self.is_installed:
+            raise OSError(errno.EPERM, _INSTALLED)
         user = other_user(self.user)
         with contextlib.ExitStack() as stack:
             with acting_as(user):

@@ -14,6 +14,7 @@ from mendd.crash.model import Crash
 from mendd.heal import blame, editable, events, read_gate
 from mendd.heal.case import launch_of, secrets_for, tree_of
 from mendd.heal.driver import Driver
+from mendd.heal.files import Tree
 from mendd.heal.transitions import REOPENS
 from mendd.home import Home
 from mendd.process.keeper_client import Report
@@ -41,6 +42,7 @@ class Sighting(NamedTuple):
     crash: Crash
     output: bytes
     links: dict[str, str]  # see `Incident`
+    tree: Tree  # which holds the crash's own files
     survived: bool = False
     times: int = 1
     recording: Recording | None = None
@@ -68,11 +70,9 @@ class Sighting(NamedTuple):
 
 
 def read_exit(unit: Unit, last: Exit, report: Report) -> Sighting:
-    spec, links = unit.spec, dict[str, str]()
+    links, tree = dict[str, str](), tree_of(unit.spec)
     if last.ending == "crashed" and not report.error:
-        crash, links = editable.crash_in(
-            report.output, last.status, spec.cwd, tree_of(spec), secrets_for(spec)
-        )
+        crash, links, tree = editable.crash_of(unit.spec, report.output, last.status)
     else:  # mendd ended it, or could not start it: whatever it printed is not the reason.
         crash = Crash(
             runtime="unknown",
@@ -81,7 +81,9 @@ def read_exit(unit: Unit, last: Exit, report: Report) -> Sighting:
             fingerprint="not-started" if report.error else last.reason.partition(":")[0],
             exit_status=last.status,
         )
-    return Sighting(unit, last.run, last.at - last.lasted, last.lasted, crash, report.output, links)
+    return Sighting(
+        unit, last.run, last.at - last.lasted, last.lasted, crash, report.output, links, tree
+    )
 
 
 class Intake:
@@ -160,7 +162,7 @@ class Intake:
 
     def _describe(self, sighting: Sighting) -> events.Seen:
         spec, crash = sighting.unit.spec, sighting.crash
-        tree, secrets = tree_of(spec), secrets_for(spec)
+        tree, secrets = sighting.tree, secrets_for(spec)
         printed = sighting.output[-2 * _OUTPUT_KEPT :].decode(errors="replace")
         seen = events.Seen(
             unit=sighting.unit.name,
@@ -187,7 +189,7 @@ class Intake:
         return replace(seen, sources=sources, links=sighting.links, off_limits=found.off_limits)
 
     def _ran_old_code(self, sighting: Sighting, found: editable.Editable) -> bool:
-        tree, unit = tree_of(sighting.unit.spec), sighting.unit
+        tree, unit = sighting.tree, sighting.unit
         files = filter(None, (*found.files, sighting.crash.file))
         now = {file: tree.digest(file) for file in files}
         # A file that is touched but holds what it held, as after a `chmod`, has not changed.

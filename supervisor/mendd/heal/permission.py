@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from mendd.config.model import Service
 from mendd.heal.case import Case
+from mendd.heal.files import Tree
 from mendd.store import approvals
-from mendd.store.incident import Incident
+from mendd.store.incident import Attempt, Incident
 
 
 class Permission(NamedTuple):
@@ -49,6 +50,20 @@ def permission(incident: Incident, spec: Service, standing: Container[str]) -> P
     return Permission("no", f"{reason}, and {judge} does not fail with this fault")
 
 
+def unappliable(attempt: Attempt) -> str:
+    """Why mendd cannot put a fix in place, whoever approves it, and what to do instead."""
+    tree, id = Tree(attempt.root, attempt.user), attempt.incident
+    for file in () if attempt.by_person else attempt.files:
+        if why := tree.why_unwritable(file):
+            return (
+                f"{file} cannot be patched here: {why}. Take the fix to your source with "
+                f"`mendd diff {id}` or `mendd branch {id}`, and deploy it"
+            )
+    return ""
+
+
 def permission_for(case: Case) -> Permission:
+    if why := unappliable(case.attempt):
+        return Permission("no", why)
     standing = approvals.changes_approved(case.journal.store, case.service)
     return permission(case.incident, case.spec, standing)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from mendd.crash.kinds import kinds_of
+from mendd.crash.libraries import below_own
 from mendd.crash.model import Crash
 from mendd.store.precedent import Precedent
 from mendd.store.ranking import rank
@@ -23,7 +24,9 @@ def judge(crash: Crash, candidates: Sequence[Precedent]) -> Verdict:
     if not (kinds := kinds_of(crash)):
         return Verdict(False, f"the cause is unknown: {detail or 'the output shows no error'}")
     if crash.file is None:
-        return Verdict(False, "no frame of the crash is in the service's own files")
+        hint = " (if an installed package is its own, name that in `packages`)"
+        hint *= bool(below_own(crash.frames))
+        return Verdict(False, f"no frame of the crash is in the service's own files{hint}")
     if not candidates:
         return Verdict(False, f"no precedent for {kinds[0].words}: recall was empty")
     matches = rank(crash, (candidate for candidate in candidates if candidate.kind == "solved"))

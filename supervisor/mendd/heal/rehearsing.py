@@ -3,7 +3,7 @@
 from mendd.base.redact import redact
 from mendd.config.model import Memory
 from mendd.heal import editable, events
-from mendd.heal.case import Case
+from mendd.heal.case import Case, packages_in
 from mendd.heal.targets import next_in_chain
 from mendd.rehearsal.rehearse import Reproduction, rehearse, reproduce
 from mendd.store import recordings
@@ -47,7 +47,7 @@ class Rehearsals:
         if outcome.verdict != "fails":
             return events.Rehearsed(rehearsal)
         printed = outcome.output.encode(errors="replace")
-        crash, _ = editable.crash_in(printed, 1, case.spec.cwd, case.tree, case.secrets)
+        crash = editable.crash_in(case.spec, printed, 1, case.tree).crash
         return events.Rehearsed(rehearsal, *next_in_chain(case, crash, memory))
 
     async def _reproduce(self) -> Reproduction | str:
@@ -63,6 +63,7 @@ class Rehearsals:
             *(case.unit, incident.crash, recording, case.files_of(None)),
             lasted=incident.lasted,
             secrets=case.secrets,
+            packages=packages_in(case.tree, case.spec),
         )
 
 

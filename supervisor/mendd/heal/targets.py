@@ -72,7 +72,7 @@ def stands_on_disk(case: Case, attempt: Attempt) -> bool:
 
 def moved(case: Case) -> str:
     """Says so if its folder, or a link by which it reached its code, now leads elsewhere."""
-    incident, tree = case.incident, tree_of(case.spec)
+    incident, tree = case.incident, case.tree if case.tree.is_installed else tree_of(case.spec)
     links_hold = all(tree.resolve(name) == file for name, file in incident.links.items())
     return "" if tree.root == incident.root and links_hold else _MOVED
 

@@ -13,6 +13,11 @@ def edit_command(story: Story) -> list[str]:
         raise MenddError(
             f"Incident {story.id} points at no file that mendd watches: {story.reason}"
         )
+    if os.path.basename(story.root).endswith(("-packages", "node_modules")):
+        raise MenddError(
+            f"{source.file} is an installed file. Change line {source.line} in your source, and "
+            "install that."
+        )
     path, line = os.path.join(story.root, source.file), source.line
     try:
         editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]

@@ -257,6 +257,15 @@ class Story(Incident, frozen=True, kw_only=True):
     actions: list[str]
     blame: Blame | None = None
     requirement: Requirement | None = None
+    unappliable: str = ""  # why its proposed fix cannot be put in place here, and what to do
+
+
+class Fix(Struct, frozen=True, kw_only=True):
+    """One attempt as whole files, byte for byte."""
+
+    attempt: int
+    folder: str  # the top of the project's repository, or else the service's folder
+    files: dict[str, tuple[bytes, bytes]]  # before and after, by their paths from there
 
 
 class Approval(Struct, frozen=True, kw_only=True):

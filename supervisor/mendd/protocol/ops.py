@@ -141,6 +141,11 @@ class Diff(Op[bytes], tag="diff"):
     attempt: Id | None = None
 
 
+class Fix(Op[messages.Fix], tag="fix"):
+    id: Id
+    attempt: Id | None = None
+
+
 class Precedents(Op[list[messages.Precedent]], tag="precedents"):
     search: str = ""
     limit: Count = 200

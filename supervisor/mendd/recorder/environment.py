@@ -32,6 +32,7 @@ def recorder_env(spec: Service, unit: str, env: dict[str, str], home: Home) -> d
             return {
                 "PYTHONPATH": os.pathsep.join(filter(None, (str(hook_folder(home, uid)), theirs))),
                 VARIABLE: f"{address(home)},{os.geteuid()},{ticket},{spec.cwd}",
+                **({"MENDD_PACKAGES": " ".join(spec.packages)} if spec.packages else {}),
             }
     return {}
 

@@ -35,6 +35,7 @@ class Reproduction(Struct, frozen=True, kw_only=True):
     crash: Crash
     files: dict[str, bytes]  # as they were at the crash
     secrets: tuple[str, ...]
+    packages: tuple[str, ...] = ()  # see `read_crash`
     seconds: float  # that the command is given
     recording: Recording | None = None
     first: Answer = Answer()  # how each saved call ended on the code that crashed
@@ -57,6 +58,7 @@ async def reproduce(
     *,
     lasted: float,
     secrets: Sequence[str] = (),
+    packages: tuple[str, ...] = (),
 ) -> Reproduction | str:
     """Make the crash happen again on `files`, or say why it did not.
 
@@ -71,17 +73,18 @@ async def reproduce(
         secrets=(*secrets, *secrets_in(unit.spec.env)),
         seconds=seconds if seconds <= _MOST_SECONDS else 2 * _LEAST_SECONDS,
         recording=recording,
+        packages=packages,
     )
     first = await run_calls(unit, recording, files) if recording else Unavailable("")
     if isinstance(first, Answer):
         ends = [_by_real_paths(end, unit) for end in first.ends[:20]]
-        if failing := _failing(crash, ends, unit):
+        if failing := _failing(found, ends, unit):
             before = _words(ends[failing[0]], unit, found)
             return replace(found, before=before, first=first, failing=failing)
     command = await _run_command(unit, files, found.seconds)
     if isinstance(command, Unavailable):
         return command.reason
-    if reproduces(crash, command, _root(unit)):
+    if _reproduces(found, command, unit):
         return replace(found, before=_words(command, unit, found), command=command)
     if isinstance(first, Unavailable):
         why = first.reason or "the error was not recorded"
@@ -101,7 +104,7 @@ async def rehearse(unit: Unit, reproduced: Reproduction, files: Files) -> Outcom
     outcome = await _rehearse_calls(unit, reproduced, files)
     if outcome.verdict == "not-run":  # The command may reach what no saved call does.
         before = await _run_command(unit, reproduced.files, reproduced.seconds)
-        if isinstance(before, End) and reproduces(reproduced.crash, before, _root(unit)):
+        if isinstance(before, End) and _reproduces(reproduced, before, unit):
             return await _rehearse_command(unit, reproduced, before, files)
     return outcome
 
@@ -147,7 +150,7 @@ async def _still_failing(unit: Unit, found: Reproduction, notes: str) -> tuple[i
     """A call may read a file that has been corrected since, and then a draft proves nothing."""
     again = await _run_again(unit, found, found.files, notes)
     ends = again.ends if isinstance(again, Answer) else ()
-    return _failing(found.crash, [_by_real_paths(end, unit) for end in ends], unit)
+    return _failing(found, [_by_real_paths(end, unit) for end in ends], unit)
 
 
 async def _run_again(
@@ -168,10 +171,10 @@ async def _rehearse_command(unit: Unit, found: Reproduction, before: End, files:
     after = await _run_command(unit, files, seconds)
     if isinstance(after, Unavailable):
         return Outcome(verdict="not-run", after=after.reason)
-    verdict, why = judge_command(found.crash, before, after, _root(unit))
+    verdict, why = judge_command(found.crash, before, after, _root(unit), found.packages)
     if verdict == "fixes":
         again = await _run_command(unit, found.files, found.seconds)
-        if isinstance(again, Unavailable) or not reproduces(found.crash, again, _root(unit)):
+        if isinstance(again, Unavailable) or not _reproduces(found, again, unit):
             verdict, why = "not-run", _GONE
     return _outcome(verdict, why, after, unit, found)
 
@@ -196,9 +199,13 @@ def _limit(before: End) -> float:
     return min(_MOST_SECONDS, _LEAST_SECONDS + 3 * max(before.seconds, 0))
 
 
-def _failing(crash: Crash, ends: Sequence[End], unit: Unit) -> tuple[int, ...]:
+def _failing(found: Reproduction, ends: Sequence[End], unit: Unit) -> tuple[int, ...]:
     raising = ((index, end) for index, end in enumerate(ends) if end.how == "raises")
-    return tuple(index for index, end in raising if reproduces(crash, end, _root(unit)))
+    return tuple(index for index, end in raising if _reproduces(found, end, unit))
+
+
+def _reproduces(found: Reproduction, end: End, unit: Unit) -> bool:
+    return reproduces(found.crash, end, _root(unit), found.packages)
 
 
 def _outcome(verdict: Verdict, why: str, end: End, unit: Unit, found: Reproduction) -> Outcome:

@@ -19,10 +19,10 @@ _REFUSED = re.compile(
 )
 
 
-def error_in(end: End, root: str) -> Crash:
+def error_in(end: End, root: str, packages: tuple[str, ...] = ()) -> Crash:
     status = {"exits": end.status, "raises": 1}.get(end.how)
     output = end.output.encode(errors="replace").replace(b"\0", b"")
-    return read_crash(output, root=Path(root), exit_status=status)
+    return read_crash(output, root=Path(root), exit_status=status, packages=packages)
 
 
 def same_error(crash: Crash, found: Crash) -> bool:
@@ -34,8 +34,8 @@ def same_error(crash: Crash, found: Crash) -> bool:
     return crash.type == found.type and alike and bool(crash.type or crash.message)
 
 
-def reproduces(crash: Crash, end: End, root: str) -> bool:
-    found = error_in(end, root)
+def reproduces(crash: Crash, end: End, root: str, packages: tuple[str, ...] = ()) -> bool:
+    found = error_in(end, root, packages)
     if crash.type == "RecursionError":  # Where in its cycle the stack runs out is chance.
         return found.type == crash.type and found.file in {frame.file for frame in crash.frames}
     there = crash.file and Path(root, crash.file).resolve(), crash.line
@@ -63,8 +63,10 @@ def judge_call(
     return ("fails" if after.how == "raises" or after.status else "fixes"), ""
 
 
-def judge_command(crash: Crash, before: End, after: End, root: str) -> tuple[Verdict, str]:
-    found = error_in(after, root)
+def judge_command(
+    crash: Crash, before: End, after: End, root: str, packages: tuple[str, ...] = ()
+) -> tuple[Verdict, str]:
+    found = error_in(after, root, packages)
     ended_alike = (after.how, after.status) == (before.how, before.status)
     if ended_alike and same_error(crash, found):
         return "fails", ""

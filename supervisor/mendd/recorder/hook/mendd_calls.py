@@ -24,7 +24,7 @@ import weakref
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator
+    from typing import Any, Callable, Iterator
 
 FORMAT = 1
 MOST_BYTES = 1_000_000
@@ -50,25 +50,30 @@ _HEAP_TYPE, _SEALED = 0x200, 0x180  # a class's flags. Only a compiled class is 
 _FUNCTION, _VARARGS, _KEYWORDS = 1, 4, 8  # a code object's flags
 
 
-def save(frames: list[types.FrameType], deadline: float) -> bytes:
+def save(
+    frames: list[types.FrameType],
+    deadline: float,
+    is_named: Callable[[str], bool] = lambda file: False,
+) -> bytes:
     """The calls in `frames`, outermost first. Empty if there are none, or they cannot be saved.
 
     Call it in the failing thread, whose context is where Flask keeps its request.
     Whatever has not been reached by `deadline`, on the monotonic clock, is saved as missing.
+    `is_named` says which installed files are the service's own.
     """
     try:
-        return _save(list(frames), deadline)
+        return _save(list(frames), deadline, is_named)
     except Exception:
         return b""
 
 
-def _save(frames: list[types.FrameType], deadline: float) -> bytes:
+def _save(frames: list[types.FrameType], deadline: float, is_named: Callable[[str], bool]) -> bytes:
     called = [frame for frame in frames if _is_call(frame.f_code)]
     if not called:
         return b""
     if len(called) > OUTERMOST + INNERMOST:
         called = called[:OUTERMOST] + called[-INNERMOST:]
-    table = _Table({frame.f_code.co_filename for frame in frames}, deadline)
+    table = _Table({frame.f_code.co_filename for frame in frames}, deadline, is_named)
     calls = [table.call(frame) for frame in reversed(called)][::-1]
     context = [
         (table.part(variable), table.part(value))
@@ -118,7 +123,10 @@ def _running(frames: list[types.FrameType], table: _Table) -> dict[str, Any]:
 class _Table:
     """Values, saved breadth first, so that a limit cuts off what is furthest from the calls."""
 
-    def __init__(self, own_files: set[str], deadline: float) -> None:
+    def __init__(
+        self, own_files: set[str], deadline: float, is_named: Callable[[str], bool]
+    ) -> None:
+        self._is_named = is_named
         self.rows: list[tuple[str, list[Any]]] = []
         self.globals: dict[tuple[str, str], Any] = {}  # by module and dotted name
         self.own_homes: dict[int, str] = {}  # the module that holds a value, by the value's id
@@ -142,7 +150,9 @@ class _Table:
         if type(file) is not str or file in self._own_files:
             return type(file) is str
         elsewhere = (_STANDARD, os.path.dirname(__file__) + os.sep, "<")
-        return not (file.startswith(elsewhere) or "-packages/" in file or "/bin/" in file)
+        if "-packages/" in file:
+            return self._is_named(file)
+        return not (file.startswith(elsewhere) or "/bin/" in file)
 
     def call(self, frame: types.FrameType) -> dict[str, Any]:
         code, variables = frame.f_code, frame.f_locals

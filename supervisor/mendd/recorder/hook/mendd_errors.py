@@ -89,12 +89,12 @@ def exiting() -> "Any":
 
 
 def is_own(file: str) -> bool:
-    """Whether a file is in the service's folder, and not Python's or an installed package's."""
+    """Whether a file is in the service's `packages`, or in its folder and in no other package."""
     if file not in _own:
         path = os.path.normpath(os.path.join(watch.FIRST_CWD, file))
         roots = tuple(os.path.join(root, "") for root in (watch.ROOT, watch.REAL_ROOT))
         others = os.path.dirname(os.__file__) + "/", watch.FOLDER + "/", f"{sys.prefix}/bin/"
-        _own[file] = (
+        _own[file] = is_in_packages(path) or (
             not file.startswith("<")
             and not path.startswith(others)
             and not {"site-packages", "dist-packages", "__pypackages__"} & set(path.split("/"))
@@ -102,6 +102,10 @@ def is_own(file: str) -> bool:
             and os.path.isfile(path)
         )
     return _own[file]
+
+
+def is_in_packages(file: str) -> bool:
+    return bool(watch.PACKAGES and __import__("mendd_packages").is_named(file, watch.PACKAGES))
 
 
 def _was_raised(error: object) -> bool:

@@ -29,7 +29,8 @@ _CO_OPTIMIZED = 1
 
 def saved_calls(error: BaseException) -> bytes:
     frames = [frame for frame, _ in _own_stack(error)[1]]
-    return bytes(__import__("mendd_calls").save(frames, watch.now() + SECONDS_TO_SAVE))
+    deadline = watch.now() + SECONDS_TO_SAVE
+    return bytes(__import__("mendd_calls").save(frames, deadline, mendd_errors.is_in_packages))
 
 
 def describe(error: BaseException, calls: bytes | None) -> dict[str, Any]:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 FOLDER = os.path.dirname(__file__)
 ADDRESS, DAEMON_UID, TICKET, ROOT = os.environ["MENDD_RECORDER"].split(",", 3)
 REAL_ROOT, FIRST_CWD = os.path.realpath(ROOT), os.getcwd()
+PACKAGES = tuple(
+    os.environ.get("MENDD_PACKAGES", "").split()
+)  # the installed ones that are its own
 STACKS_SIGNAL = 61  # a real-time signal, which has no usual meaning
 # Taken before gevent or a test can replace them.
 start_thread, new_lock, thread_id = (
