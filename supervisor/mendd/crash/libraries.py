@@ -41,8 +41,8 @@ def below_own(frames: Sequence[Frame]) -> list[Frame]:
 
 
 def broken_at(error: Crash | Raised) -> Frame | None:
-    """Where an installed package failed while it was imported. The importer is not to blame."""
-    frames = below_own(error.frames)
+    """Where an installed package failed as the service imported it. That line is not to blame."""
+    frames = below_own(error.frames) if any(frame.own for frame in error.frames) else []
     if error.type in _MISFITS and any(frame.function == "<module>" for frame in frames):
         return frames[-1]
     return None

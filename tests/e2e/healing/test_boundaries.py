@@ -109,8 +109,9 @@ def test_root_touches_no_file_that_the_services_user_could_not(public_project, m
         "heal": "auto",
         "record": False,
     }
-    incident = project.up(app=app).wait_incident("needs-human")
-    assert "Permission denied" in incident["reason"]
+    incident = project.up(app=app).wait_incident("needs-human", "proposed")
+    assert ("nobody may not write" if mode == 0o644 else "Permission denied") in incident["reason"]
+    project.mendd("approve", 1, status=1)
     assert victim.read_text().startswith(VICTIM)
     assert mode == 0o644 or "only root" not in project.mendd("incidents", 1, "--json").stdout
 

@@ -13,11 +13,11 @@ from support.repository import Repository
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
 PRICES = """\
-RATE = 2
+CURRENCY = 'EUR'
 
 
 def total(order):
-    return order["price"] * order["count"] * RATE
+    return order["price"] * order["count"] * 2
 """
 MAIN = """\
 from shop.prices import total
