@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 import subprocess
 import tempfile
 import textwrap
@@ -130,10 +129,10 @@ def _files(head: Head, fix: Fix, near: str, id: int) -> tuple[dict[str, bytes], 
 
 def _test_path(head: Head, fixed: str, test: str, id: int) -> str:
     """In the folder from which its module is imported, or in that project's `tests`."""
-    module = found[1] if (found := re.match(r"from ([\w.]+)", test)) else ""
+    module = test.split()[1].replace(".", "/")  # from MODULE import NAME
     above = [str(folder) for folder in Path(fixed).parents]
-    depth = module.count(".") + fixed.endswith("/__init__.py")
-    folder = above[min(depth, len(above) - 1)]
+    files = ((up, f"{up}/{module}{end}") for up in above for end in (".py", "/__init__.py"))
+    folder = next((up for up, file in files if posixpath.normpath(file) in head.files), above[0])
     folder = posixpath.dirname(folder) if posixpath.basename(folder) == "src" else folder
     tests = posixpath.normpath(posixpath.join(folder, "tests"))
     folder = tests if any(path.startswith(f"{tests}/") for path in head.files) else folder
