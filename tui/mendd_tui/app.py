@@ -7,7 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
+from textual import events
 from textual.binding import Binding, BindingType
+from textual.timer import Timer
 
 from mendd_tui import themes
 from mendd_tui.link import Link
@@ -27,11 +29,16 @@ from mendd_tui.widgets.pane import Open
 _SCREENS = (HistoryScreen, PrecedentsScreen, ReportScreen, ApprovalsScreen)
 _PLACES = {screen.place: screen for screen in _SCREENS}
 _FRAME = 0.04  # seconds over which the mirror's changes are drawn as one
+# Python starts a full collection amid many allocations, and so in the middle of a repaint. The app
+# starts them first: just after a key's repaint, when the next key is least likely, or by the clock.
+_AFTER_A_KEY, _WITHOUT_KEYS = 0.12, 5  # seconds
+_DUE, _OVERDUE = 10, 500  # collections of the middle generation since the last full one
 
 
 def run(socket: Path) -> None:
     app = Mendd(Link(socket))
-    gc.freeze()  # Each full collection would otherwise walk every imported module, and stutter.
+    gc.set_threshold(*gc.get_threshold()[:2], _OVERDUE)
+    app.call_later(lambda: gc.freeze())  # A full collection need not walk every imported module.
     app.run()
     if app.return_code:
         sys.exit(app.return_code)
@@ -61,6 +68,7 @@ class Mendd(Shell):
     def __init__(self, link: Link, now: Callable[[], float] = time.time) -> None:
         super().__init__(link, now, Mirror(link, now, self._mirror_changed))
         self._sync_due = False
+        self._collection: Timer | None = None
         self.animation_level = "none"
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
@@ -72,6 +80,22 @@ class Mendd(Shell):
 
     def on_mount(self) -> None:
         self.run_worker(self.mirror.run())
+        self._collect_in(_WITHOUT_KEYS)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self._collect_in(_AFTER_A_KEY)
+        await super().on_event(event)
+
+    def _collect_in(self, seconds: float) -> None:
+        if self._collection:
+            self._collection.stop()
+        self._collection = self.set_timer(seconds, self._collect)
+
+    def _collect(self) -> None:
+        if gc.get_count()[2] > _DUE:
+            gc.collect()
+        self._collect_in(_WITHOUT_KEYS)
 
     def _mirror_changed(self) -> None:
         if not self._sync_due:

@@ -1,5 +1,6 @@
 """What every pane shares. Each draws only its visible rows, however many it holds."""
 
+import functools
 from collections.abc import Hashable
 from typing import ClassVar
 
@@ -75,8 +76,7 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def placeholder(self, y: int) -> Line:
         """A row of a pane that has nothing to show."""
-        words = said("Nothing matches the filter." if self.wanted else self.empty, MUTED)
-        rows = words.wrap(max(self.room - 1, 1))
+        rows = _muted("Nothing matches the filter." if self.wanted else self.empty, self.room)
         return Line(rows[y]) if y < len(rows) else BLANK
 
     def repaint(self) -> None:
@@ -95,3 +95,8 @@ class Pane(ScrollView, can_focus=True, inherit_bindings=False):
             drawn = Visual.to_strips(self, text, right, 1, self.visual_style, apply_selection=False)
             strip = self._strips[key] = drawn[0].crop_extend(left, right, self.rich_style)
         return strip
+
+
+@functools.lru_cache(32)
+def _muted(words: str, room: int) -> list[Content]:
+    return said(words, MUTED).wrap(max(room - 1, 1))
