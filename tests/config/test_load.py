@@ -370,3 +370,18 @@ def test_a_check_that_a_held_socket_would_pass_is_warned_of(load, text, blind):
     warnings = warnings_for(load(API + text).services["api"], {})
 
     assert ("proves nothing" in "".join(warnings)) == blind
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        ('command = "npm start"\nlisten = 80', True),
+        ('command = ["/usr/bin/npm", "start"]\nlisten = 80', True),
+        ('command = "npm start"', False),
+        ('command = "node npm.js"\nlisten = 80', False),
+    ],
+)
+def test_npm_is_warned_of_where_it_would_lose_a_held_socket(load, text, warned):
+    warnings = warnings_for(load(f"[services.api]\n{text}").services["api"], {})
+
+    assert ("does not pass the socket" in "".join(warnings)) == warned

@@ -31,6 +31,8 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
         )
     if service.listen and re.search(r"\buvicorn\s(?!.*--fd)", service.command_line, re.DOTALL):
         yield "uvicorn takes the socket of `listen` only if it is given `--fd 3`."
+    if service.listen and os.path.basename(_program(service) or "") == "npm":
+        yield "npm does not pass the socket of `listen` on to its script. Run `node` itself."
     for key, check in (("ready", service.ready), ("live", service.live)):
         if check and service.is_blind(check):
             yield (
