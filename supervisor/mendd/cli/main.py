@@ -1,6 +1,7 @@
 """The commands. Each one's module is imported only when it is run, to start quickly."""
 
 import importlib
+import os
 from pathlib import Path
 
 import click
@@ -100,3 +101,5 @@ class _LazyGroup(click.Group):
 @click.version_option(__version__, prog_name="mendd")
 def cli(config: Path | None) -> None:
     """A process supervisor that mends the crashes it has seen solved before, and only those."""
+    if os.environ.get("NO_COLOR"):
+        click.get_current_context().color = False

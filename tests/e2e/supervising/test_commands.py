@@ -4,6 +4,7 @@ import os
 import pty
 import socket
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mendd.base.text import strip_escapes
@@ -51,6 +52,17 @@ def test_the_status_table_fits_80_columns_and_gives_up_columns_when_narrower(pro
     os.close(terminal)
     assert "PID" not in narrow[0] and "needs-human" in narrow[2]
     assert max(map(len, narrow)) <= 60
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_colour_unless_no_color_is_set(project, no_color):
+    project.up(app={"command": IDLE})
+    screen, terminal = pty.openpty()
+    project.spawn("status", stdout=terminal, env=project.env | {"NO_COLOR": no_color}).wait(60)
+    printed = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"app" in printed and (b"\x1b[" in printed) != bool(no_color)
 
 
 def scrape(port, path="/metrics"):
