@@ -20,6 +20,10 @@ A lesson is one small model-made fix to unrelated code. Those about a changed AP
 `cgi_escape`, and json2html is kept wrong. To add a case, append it to a set's JSON file. A new kind
 also needs lessons/KIND/, with before.py, after.py and crash.log.
 
+Some cases are not mended unasked. jmespath, tabulate, progress and pyhumps need a guard, which is a
+choice. In responses, Typer, slugify and Baker, the next fault is in a dependency or has no
+precedent. Flask-Uploads and wrapt differ from their lesson, and pexpect needs two files changed.
+
 `--answers DIR` measures a model that the benchmark cannot call. Run with it and `--results FILE`.
 Show the model each new DIR/NAME.prompt.txt and nothing else, and save its whole reply as
 DIR/NAME.answer.txt. Repeat the command until the report no longer says that its figures are not
