@@ -187,7 +187,7 @@ def _in_libraries(story: Story) -> list[Stack]:
 
     def call(frame: Frame) -> Call:
         where = f"{libraries.installed_name(frame) or frame.file}:{frame.line}"
-        return Call(one_line(f"{where}  {frame.source or frame.function}", 200), frame.own)
+        return Call(one_line(f"{where}: {frame.source or frame.function}", 200), frame.own)
 
     shown = [*map(call, frames[::-1][:_MOST_CALLS])]
     if len(frames) > _MOST_CALLS:
