@@ -15,7 +15,7 @@ from mendd.config.load import load_config
 from mendd.config.model import Service
 from mendd.config.shell import argv
 from mendd.crash.masks import names_only
-from mendd.errors import MenddError
+from mendd.errors import BadInput, MenddError
 from mendd.lessons import branches, history
 from mendd.lessons.branches import Head
 from mendd.process.narration import exit_words
@@ -46,7 +46,10 @@ def branch_command(id: int, repository: Path | None, no_test: bool, no_publish: 
     attempt = telling.current_attempt(story)
     if not attempt or attempt.outcome not in ("kept", "proposed", "inconclusive"):
         raise MenddError(f"Incident {id} has no kept or proposed fix. See `mendd incidents {id}`.")
-    spec = None if no_publish else load_config(current_home().config).services.get(story.service)
+    try:
+        services = {} if no_publish else load_config(current_home().config).services
+    except BadInput as error:
+        raise BadInput(f"{error}\nWith --no-publish, the configuration is not needed.") from error
     fix, branch = ask(ops.Fix(id, attempt.number)), f"mendd/{id}"
     folder = (repository or Path(fix.folder)).resolve()
     title, body = message(story, attempt)
@@ -65,7 +68,7 @@ def branch_command(id: int, repository: Path | None, no_test: bool, no_publish: 
         ) from error
     done = f"Committed {commit[:7]} to {branch}" if is_new else f"{branch} already holds this fix"
     say("\n".join([f"{done}, in {head.top}: {', '.join(files)}", *notes]))
-    if spec and spec.publish:
+    if (spec := services.get(story.service)) and spec.publish:
         about = {"BRANCH": branch, "COMMIT": commit, "TITLE": title, "INCIDENT": str(id)}
         _publish(spec, head.top, about, body)
     else:

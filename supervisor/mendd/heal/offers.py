@@ -64,4 +64,10 @@ def _file_named(diff: unified.FileDiff, case: Case) -> str:
         for file in ("/".join(parts[n:]) for n in range(len(parts)) if parts[n]):
             if os.path.isfile(case.tree.path(file)):
                 return os.path.normpath(file)
+    # An installed Node package has its name before the paths that its project has.
+    ending = "/" + diff.names[1].removeprefix("b/")
+    if case.tree.is_installed and (
+        known := [f for f in case.incident.sources if f.endswith(ending)]
+    ):
+        return known[0]
     raise BadInput(f"{diff.names[1]} is not in {case.tree.root}. Check the patch's paths.")

@@ -328,5 +328,6 @@ _AT_REST = ("stopped", "done")
 _OUTLAST_A_RUN = ("output is being lost", "its log cannot", "cannot watch")
 _NEED_A_RESTART = (
     *("command", "cwd", "env", "user", "umask", "schedule", "ready", "stdin", "record"),
+    "packages",  # which its recorder is told as it starts
     *("listen", "listen_mode", "log_file", "log_max_size", "log_backups", "log_timestamps"),
 )
