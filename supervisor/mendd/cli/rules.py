@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from mendd.base.saving import save
 from mendd.base.text import one_line
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
 from mendd.cli.precedents_common import counted
@@ -139,7 +140,7 @@ def leave_command(place: str, why: str) -> None:
     with writing.sole_writer(home):
         if path.exists():
             raise MenddError(f"That is decided already. To change the reason, edit {path}.")
-        writing.save(path, writing.render(decision).encode())
+        save(path, writing.render(decision).encode())
     _announce(home, f"Recorded as rules/{path.name}. No draft will change {place}.")
 
 
@@ -244,7 +245,7 @@ def _print_findings(rules: int, result: "Survey") -> None:
     found, files = counted(len(result.findings), "finding"), counted(result.files, "file")
     say(f"{found} in {files}, by {counted(rules, 'rule')}.")
     if advice := sum(each.advice for each in result.findings):
-        say(f"Advice does not fail the check, and that is {advice:,} of them.")
+        say(f"{advice:,} of them {'is' if advice == 1 else 'are'} advice, which fails no check.")
 
 
 def _print_fixes(home: Home, rules: "list[Rule]", result: "Survey") -> None:

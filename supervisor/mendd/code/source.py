@@ -164,6 +164,13 @@ class Source:
         return found
 
     @cached_property
+    def members(self) -> dict[str, ast.AST]:
+        """What its classes define and what it sets on any object, each with one place."""
+        found = {n: at[0] for each in self.all(ast.ClassDef) for n, at in self.bound[each].items()}
+        stored = (each for each in self.all(ast.Attribute) if isinstance(each.ctx, ast.Store))
+        return {each.attr: each for each in stored} | found
+
+    @cached_property
     def undefined(self) -> set[str]:
         """The names that are read where nothing binds them."""
         names = (
@@ -302,6 +309,9 @@ class Source:
     def is_imported(self, node: ast.AST) -> bool:
         """Whether a dotted name starts with a name that the file imports anywhere."""
         return last_name(root_of(node)) in self.imported_names
+
+    def is_called(self, node: ast.AST) -> bool:
+        return getattr(self.parent(node), "func", None) is node
 
     def is_variable(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and not self.reference(node)

@@ -1,8 +1,20 @@
 """What drafters are given and what they give back. All text here has `\\n` line ends."""
 
+from pathlib import PurePath
+
 from msgspec import Struct
 
 from mendd.crash.model import Crash
+
+_BY_SUFFIX = dict.fromkeys((".py", ".pyw", ".wsgi"), "python")
+_BY_SUFFIX |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
+_BY_RUNTIME = {"python": "python", "node": "javascript"}
+
+
+def language_of(file: str, runtime: str) -> str | None:
+    """None unless mendd can draft in it. A script with no suffix goes by what ran it."""
+    suffix = PurePath(file).suffix.lower()
+    return _BY_SUFFIX.get(suffix) if suffix else _BY_RUNTIME.get(runtime)
 
 
 class Site(Struct, frozen=True, kw_only=True):

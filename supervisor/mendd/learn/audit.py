@@ -13,7 +13,7 @@ from mendd.code.applied import still_applied
 from mendd.code.outline import is_import
 from mendd.errors import MenddError
 from mendd.home import Home
-from mendd.learn.rules.check import CheckedFile, disproof, suffixes_of
+from mendd.learn.rules.check import CheckedFile, adds_violation, disproof, suffixes_of
 from mendd.learn.rules.places import digest_at, read_source
 from mendd.learn.rules.reading import read_rules, service_folders
 from mendd.learn.rules.rule import Rule
@@ -101,7 +101,7 @@ def _rules_at_odds(rules: Sequence[Rule]) -> Iterator[Flaw]:
             (CheckedFile(each.bad, name), CheckedFile(each.good, name)) for each in rule.examples
         ]
         for other in (each for each in rules if each is not rule and _overlap(rule, each)):
-            if any(_adds(other, *fix) for fix in fixes):
+            if any(adds_violation(other, *fix) for fix in fixes):
                 problem = f"its fix breaks the rule {other.id}. Retire or narrow one of them"
                 yield Flaw("contradiction", rule.id, problem, _retire(rule.id))
 
@@ -121,7 +121,7 @@ def _precedents_at_odds(precedents: Sequence[Precedent], rules: Sequence[Rule]) 
         name = each.crash.file or "example.py"
         fix = CheckedFile(each.before, name), CheckedFile(each.after, name)
         for rule in (rule for rule in rules if rule.kind == "code" and not rule.paths):
-            if _overlap(rule, _reach(each)) and _adds(rule, *fix):
+            if _overlap(rule, _reach(each)) and adds_violation(rule, *fix):
                 problem = f"its fix breaks the rule {rule.id}"
                 yield Flaw("contradiction", each.id, problem, _retract(each.id, problem))
 
@@ -134,10 +134,6 @@ def _reach(precedent: Precedent) -> Rule:
 def _overlap(one: Rule, other: Rule) -> bool:
     pairs = ((one.services, other.services), (one.paths, other.paths))
     return all(not ours or not theirs or set(ours) & set(theirs) for ours, theirs in pairs)
-
-
-def _adds(rule: Rule, before: CheckedFile, after: CheckedFile) -> bool:
-    return bool(hits := after.hits(rule)) and len(hits) > len(before.hits(rule))
 
 
 def _orphans(

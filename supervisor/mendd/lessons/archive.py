@@ -1,9 +1,9 @@
 """Exports on disk: one file, or a folder with a file for each record. The starter pack is one."""
 
-import os
 import re
 from pathlib import Path
 
+from mendd.base.saving import save
 from mendd.base.text import encoding_of, read_text
 from mendd.errors import BadInput
 from mendd.store.exchange import MAX_FILE, Archive, dump_all, parse_all
@@ -41,7 +41,10 @@ def write_archive(path: Path, archive: Archive) -> None:
         if len(text.encode()) > MAX_FILE:
             raise BadInput(f"{file}: would be too large to import. Export to a folder instead.")
     for file, text in texts.items():
-        _write(file, text)
+        if file.exists() and not file.is_file():  # a pipe or a terminal
+            file.write_text(text, encoding="utf-8")
+        else:
+            save(file, text.encode())
 
 
 def _refuse_to_lose(file: Path) -> None:
@@ -50,19 +53,3 @@ def _refuse_to_lose(file: Path) -> None:
             start = opened.read(4096)
         if start.strip() and not _EXPORT.search(start.decode(encoding_of(start), "replace")):
             raise BadInput(f"{file}: exists, and is not an export. Choose another name.")
-
-
-def _write(file: Path, text: str) -> None:
-    if file.exists() and not file.is_file():  # a pipe or a terminal
-        file.write_text(text, encoding="utf-8")
-        return
-    file = file.resolve()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        if file.exists():
-            partial.chmod(file.stat().st_mode)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)

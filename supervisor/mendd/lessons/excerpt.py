@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mendd.code.diffs import unchanged
 from mendd.code.outline import Section, names_in
 from mendd.code.source import Source
+from mendd.code.syntax import Importing
 from mendd.lessons.hunks import hunks_between
 
 _CONTEXT = 3  # lines on each side of a change, where the file cannot be parsed
@@ -62,7 +63,7 @@ def _needed(source: Source, kept: set[int]) -> set[int]:
 
 
 def _imported(section: Section) -> set[str]:
-    if not isinstance(section.node, ast.Import | ast.ImportFrom | ast.Try):
+    if not isinstance(section.node, Importing | ast.Try):
         return set()
     aliases = (node for node in ast.walk(section.node) if isinstance(node, ast.alias))
     return {(alias.asname or alias.name).partition(".")[0] for alias in aliases}

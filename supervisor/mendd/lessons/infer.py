@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from mendd.code.outline import names_in
 from mendd.code.source import Source
-from mendd.code.syntax import last_name, name_of
+from mendd.code.syntax import form, last_name, name_of
 from mendd.lessons.hunks import hunks_between
 
 _Node = TypeVar("_Node", bound=ast.expr | ast.stmt)
@@ -109,7 +109,7 @@ def guesses(type: str, change: FileChange) -> list[Guess]:
 
 def _zero_division(change: FileChange) -> _Marks:
     for node in change.nodes(ast.BinOp):
-        divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+        divides = form(node) == ("operator", "divide")
         formats = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
         if divides and not formats and not isinstance(node.right, ast.Constant):
             yield node, "division by zero"

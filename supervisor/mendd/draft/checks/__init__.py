@@ -1,7 +1,6 @@
 """Judging a draft before it touches a file. The judge is code, never the model that drafted."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from mendd.base.redact import MARK
 from mendd.code.encoding import MAX_SOURCE
@@ -9,7 +8,7 @@ from mendd.crash.model import Crash
 from mendd.draft.checks import javascript, python
 from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.size import too_large
-from mendd.draft.types import Draft
+from mendd.draft.types import Draft, language_of
 
 __all__ = ["Finding", "check"]
 
@@ -37,10 +36,10 @@ def _objections(draft: Draft, crash: Crash) -> Iterator[Finding]:
     if draft.after.count(MARK) > draft.before.count(MARK):
         yield refuse(f"it writes {MARK}, the stand-in for a secret, into the file")
     yield from too_large(draft.before, draft.after)
-    suffix = PurePath(draft.file).suffix.lower()
-    if suffix in (".py", ".pyw", ".wsgi") or (not suffix and crash.runtime == "python"):
+    language = language_of(draft.file, crash.runtime)
+    if language == "python":
         yield from python.objections(draft, crash)
-    elif suffix in (".js", ".mjs", ".cjs") or (not suffix and crash.runtime == "node"):
+    elif language == "javascript":
         yield from javascript.objections(draft, crash)
     else:
         yield refuse(f"{draft.file} cannot be checked: only Python and JavaScript can")

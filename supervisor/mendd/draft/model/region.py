@@ -4,27 +4,22 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import PurePath
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from mendd.base.redact import MARK, find_secrets
 from mendd.code.javascript import Script
+from mendd.code.syntax import Definition, Function, line_span, parse
 from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash
-from mendd.draft.types import Declined, Site
+from mendd.draft.types import Declined, Site, language_of
 
 MAX_FUNCTION = 80  # lines; of a longer one, only the statements around the failure are shown
 MAX_STATEMENT = 30
 AROUND = 8
 MAX_CHARACTERS = 12_000  # of the code at the crash, and again of all its callers
 MAX_CALLERS = 3
-
-_SUFFIXES = {".py": "python", ".pyw": "python", ".wsgi": "python"}
-_SUFFIXES |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
-_RUNTIMES = {"python": "python", "node": "javascript"}
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Region(Struct, frozen=True, kw_only=True):
@@ -72,8 +67,7 @@ def find_region(site: Site, secrets: Sequence[str] = ()) -> Region | Declined:
     file, line = next(((f, n) for f, n in _places(site.crash) if f in site.sources and n), ("", 0))
     if not file or not line:
         return Declined("the crash names no line of a file that may be edited")
-    suffix = PurePath(file).suffix.lower()
-    language = _SUFFIXES.get(suffix) if suffix else _RUNTIMES.get(site.crash.runtime)
+    language = language_of(file, site.crash.runtime)
     if language is None:
         return Declined(f"{file} is neither Python nor JavaScript")
     source = site.sources[file]
@@ -142,17 +136,15 @@ def _nearby(lines: list[str], at: int) -> tuple[int, int, None]:
 
 
 def _in_python(source: str, line: int) -> tuple[int, int, int | None] | None:
-    try:
-        tree = ast.parse(source.removeprefix("\ufeff"), "<draft>")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (tree := parse(source)):
         return None
     path = list(_blocks_around(tree, line))
-    functions = [node for _, node in path if isinstance(node, _Function)]
-    if functions and len(span := _span(functions[-1])) <= MAX_FUNCTION:
+    functions = [node for _, node in path if isinstance(node, Function)]
+    if functions and len(span := line_span(functions[-1])) <= MAX_FUNCTION:
         return span.start - 1, span.stop - 1, functions[-1].lineno - 1
     for block, node in path:
-        if len(_span(node)) <= MAX_STATEMENT:
-            near = [_span(other) for other in _neighbours(block, node)]
+        if len(line_span(node)) <= MAX_STATEMENT:
+            near = [line_span(other) for other in _neighbours(block, node)]
             return min(span.start for span in near) - 1, max(span.stop for span in near) - 1, None
     return None
 
@@ -162,7 +154,7 @@ def _blocks_around(node: ast.AST, line: int) -> Iterator[tuple[list[ast.stmt], a
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.ExceptHandler | ast.match_case):
             yield from _blocks_around(child, line)
-        elif isinstance(child, ast.stmt) and line in _span(child):
+        elif isinstance(child, ast.stmt) and line in line_span(child):
             blocks = (value for _, value in ast.iter_fields(node) if isinstance(value, list))
             yield next(block for block in blocks if child in block), child
             yield from _blocks_around(child, line)
@@ -171,19 +163,14 @@ def _blocks_around(node: ast.AST, line: int) -> Iterator[tuple[list[ast.stmt], a
 
 def _neighbours(block: list[ast.stmt], node: ast.stmt) -> Iterator[ast.stmt]:
     yield node
-    at, own = block.index(node), _span(node)
+    at, own = block.index(node), line_span(node)
     for side in (reversed(block[:at]), block[at + 1 :]):
         for other in side:
-            span = _span(other)
+            span = line_span(other)
             is_far = span.start < own.start - AROUND or span.stop > own.stop + AROUND
-            if is_far or isinstance(other, _Function | ast.ClassDef):
+            if is_far or isinstance(other, Definition):
                 break
             yield other
-
-
-def _span(node: ast.stmt) -> range:
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or first) + 1)
 
 
 def _in_javascript(source: str, line: int) -> tuple[int, int, int | None] | None:

@@ -86,5 +86,4 @@ def _home(source: Source, node: ast.AST) -> str:
 def _is_fixed(source: Source, node: ast.Name) -> bool:
     """Whether a name is a function, a class or a constant, and so more than a label."""
     defined = any(isinstance(b, Function | ast.ClassDef) for b in source.bindings(node.id, node))
-    called = getattr(source.parent(node), "func", None) is node
-    return defined or called or node.id.isupper()
+    return defined or source.is_called(node) or node.id.isupper()

@@ -13,8 +13,10 @@ from mendd.code.diffs import changed_runs, differences, lines_of, shared_start, 
 from mendd.code.source import Import, Source, source_of
 from mendd.code.syntax import (
     Function,
+    Importing,
     label,
     last_name,
+    line_span,
     parts,
     root_of,
     under,
@@ -26,7 +28,6 @@ MAX_CHANGE = 50_000  # characters, in the lines that differ and in any one edit
 _MAX_RUN = 100  # statements in a row that are worth pairing
 _FLAGS = re.compile(r"\(\?[a-zA-Z]+\)")  # of a regular expression
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
-_IMPORT = ast.Import | ast.ImportFrom
 _TELLING = ast.Call | ast.Attribute | ast.Constant | ast.YieldFrom | ast.Raise
 
 
@@ -148,7 +149,7 @@ class _Differ:
         return self.before.imports[old].local == self.after.imports[new].local
 
     def _block(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
-        olds, news = ([s for s in each if not isinstance(s, _IMPORT)] for each in (olds, news))
+        olds, news = ([s for s in each if not isinstance(s, Importing)] for each in (olds, news))
         texts = [_text(self.before, s) for s in olds], [_text(self.after, s) for s in news]
         changes = differences(*texts)
         for old, new in changes:
@@ -296,7 +297,7 @@ class _Differ:
                 case ast.Raise(), ast.Call(error, [], []):  # The brackets change nothing.
                     node = error
             key, name, parent = source.key(node), source.reference(node), source.parent(node)
-            is_callee = getattr(parent, "func", None) is node and key in called
+            is_callee = source.is_called(node) and key in called
             if key in numbers or (key in carried and not is_callee):
                 return numbers.setdefault(key, len(numbers))
             if name:
@@ -344,8 +345,7 @@ def _blocks(node: ast.AST) -> list[str]:
 def _text(source: Source, node: Any) -> str:
     if isinstance(node, ast.match_case):
         return ast.unparse(node)
-    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    return source.text[source.offset(first) : source.end(node)]
+    return source.text[source.offset(line_span(node).start) : source.end(node)]
 
 
 def _bindings(source: Source) -> set[tuple[str, str, str]]:

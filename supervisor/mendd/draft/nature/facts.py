@@ -132,7 +132,7 @@ class Facts:
             and is_anothers(source, member)
         ):
             return False
-        if source and edit.was[:1] == "." and _defines(source, edit.was[1:]):
+        if source and edit.was[:1] == "." and edit.was[1:] in source.members:
             return source.statement(edit.old) in self.failing  # Elsewhere it may be the file's own.
         if edit.was or edit.now:  # That one name has gone does not show that its neighbours have.
             return self._is_forced(edit) or any(edit.was == e.was for e in taught.change.edits)
@@ -220,7 +220,7 @@ class Facts:
             return all("." in edit.now or _respells(edit) for edit in edits)
         if not any(name.startswith(".") for name in self.gone) or fault.family == "keyword":
             return fault.owner_kind != "instance" or fault.owner.rpartition(".")[2] not in _VALUES
-        if fault.owner.rpartition(".")[2] in _VALUES or _defines(source, fault.name):
+        if fault.owner.rpartition(".")[2] in _VALUES or fault.name in source.members:
             return False
         return all(_respells(edit) or _is_own_method(source, edit.old, fault) for edit in edits)
 
@@ -252,15 +252,7 @@ def _is_own_method(source: Source, member: Any, fault: Fault) -> bool:
     """Fields vary as a dict's keys do, and an object from elsewhere may be of another class."""
     made = definitions(source, member.value) or [member.value]
     makers = {last_name(getattr(each, "func", each)) for each in made}
-    is_called = getattr(source.parent(member), "func", None) is member
-    return is_called and makers <= {"self", fault.owner.rpartition(".")[2]}
-
-
-def _defines(source: Source, member: str) -> bool:
-    """Whether something in the file has a member of this name."""
-    stored = (n for n in source.nodes if isinstance(n, ast.Attribute) and n.attr == member)
-    classes = (names for scope, names in source.bound.items() if isinstance(scope, ast.ClassDef))
-    return any(isinstance(n.ctx, ast.Store) for n in stored) or any(member in c for c in classes)
+    return source.is_called(member) and makers <= {"self", fault.owner.rpartition(".")[2]}
 
 
 def _plainly_moves(edit: Edit) -> bool:

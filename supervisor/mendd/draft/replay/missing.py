@@ -55,8 +55,11 @@ def _only_gives_up(source: Source, use: ast.AST) -> bool:
     offers = any(
         isinstance(n, ast.alias) or source.meanings(n) or isinstance(n, ast.Call) for n in handling
     )
-    is_called = getattr(source.parent(use), "func", None) is use
-    return is_called and not offers and not is_fallback(source, source.parent(outer) or outer)
+    return (
+        source.is_called(use)
+        and not offers
+        and not is_fallback(source, source.parent(outer) or outer)
+    )
 
 
 def _first_match(

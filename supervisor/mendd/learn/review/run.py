@@ -10,6 +10,7 @@ from mendd.base.redact import redact
 from mendd.base.text import plain, read_text
 from mendd.config.model import Config, Model
 from mendd.config.secrets import secrets_of
+from mendd.draft.types import language_of
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.learn.review import opinions
@@ -54,7 +55,7 @@ class Review:
         self._services = sorted(holders, key=lambda name: -len(folders[name]))
 
     def recall(self) -> Known:
-        python = self._path.suffix.lower() in ("", ".py", ".pyw", ".wsgi")
+        python = language_of(self._path.name, "python") == "python"
         project = self._config.memory.project
         cases = similar_cases(self._store, self._text, project, self._services, python=python)
         shelf = read_rules(self._home)

@@ -9,7 +9,6 @@ import re
 from mendd.code.patterns import dotted, parse_pattern
 from mendd.code.syntax import is_distinctive
 from mendd.crash.fault import Fault, fault_of
-from mendd.crash.model import Raised
 from mendd.learn.rules.rule import Example, Written
 
 
@@ -21,12 +20,13 @@ def is_certain(rule: Written) -> bool:
 
 def missing_member(rule: Written) -> str:
     """The member that its examples lacked, if it looks for that on objects of any class."""
-    names = {_fault(each).name for each in rule.examples if _is_of_object(rule, _fault(each))}
+    faults = (fault_of(example.raised) for example in rule.examples)
+    names = {fault.name for fault in faults if _is_of_object(rule, fault)}
     return names.pop() if len(names) == 1 else ""
 
 
 def _is_gone(rule: Written, example: Example) -> bool:
-    fault = _fault(example)
+    fault = fault_of(example.raised)
     if not fault.is_gone:
         return False
     if rule.regex:
@@ -38,11 +38,6 @@ def _is_gone(rule: Written, example: Example) -> bool:
         # Another class may have a method of a plain name, such as `stop`.
         return is_distinctive(fault.name) and _renames(fault.name, example)
     return _has_full_names(rule)
-
-
-def _fault(example: Example) -> Fault:
-    type, _, message = example.error.partition(":")
-    return fault_of(Raised(type=type, message=message.strip()))
 
 
 def _is_of_object(rule: Written, fault: Fault) -> bool:

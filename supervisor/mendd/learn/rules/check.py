@@ -138,6 +138,10 @@ class CheckedFile:
         return found
 
 
+def adds_violation(rule: Written, before: CheckedFile, after: CheckedFile) -> bool:
+    return bool(hits := after.hits(rule)) and len(hits) > len(before.hits(rule))
+
+
 def findings_in(rules: Sequence[Rule], path: Path, text: str) -> list[Finding]:
     """Where a file breaks the rules on code that cover it."""
     return CheckedFile(text, path.name).findings(rules, path, str(path))

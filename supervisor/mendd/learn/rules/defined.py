@@ -43,11 +43,7 @@ def defined(home: Home, names: Collection[str], paths: Sequence[Path] = ()) -> d
 
 def _members(code: Source) -> Iterator[tuple[object, ast.AST]]:
     """A plain function, such as `six.iteritems`, is no member: only its module has it."""
-    for scope in code.all(ast.ClassDef):
-        yield from ((name, nodes[0]) for name, nodes in code.bound[scope].items())
-    for member in code.all(ast.Attribute):
-        if isinstance(member.ctx, ast.Store):
-            yield member.attr, member
+    yield from code.members.items()
     for call in code.all(ast.Call):
         yield from ((each.arg, each) for each in call.keywords)  # as in `SimpleNamespace(a=f)`
         if name_of(call) in ("setattr", "__setattr__", "type"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from mendd.base.text import one_line
 from mendd.config.model import Service
 from mendd.draft.types import Draft, Site
-from mendd.learn.rules.check import CheckedFile, suffixes_of
+from mendd.learn.rules.check import CheckedFile, adds_violation, suffixes_of
 from mendd.learn.rules.places import split, text_named
 from mendd.learn.rules.rule import Rule
 
@@ -20,7 +20,7 @@ def objection(rules: Sequence[Rule], service: str, path: Path, draft: Draft) -> 
             name = split(rule.leave_alone)[1]
             if text_named(before.text, name) != text_named(after.text, name):
                 return f"it goes against the decision {rule.id}: {one_line(_sentence(rule))}"
-        elif (hits := after.hits(rule)) and len(hits) > len(before.hits(rule)):
+        elif adds_violation(rule, before, after):
             return f"it breaks the rule {rule.id}: {one_line(rule.what)}"
     return ""
 

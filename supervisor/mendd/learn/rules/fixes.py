@@ -114,10 +114,10 @@ def _matches_for(code: Source, node: ast.AST, patterns: list[Pattern], missing: 
 
 @lru_cache(maxsize=256)
 def _lessons(example: Example) -> list[Pattern]:
-    kind, _, message = example.error.partition(":")
+    raised = example.raised
     frame = Frame(file="example.py", line=example.line or 1, own=True)
     crash = Crash(
-        runtime="python", type=kind, message=message.strip(), frames=(frame,), line=frame.line
+        runtime="python", type=raised.type, message=raised.message, frames=(frame,), line=frame.line
     )
     lesson = Precedent(
         id="", crash=crash, before=example.bad, after=example.good, author="", origin="taught"

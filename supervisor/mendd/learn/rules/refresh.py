@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from mendd.base.saving import save
 from mendd.errors import BadInput
 from mendd.home import Home
 from mendd.learn.rules.certainty import missing_member
@@ -15,7 +16,7 @@ from mendd.learn.rules.places import place_of, receipt_for
 from mendd.learn.rules.promote import Learned, promote
 from mendd.learn.rules.reading import RuleFiles, read_rules, text_of
 from mendd.learn.rules.rule import LEARNED
-from mendd.learn.rules.writing import render, retired, save, sole_writer, without_receipt
+from mendd.learn.rules.writing import render, retired, sole_writer, without_receipt
 from mendd.store.bank import share
 from mendd.store.database import Store
 from mendd.store.incident import digest

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from mendd.crash.model import Raised
+
 VERSION = 1
 LEARNED = "# Learned by mendd."  # how the files that mendd writes begin
 
@@ -19,6 +21,11 @@ class Example(Struct, frozen=True, kw_only=True, omit_defaults=True):
     line: Annotated[int, Meta(ge=0)] = 0  # of `bad`
     bad: str = ""
     good: str = ""
+
+    @property
+    def raised(self) -> Raised:
+        type, _, message = self.error.partition(":")
+        return Raised(type=type, message=message.strip())
 
 
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -105,7 +105,7 @@ def is_specific(shape: ast.AST, fault: PlacedFault) -> bool:
 
 def _calls_method(fault: PlacedFault) -> bool:
     """Fields vary from one object to the next, but a class has a method or it does not."""
-    return any(getattr(fault.source.parent(n), "func", None) is n for n in fault.suspects)
+    return any(map(fault.source.is_called, fault.suspects))
 
 
 def _names_anything(shape: ast.AST) -> bool:
@@ -146,8 +146,7 @@ def _outline(source: Source, node: ast.AST) -> ast.AST:
     """Without its variables, or its strings, which may be secret."""
     if name := source.reference(node):
         return ast.Name(name.removeprefix("builtins."))
-    parent = source.parent(node)
-    is_method = isinstance(node, ast.Attribute) and getattr(parent, "func", None) is node
+    is_method = isinstance(node, ast.Attribute) and source.is_called(node)
     wording = isinstance(node, ast.JoinedStr) or (is_text(node) and ast.unparse(node) != "''")
     if wording or (_is_variable(node) and not is_method):
         return _hole()

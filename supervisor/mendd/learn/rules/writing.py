@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +12,7 @@ import msgspec
 import tomli_w
 from msgspec.structs import replace
 
+from mendd.base.saving import save
 from mendd.base.text import encoding_of, one_line, read_bytes
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
@@ -67,20 +67,6 @@ def sole_writer(home: Home) -> Iterator[None]:
         yield
     finally:
         os.close(folder)
-
-
-def save(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, and never a part."""
-    path.parent.mkdir(exist_ok=True)
-    path = path.resolve()
-    spare = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        spare.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, spare)
-        spare.replace(path)
-    finally:
-        spare.unlink(missing_ok=True)
 
 
 def retired(home: Home) -> Path:

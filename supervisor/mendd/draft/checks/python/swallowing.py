@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mendd.code.flow import may_mean
 from mendd.code.source import Source
-from mendd.code.syntax import Importing, is_output, name_of
+from mendd.code.syntax import Exit, Importing, is_output, name_of
 from mendd.draft.checks.finding import Finding, refuse
 from mendd.draft.checks.python.constants import is_constant
 from mendd.draft.checks.python.difference import Difference
@@ -90,7 +90,7 @@ def _raises(block: list[ast.stmt]) -> bool:
 
 def _jumps(block: list[ast.stmt]) -> bool:
     nodes = (node for statement in block for node in ast.walk(statement))
-    return any(isinstance(node, ast.Return | ast.Break | ast.Continue) for node in nodes)
+    return any(isinstance(node, Exit) for node in nodes)
 
 
 def _redoes(body: list[ast.stmt], handler: ast.ExceptHandler) -> bool:

@@ -178,7 +178,7 @@ def _of_attribute(failure: Failure, node: ast.Attribute) -> Iterator[Way]:
     yield from _renamed(slip, failure, _close(node.attr, members - {here}, 0.8))
     if is_own and source.bindings(node.attr, node):
         yield swap(USUAL, source, node, node.attr, _GUESS)
-    if owner and is_own and getattr(source.parent(node), "func", None) is not node:
+    if owner and is_own and not source.is_called(node):
         starts = (n for n in owner.body if isinstance(n, Function) and n.name == "__init__")
         start = next(starts, None)
         body = (start or owner).body
