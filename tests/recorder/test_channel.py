@@ -7,10 +7,12 @@ import shutil
 import socket
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
+from mendd.base import linux
 from mendd.config.model import Service
 from mendd.recorder import environment, presence, recorders
 from support.recorded import Recorded, installed
@@ -53,6 +55,14 @@ async def test_only_a_whole_report_with_its_senders_ticket_is_taken(recorded):
     assert [(each.pid, each.traceback) for each in recorded.recordings] == [
         (os.getpid(), "KeyError: 1")
     ]
+
+
+async def test_a_report_tells_the_age_of_a_process_that_has_gone(recorded):
+    began = time.monotonic()
+    await recorded.run("import time; time.sleep(0.2); 1 / 0")
+    [report] = recorded.recordings
+    assert linux.age_of(report.pid, None) is None
+    assert 0.2 < linux.age_of(report.pid, report.born) < time.monotonic() - began + 0.05
 
 
 async def test_errors_while_the_daemon_is_away_are_counted_to_the_next(recorded):

@@ -31,7 +31,7 @@ from mendd.rehearsal.runner.values import StandIn, StandInUsed, Values
 
 
 def saved(value, seconds=60):
-    return mendd_calls.save([sys._getframe()], time.monotonic() + seconds)
+    return mendd_calls.save([sys._getframe()], seconds)
 
 
 def again(value):
@@ -137,6 +137,12 @@ def test_size_and_time_are_bounded():
     for value in (deep, wide, list(range(10**6)), ["é" * 100_000 + str(n) for n in range(50)]):
         assert 0 < len(saved(value)) < 1.5 * mendd_calls.MOST_BYTES
     assert 0 < len(saved(wide, seconds=0)) < 50_000
+
+
+def test_time_in_which_it_does_not_run_is_not_counted(monkeypatch):
+    fill = mendd_calls._Table.fill
+    monkeypatch.setattr(mendd_calls._Table, "fill", lambda table: (time.sleep(0.6), fill(table)))
+    assert b"reached" in saved([["reached"]], seconds=0.5)
 
 
 def test_secrets_in_the_environment_are_not_saved(monkeypatch):

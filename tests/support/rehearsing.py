@@ -26,7 +26,7 @@ def record(error):
     import mendd_calls
     frames = [f for f, _ in traceback.walk_tb(error.__traceback__)]
     frames = [f for f in frames if os.path.abspath(f.f_code.co_filename).startswith({own!r})]
-    calls = mendd_calls.save(frames, time.monotonic() + 5)
+    calls = mendd_calls.save(frames, 5)
     python = dict(executable=sys.executable, path=sys.path[:-1], argv=sys.argv, cwd=os.getcwd())
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     fields = dict(how="uncaught", pid=1, traceback=text, interpreter=python)

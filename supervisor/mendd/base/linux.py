@@ -82,11 +82,11 @@ def parent_of(pid: int) -> int | None:
     return int(fields[1]) if fields and fields[0] not in b"ZX" else None
 
 
-def age_of(pid: int) -> float | None:
-    """Seconds since the process began, or None if it has gone."""
-    if not (fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()):
-        return None
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
+def age_of(pid: int, born: float | None) -> float | None:
+    """Seconds since the process began. Once it has gone, only its own word `born` can tell."""
+    if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
+        born = int(fields[19]) / os.sysconf("SC_CLK_TCK")
+    return None if born is None else time.clock_gettime(time.CLOCK_BOOTTIME) - born
 
 
 def usage_of(pid: int) -> tuple[float, int]:

@@ -57,7 +57,7 @@ class Errors:
         crash = seen.crash
         name = next((name for name, to in seen.links.items() if to == crash.file), crash.file)
         if recording.origin == (crash.type, os.path.basename(name or ""), crash.line):
-            tally.latest = seen._replace(recording=recording, began=_loaded_at(unit, recording.pid))
+            tally.latest = seen._replace(recording=recording, began=_loaded_at(unit, recording))
         tally.reported, tally.newly_reported = tally.reported + recording.count, True
 
     def printed(self, unit: Unit, output: bytes, count: int) -> None:
@@ -161,10 +161,11 @@ def _read(unit: Unit, output: bytes) -> Sighting:
     )
 
 
-def _loaded_at(unit: Unit, pid: int) -> float:
+def _loaded_at(unit: Unit, recording: Recording) -> float:
     """A server's worker may be younger than its run, or be finishing its work after a reload."""
-    state, now = unit.state, time.monotonic()
-    began = state.loaded if (age := linux.age_of(pid)) is None else now - age
+    state, pid = unit.state, recording.pid
+    age = linux.age_of(pid, recording.born)
+    began = state.loaded if age is None else time.monotonic() - age
     may_be_leaving = pid != state.pid and _has_just_reloaded(unit)
     return max(began, state.began if may_be_leaving else state.loaded)
 

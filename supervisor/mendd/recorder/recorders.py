@@ -28,7 +28,7 @@ SHARE = 0.1  # of the daemon's time that a long flood of reports may take
 _BURST = 0.1  # seconds that they may take at once
 _BACKLOG = 512
 _LONGEST_HEAD = 1024
-_LONGEST_DRAIN = 1.0  # seconds
+_LONGEST_DRAIN = 1.0  # seconds of work. What a drain leaves behind is blamed on the next run.
 
 
 @dataclass
@@ -94,7 +94,7 @@ class Recorders:
             self._pause = self._loop.call_later(rest, self._resume)
 
     def _receive(self, most: int, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+        deadline = time.thread_time() + seconds
         for connection in list(self._unfinished):
             self._read(connection)
         for _ in range(most):
@@ -109,7 +109,7 @@ class Recorders:
             self._read(connection)
             if len(self._unfinished) > MOST_UNFINISHED:  # the oldest goes, strangers first
                 self._drop(min(self._unfinished, key=lambda c: bool(self._unfinished[c].unit)))
-            if time.monotonic() > deadline:
+            if time.thread_time() > deadline:
                 return
 
     def _read(self, connection: socket.socket) -> None:

@@ -19,6 +19,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     # uncaught: it ends the process that raised it, which may be one of the service's workers.
     how: Literal["uncaught", "logged", "thread", "task"]
     pid: int
+    born: float | None = None  # when that process began, in seconds since the machine did
     # This error, and those like it since the last recording of it. 0 if it was counted when it was
     # logged, and is now uncaught. A recording that only counts repeats has only `traceback`.
     count: int = 1

@@ -52,17 +52,18 @@ _FUNCTION, _VARARGS, _KEYWORDS = 1, 4, 8  # a code object's flags
 
 def save(
     frames: list[types.FrameType],
-    deadline: float,
+    seconds: float,
     is_named: Callable[[str], bool] = lambda file: False,
 ) -> bytes:
     """The calls in `frames`, outermost first. Empty if there are none, or they cannot be saved.
 
     Call it in the failing thread, whose context is where Flask keeps its request.
-    Whatever has not been reached by `deadline`, on the monotonic clock, is saved as missing.
+    Whatever has not been reached in `seconds` is saved as missing. They are seconds of this
+    thread's own work, so that a busy machine does not cost it the recording.
     `is_named` says which installed files are the service's own.
     """
     try:
-        return _save(list(frames), deadline, is_named)
+        return _save(list(frames), time.thread_time() + seconds, is_named)
     except Exception:
         return b""
 
@@ -137,7 +138,7 @@ class _Table:
         self._waiting: collections.deque[tuple[int, Any]] = collections.deque()
         self._own_modules: set[str] = set()
         for name, module in reversed(list(sys.modules.items())):
-            if time.monotonic() > deadline:
+            if time.thread_time() > deadline:
                 break
             names = attributes(module)
             if self.is_own(names.get("__file__")):
@@ -188,7 +189,7 @@ class _Table:
         return (self._seen[id(value)][0],)
 
     def fill(self) -> None:
-        while self._waiting and self._room > 0 and time.monotonic() < self._deadline:
+        while self._waiting and self._room > 0 and time.thread_time() < self._deadline:
             row, value = self._waiting.popleft()
             try:
                 kind, parts = self._describe(value)

@@ -29,13 +29,13 @@ _CO_OPTIMIZED = 1
 
 def saved_calls(error: BaseException) -> bytes:
     frames = [frame for frame, _ in _own_stack(error)[1]]
-    deadline = watch.now() + SECONDS_TO_SAVE
-    return bytes(__import__("mendd_calls").save(frames, deadline, mendd_errors.is_in_packages))
+    save = __import__("mendd_calls").save
+    return bytes(save(frames, SECONDS_TO_SAVE, mendd_errors.is_in_packages))
 
 
 def describe(error: BaseException, calls: bytes | None) -> dict[str, Any]:
     """The fields of a `Recording`."""
-    fields: dict[str, Any] = {"interpreter": _interpreter()}
+    fields: dict[str, Any] = {"interpreter": _interpreter(), "born": _born()}
     raised, stack = _own_stack(error)
     if not stack:
         fields["problem"] = "none of the service's own files was on the stack"
@@ -107,6 +107,15 @@ def _drop_snapshot(frame: FrameType) -> None:
     if type(snapshot) is dict and code.co_flags & _CO_OPTIMIZED and unshared:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             snapshot.pop(name, None)
+
+
+def _born() -> float | None:
+    """The daemon cannot look this up if it reads the report after the process has gone."""
+    try:
+        with open("/proc/self/stat", "rb") as file:
+            return int(file.read().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+    except (OSError, ValueError, IndexError):
+        return None
 
 
 def _interpreter() -> dict[str, Any]:
