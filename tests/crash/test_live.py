@@ -264,3 +264,9 @@ def test_a_flood_of_ordinary_lines_multiplies_no_error_and_hides_no_last_one(wat
 )
 def test_the_error_that_ends_a_run_is_left_to_its_exit(watch, output, status, expected):
     assert watch.write(output).look(whole=True, failed_with=status).counts() == expected
+
+
+def test_a_nul_in_the_output_hides_no_trace_after_it(monkeypatch):
+    watch = Watch(monkeypatch).write(b"binary \0 data\n" + ORDINARY + PYTHON + ORDINARY, then=2)
+
+    assert [b"KeyError: 'pear'" in trace.text for trace in watch.traces] == [True]

@@ -1,9 +1,9 @@
 """The keeper's end of its connection to the daemon. Events wait here until acknowledged."""
 
 import collections
+import functools
 import json
 import socket
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -100,9 +100,15 @@ def _shared(table: dict[str, Any]) -> dict[str, Any]:
     def once(value: Any) -> Any:
         if isinstance(value, list):
             return [*map(once, value)]
-        return sys.intern(value) if isinstance(value, str) else value
+        return _seen(value) if isinstance(value, str) and len(value) < 200 else value
 
     return {key: once(value) for key, value in table.items()}
+
+
+@functools.lru_cache(128)
+def _seen(text: str) -> str:
+    """Not `sys.intern`, whose strings Python 3.12 never frees."""
+    return text
 
 
 def _line(message: dict[str, Any]) -> bytes:
