@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Tests spend most of their time waiting for windows to pass, so this many fill two cores.
+WORKERS ?= 6
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
@@ -10,8 +12,10 @@ demo: $(READY)
 
 install: $(READY)
 
+# Where bytecode is stale or never written, each of the tests' processes would compile mendd anew.
 test: lint
-	$(BIN)/pytest -q -n 3
+	$(BIN)/python -m compileall -q supervisor tui
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal --ignore tests/servers
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -24,7 +28,7 @@ test-servers: $(READY)
 	$(BIN)/pytest -q -m servers tests/servers
 
 test-faults: $(READY)
-	$(BIN)/pytest -q -n 3 -m exhaustive tests/e2e/healing/test_faults.py
+	$(BIN)/pytest -q -n $(WORKERS) -m exhaustive tests/e2e/healing/test_faults.py
 
 # Needs uv. Keeps the versions already pinned, where they still fit.
 lock:

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import psutil
 import tomli_w
+from click.testing import CliRunner
 
+from mendd.cli.main import cli
 from mendd.errors import NoDaemon
 from mendd.home import Home
 from mendd.process.keeper.strays import project_mark, sweep
@@ -141,7 +143,11 @@ class Project:
         )
         assert crashed.returncode == 1, crashed
         log = self.write(".lesson/crash.log", crashed.stderr)
-        self.mendd("precedents", "add", "--crash", log, "--before", old, "--after", new, *options)
+        lesson = ["--crash", log, "--before", old, "--after", new, *options]
+        arguments = map(str, ["-c", self.home.config, "precedents", "add", *lesson])
+        # In this process, since starting the command would take most of the time.
+        taught = CliRunner().invoke(cli, list(arguments), env=self.env, catch_exceptions=False)
+        assert taught.exit_code == 0, taught.output
 
     def kill_daemon(self):
         """SIGKILL it, and wait for the next."""
