@@ -68,6 +68,7 @@ def test_the_protocol_page_has_every_operation_and_argument():
     table = re.findall(r"^\| `([a-z-]+)` \|([^|]*)\|.*\|$", page, re.MULTILINE)
     documented = {op: set(re.findall(r"`(\w+)`", cell)) for op, cell in table if op != "op"}
     routes = api.supervising(*[MagicMock()] * 4) + api.healing(MagicMock(), MagicMock())
+    routes += api.deploying(MagicMock())
     assert documented == {op.wire_name(): set(op.__struct_fields__) for op, _ in routes}
 
 

@@ -36,6 +36,10 @@ class Home(NamedTuple):
         return self.state / "keeper.lock"
 
     @property
+    def deploy_lock(self) -> Path:
+        return self.state / "deploy.lock"
+
+    @property
     def daemon_log(self) -> Path:
         return self.state / "daemon.log"
 

@@ -40,6 +40,11 @@ IDLE = "new stuck survived no-verdict"
 CELLS = [
     (SEEN, {f"{EVERY_OPEN} unproven proven dismissed": "=/=", "recovered": "healing/="}),
     (on.RanWell(30, False, False), {EVERY_OPEN.replace("survived", ""): "=/="}),
+    (on.Compared((), "code"), {" ".join(PLACES): "=/="}),
+    (on.Woken("settings.py"), {EVERY_OPEN: "=/="}),
+    (on.Recovered("by a rollback"), {"queued proposed": "closed/stale", IDLE: "closed/="}),
+    (on.Moved("/srv/2", {}), {"queued proposed": "healing/stale", IDLE: "=/="}),
+    (on.Carried("/srv/2", {}, (a_step(),)), {"unproven proven": "=/="}),
     (on.WentQuiet(), {"survived": "closed/="}),
     (on.Offered(an_attempt(), "ada"), {UNTOUCHED: "healing/queued"}),
     (on.Reproduced(), {EVERY_OPEN: "=/="}),

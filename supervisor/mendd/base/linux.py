@@ -20,7 +20,7 @@ _ATTACH_FILTER, _DETACH_FILTER = 26, 27
 # Classic BPF: load the TCP flags; if SYN is set, keep none of the packet, and else all of it.
 _DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _RENAME_EXCHANGE = 2
 _RLIMIT_LOCKS = 10
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -29,6 +29,11 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def adopt_orphans() -> None:
     if ON_LINUX:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_with_parent() -> None:
+    if ON_LINUX:
+        _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0)
 
 
 def return_large_blocks() -> None:

@@ -23,6 +23,11 @@ SECTIONS = {
         "upgrade": "daemon",
         "tui": "tui",
     },
+    "Deploy": {
+        "deploy": "deploy",
+        "rollback": "deploy",
+        "branch": "branch",
+    },
     "Decide": {
         "incidents": "incidents",
         "feed": "feed",
@@ -35,7 +40,6 @@ SECTIONS = {
         "undo": "decisions",
         "edit": "decisions",
         "diff": "incidents",
-        "branch": "branch",
         "backups": "backups",
     },
     "Remember": {

@@ -1,6 +1,6 @@
-"""Whether a change can be found in a later or an earlier version of its file."""
+"""Finding a change in a later or an earlier version of its file, and making it there."""
 
-from mendd.code.diffs import hunks, lines_of
+from mendd.code.diffs import hunks, lines_of, unchanged
 
 
 def still_applied(before: str, after: str, now: str) -> bool:
@@ -29,3 +29,32 @@ def written(before: str, after: str) -> set[str]:
     """The lines that a change wrote, stripped."""
     lines = lines_of(after)
     return {lines[n - 1].strip() for hunk in hunks(before, after) for n in hunk.new} - {""}
+
+
+def carry(before: str, after: str, now: str) -> str | None:
+    """Make a change in another version of its file. None if the lines concerned have changed.
+
+    A part of it that is there already is left as it is.
+    """
+    if now in (before, after):
+        return after
+    lines, new = lines_of(now), lines_of(after)
+    old_places, new_places = _places(before, now), _places(after, now)
+    for hunk in reversed(hunks(before, after)):
+        if (place := _find(hunk.old, old_places)) is not None:
+            lines[place - 1 : place - 1 + len(hunk.old)] = (new[n - 1] for n in hunk.new)
+        elif _find(hunk.new, new_places) is None:
+            return None
+    return "".join(lines)
+
+
+def _places(text: str, now: str) -> dict[int, int]:
+    """Where each line that has stayed is now. The start and the end count as lines."""
+    return dict(unchanged(hunks(text, now), len(lines_of(text)) + 2))
+
+
+def _find(lines: range, places: dict[int, int]) -> int | None:
+    """Where these lines stand, still together. No lines stand between their two neighbours."""
+    needed = lines or range(lines.start - 1, lines.start + 1)
+    shifts = {places[n] - n if n in places else None for n in needed}
+    return None if len(shifts) > 1 or (shift := shifts.pop()) is None else lines.start + shift

@@ -9,6 +9,7 @@ from mendd.daemon import stories
 from mendd.daemon.commands import Commands
 from mendd.daemon.housekeeping import Housekeeping
 from mendd.daemon.tailing import Logs, follow
+from mendd.deploy.deployments import Deployments
 from mendd.heal.decisions import Decisions
 from mendd.heal.healer import Healer
 from mendd.learn.report.figures import report_from
@@ -67,4 +68,13 @@ def healing(healer: Healer, housekeeping: Housekeeping) -> list[ops.Route]:
         ops.Undo.served_by(lambda op: decisions.undo(op.id, op.by, op.why)),
         ops.Approvals.served_by(lambda _: told.approvals()),
         ops.Revoke.served_by(lambda op: decisions.revoke(op.id, op.by)),
+    ]
+
+
+def deploying(deployments: Deployments) -> list[ops.Route]:
+    return [
+        ops.Deploy.served_by(deployments.deploy),
+        ops.Deployed.served_by(deployments.deployed),
+        ops.Rollback.served_by(deployments.roll_back),
+        ops.Deployment.served_by(lambda op: deployments.progress(op.id)),
     ]

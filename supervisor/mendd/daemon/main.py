@@ -29,6 +29,7 @@ from mendd.daemon.status import status
 from mendd.daemon.storage import open_storage
 from mendd.daemon.tailing import Logs
 from mendd.daemon.traces import TOO_OLD, Traces
+from mendd.deploy.deployments import Deployments
 from mendd.draft import worker
 from mendd.errors import MenddError
 from mendd.heal import abandoned
@@ -106,6 +107,7 @@ class Daemon:
         )
         keeper_id = keeper.hello.memos.get("/id", "").strip('"') or os.urandom(8).hex()
         self.healer = self._healer(keeper_id)
+        self._deployments = Deployments(self.healer, self.supervisor, self._notices.tell)
         self._housekeeping = Housekeeping(home, self.journal, self.feed, lambda: self.config)
         self._bounds = Bounds(self._housekeeping)
         self._outages = Outages(self._notices, self.supervisor, home.config)
@@ -114,9 +116,8 @@ class Daemon:
         self.traces.on_trace = self.healer.flow.errors.printed
         commands = Commands(self.supervisor, self.refuse_if_closing)
         routes = api.supervising(self, commands, Logs(self.supervisor, home), self.feed)
-        self._server = ControlServer(
-            home.socket, routes + api.healing(self.healer, self._housekeeping)
-        )
+        routes += api.healing(self.healer, self._housekeeping) + api.deploying(self._deployments)
+        self._server = ControlServer(home.socket, routes)
         keeper.remember("/id", keeper_id)
         self.supervisor.accept(config)
 
@@ -135,7 +136,10 @@ class Daemon:
             workers=workers,
             errors=Errors(self.recorders, self.traces.drain),
         )
-        return Healer(driver, flow, self.supervisor, keeper_id, self._end_with, self._share_memory)
+        return Healer(driver, flow, self.supervisor, keeper_id, self._unmended, self._share_memory)
+
+    def _unmended(self, unit: Unit) -> None:
+        self._deployments.unmended(unit, otherwise=self._end_with)
 
     def _share_memory(self) -> None:
         self.bank.poke()
@@ -157,6 +161,7 @@ class Daemon:
         self.supervisor.adopt(self.config.services)
         with self._despite_the_store():
             self.healer.recover()
+            self._deployments.recover()
         if hello.closing or "/closing" in hello.memos:
             self.shut_down(int(hello.memos.get("/closing", 0)))
         else:
@@ -169,7 +174,7 @@ class Daemon:
         await self._done.wait()
         self._outages.close()
         self.recorders.close()
-        await self.healer.close()
+        await asyncio.gather(self.healer.close(), self._deployments.close())
         await asyncio.gather(self._server.close(), self.supervisor.close(), self._notices.close())
         await self._tasks.close()
         await self._rulebook.close()
@@ -230,7 +235,7 @@ class Daemon:
 
     async def _shut_down(self, status: int) -> None:
         self.feed.add("daemon", "shutting down")
-        await self.healer.close()
+        await asyncio.gather(self.healer.close(), self._deployments.close())
         await self.supervisor.stop(list(self.supervisor.units.values()))
         self.keeper.send("quit", status=status)
         self._done.set()
@@ -278,6 +283,7 @@ class Daemon:
     def _on_change(self, unit: Unit, old: State) -> None:
         self._outages.check(unit.spec.name)
         self.healer.on_change(unit, old)
+        self._deployments.on_change(unit, old)
         if unit.state.phase == "done" != old.phase and self._exit_status(unit) is not None:
             self._tasks.start(("ended", unit), self._after_success(unit))
 

@@ -60,7 +60,9 @@ class Stories:
         used = dict.fromkeys(
             [*(id for a in incident.attempts for id in a.precedents), *incident.gate.precedents]
         )
-        actions = transitions.actions(incident, has_model=bool(self._config().model))
+        spec = (config := self._config()).services.get(incident.service)
+        can = {"has_model": bool(config.model), "has_rollback": bool(spec and spec.rollback)}
+        actions = transitions.actions(incident, **can)
         if Tree(incident.root).is_installed:
             actions = [action for action in actions if action != "edit"]
         proposed = incident.latest_if("proposed")

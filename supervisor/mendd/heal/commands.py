@@ -8,8 +8,9 @@ from typing import Literal
 
 from mendd.base.redact import redact
 from mendd.base.text import one_line, plain
+from mendd.config.model import Service
 from mendd.heal import editable
-from mendd.heal.case import Case
+from mendd.heal.case import Case, secrets_for
 from mendd.heal.events import Event, Failed, Inconclusive, Provoked, Tested
 from mendd.heal.evidence import shows_fault
 from mendd.process.keeper_client import Report
@@ -26,7 +27,7 @@ async def verdict_of(case: Case, name: Name) -> Event | None:
     """On the patched code. None if the command passes, or the service has none."""
     if not getattr(case.spec, name):
         return None
-    return _verdict(case, name, await _run(case, name))
+    return _verdict(case, name, await _run(case.unit, name))
 
 
 async def test_apart(case: Case) -> Event | None:
@@ -44,23 +45,38 @@ async def test_apart(case: Case) -> Event | None:
     return verdict
 
 
-def _verdict(case: Case, name: Name, report: Report | None) -> Event | None:
+async def failure_of(unit: Unit, name: Name) -> str:
+    """Outside any incident. Nothing if the command passes."""
+    return problem_in(unit.spec, name, await _run(unit, name))
+
+
+def problem_in(spec: Service, name: str, report: Report | None) -> str:
     if report is None:
-        return Failed(f"`{name}` did not finish within {case.spec.test_timeout:g} s")
+        return f"`{name}` did not finish within {spec.test_timeout:g} s"
     if report.status == 0:
+        return ""
+    said = report.error or one_line(_printed(spec, report)[-16_000:].strip().rpartition("\n")[2])
+    how = "could not be run" if _did_not_run(report) else f"failed ({exit_words(report.status)})"
+    return f"`{name}` {how}: {said}".removesuffix(": ")
+
+
+def _did_not_run(report: Report) -> bool:
+    return bool(report.error) or report.status in (126, 127)
+
+
+def _verdict(case: Case, name: Name, report: Report | None) -> Event | None:
+    if not (reason := problem_in(case.spec, name, report)):
         return None
-    said = report.error or one_line(_printed(case, report)[-16_000:].strip().rpartition("\n")[2])
-    if report.error or report.status in (126, 127):
-        return Inconclusive(f"`{name}` could not be run: {said}")
+    if report is None or _did_not_run(report):
+        return Inconclusive(reason) if report else Failed(reason)
     crash = editable.crash_in(case.spec, report.output, report.status, case.tree).crash
-    reason = f"`{name}` failed ({exit_words(report.status)}): {said}".removesuffix(": ")
     return Failed(reason, crash, uncovered_by=f"`{name}`")
 
 
 async def provoke(case: Case, hear_out: Callable[[Unit], Awaitable[None]]) -> Provoked:
     """On the unpatched code. A command that passes there, or fails otherwise, can judge nothing."""
     failed = []
-    if case.spec.test and _met_fault(case, await _run(case, "test")):
+    if case.spec.test and _met_fault(case, await _run(case.unit, "test")):
         failed.append("`test`")
     if case.spec.exercise:
         met = await _exercise_meets_fault(case, hear_out)
@@ -77,7 +93,7 @@ async def _exercise_meets_fault(case: Case, hear_out: Callable[[Unit], Awaitable
 
     steady = await _is_steady(case)
     began = time.monotonic()
-    before, report = await sightings(), await _run(case, "exercise")
+    before, report = await sightings(), await _run(case.unit, "exercise")
     if not (steady and report and report.status) or _met_fault(case, report):
         return _met_fault(case, report)
     with contextlib.suppress(TimeoutError):
@@ -109,13 +125,13 @@ async def _is_steady(case: Case) -> int | None:
 def _met_fault(case: Case, report: Report | None) -> bool:
     if not report or not report.status:
         return False
-    return shows_fault(_printed(case, report), case.attempt.steps[0].crash)
+    return shows_fault(_printed(case.spec, report), case.attempt.steps[0].crash)
 
 
-async def _run(case: Case, name: Name) -> Report | None:
-    launch = command_launch(case.spec, case.unit.replica, getattr(case.spec, name))
-    return await case.unit.keeper.run(launch, case.spec.test_timeout)
+async def _run(unit: Unit, name: Name) -> Report | None:
+    launch = command_launch(unit.spec, unit.replica, getattr(unit.spec, name))
+    return await unit.keeper.run(launch, unit.spec.test_timeout)
 
 
-def _printed(case: Case, report: Report) -> str:
-    return redact(plain(report.output.decode(errors="replace")), case.secrets)
+def _printed(spec: Service, report: Report) -> str:
+    return redact(plain(report.output.decode(errors="replace")), secrets_for(spec))

@@ -26,7 +26,7 @@ class Driver:
     ) -> None:
         """`command` is how a person runs mendd on this project."""
         self.journal, self.precedents, self.feed = journal, precedents, feed
-        self._tell, self._command = tell, command
+        self._tell, self.command = tell, command
         # Hears of each effect once it is committed. The healer acts on `Mend` and `Revert`.
         self.listener: Callable[[Incident, Effect], None] = lambda incident, effect: None
 
@@ -96,6 +96,6 @@ class Driver:
             service=incident.service,
             crash=crash.headline + telling.place(crash),
             reason=told.reason,
-            command=f"{self._command} {told.command}",
+            command=f"{self.command} {told.command}",
             changed=tuple(telling.changes(incident.changed, crash, most=3)),
         )

@@ -29,6 +29,10 @@ class EditWatch:
         self._due: asyncio.TimerHandle | None = None
         self._closed = False
 
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._incidents)
+
     def refresh(self) -> None:
         """Soon, so that a burst of crashes costs one look at the journal."""
         if not self._due and not self._closed:

@@ -20,6 +20,7 @@ from mendd.heal import blame
 from mendd.heal.case import packages_in, secrets_for, tree_of
 from mendd.heal.files import Tree
 from mendd.home import Home
+from mendd.process.unit import Unit
 from mendd.recorder.hook import mendd_packages
 
 MOST_FILES = 8
@@ -38,15 +39,14 @@ class Editable(NamedTuple):
 
 class Found(NamedTuple):
     crash: Crash  # each of its own files is named by where it really is
-    links: dict[
-        str, str
-    ]  # the names that it gave to those files through a link, and where each led
+    links: dict[str, str]  # the names that it gave to them through a link, and where each led
     tree: Tree  # which holds them
 
 
-def crash_of(spec: Service, output: bytes, status: int | None) -> Found:
-    """Read a crash. Its tree is the service's folder, or that of its deepest installed frame."""
-    found = crash_in(spec, output, status, tree_of(spec))
+def crash_of(unit: Unit, output: bytes, status: int | None) -> Found:
+    """Read a crash. Its tree is the run's folder, or that of its deepest installed frame."""
+    spec = unit.spec
+    found = crash_in(spec, output, status, Tree(unit.folder or tree_of(spec).root, spec.user))
     below = libraries.below_own(found.crash.frames)[::-1]
     path = next((f.file for f in below if mendd_packages.is_named(f.file, spec.packages)), "")
     folder, file = mendd_packages.split(os.path.join(spec.cwd, path))

@@ -1,17 +1,19 @@
 """Changes to the code of an open incident: whose they are, and making a person's an attempt."""
 
 import asyncio
+import contextlib
 import os
 import time
 
 from mendd.base.worker import WorkerFailed, Workers
 from mendd.code import diffs, encoding
-from mendd.heal import blame, events
-from mendd.heal.case import Case
+from mendd.heal import blame, events, moves
+from mendd.heal.case import Case, tree_of
 from mendd.heal.drafting import with_diff
 from mendd.heal.edit_worth import Worth, worth_of
-from mendd.heal.files import copy_of
+from mendd.heal.files import Tree, copy_of
 from mendd.heal.targets import moved
+from mendd.store import recordings
 from mendd.store.incident import Attempt, Step, digest
 
 QUIET = 0.5  # seconds without a write, before a file counts as saved
@@ -35,6 +37,8 @@ def foreign_trial(case: Case) -> events.Occupied | None:
 
 async def notice(case: Case, workers: Workers) -> None:
     """Follow mendd's own writes. Any other edit becomes an attempt, once it is whole."""
+    if moved(case) and not case.tree.is_installed:
+        _follow_release(case)
     for file, now in case.edited_files().items():
         if now and (event := _own_write(case, file, now)):
             case.send(event)
@@ -43,6 +47,18 @@ async def notice(case: Case, workers: Workers) -> None:
         # Meanwhile it may have crashed in the edited code, which then is no edit any more.
         if attempt and all(case.incident.sources.get(s.file) == s.before for s in attempt.steps):
             case.send(events.Edited(attempt))
+
+
+def _follow_release(case: Case) -> None:
+    """A new release that changes the code which crashed is someone's edit to that code."""
+    incident, tree, store = case.incident, tree_of(case.spec), case.journal.store
+    names = moves.where_now(incident, tree)
+    now = {tree.digest(moves.renamed(file, names)): was for file, was in incident.sources.items()}
+    if None not in now and any(new != was for new, was in now.items()):
+        if recording := recordings.get(store, case.id):
+            recording = moves.renamed_recording(recording, incident.root, tree.root, names)
+            recordings.keep(store, case.id, recording)
+        case.send(events.Moved(tree.root, names))
 
 
 def _own_write(case: Case, file: str, now: str) -> events.Event | None:
@@ -147,11 +163,22 @@ async def _attempt(case: Case, saved: dict[str, bytes], workers: Workers) -> Att
 async def _worth(case: Case, file: str, before: str, after: str, workers: Workers) -> Worth:
     incident, journal = case.incident, case.journal
     older = [id for id in journal.ids(service=case.service, limit=_MOST_EARLIER) if id < case.id]
-    # Where there is no git, the only earlier code that mendd knows is what crashed before.
+    # Without git, the only earlier code known is what crashed before, and the last good release.
     seen = {each.sources.get(file) for each in map(journal.incident, older)} - {None, before}
     earlier = [encoding.decode(data) for data in journal.blobs(filter(None, seen))]
+    earlier += _in_good_release(case, file)
     try:
         texts = case.text(before), case.text(after)
         return await workers.call(worth_of, incident, file, *texts, earlier, case.secrets)
     except WorkerFailed as error:
         return Worth(no_lesson=f"it could not be checked: {error}")
+
+
+def _in_good_release(case: Case, file: str) -> list[str]:
+    """The file as that has it, if the crash came with a later release."""
+    parts = case.tree.path(file).split("/")
+    for good in (each.old for each in case.incident.changed if each.what == "release" and each.old):
+        for start in range(1, len(parts)):
+            with contextlib.suppress(OSError, ValueError):
+                return [encoding.decode(Tree(good, case.spec.user).read("/".join(parts[start:])))]
+    return []

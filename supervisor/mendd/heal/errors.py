@@ -152,7 +152,7 @@ class Errors:
 
 def _read(unit: Unit, output: bytes) -> Sighting:
     state = unit.state
-    crash, links, tree = editable.crash_of(unit.spec, output, None)
+    crash, links, tree = editable.crash_of(unit, output, None)
     if crash.type == "SystemExit" and crash.frames and crash.frames[-1].function == "handle_abort":
         crash = replace(crash, message="the worker timed out", explanation=_TIMED_OUT)
     lasted = time.monotonic() - state.began

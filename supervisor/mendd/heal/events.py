@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from mendd.config.model import Notice
 from mendd.crash.model import Crash
-from mendd.store.incident import Attempt, Gate, Rehearsal, TrialRun, Why
+from mendd.protocol.messages import Change
+from mendd.store.incident import Attempt, Gate, Rehearsal, Step, TrialRun, Why
 from mendd.store.precedent import Precedent
 
 
@@ -38,6 +39,7 @@ class Seen(Event, frozen=True, kw_only=True):
     survived: bool = False
     printed_only: bool = False
     unrecorded: str = ""
+    has_good_run: bool = False  # so that `Compared` is worth waiting for
     in_old_code: bool = False  # the files no longer hold what this run loaded
     why: Why = ""  # if set, it is not for mending, and `reason` says so in words
     reason: str = ""
@@ -49,6 +51,25 @@ class RanWell(Event, frozen=True):
     window: float
     moved: bool  # the service now runs other files than those that crashed
     with_edit: bool  # it loaded a person's edit to the code that crashed
+
+
+class Compared(Event, frozen=True):
+    """What it runs has been compared with its last good run. The fields are as in `Incident`."""
+
+    changed: tuple[Change, ...]
+    code: str
+
+
+class Woken(Event, frozen=True):
+    """Its service was waiting, and is started again because something has changed."""
+
+    what: str
+
+
+class Recovered(Event, frozen=True):
+    """Its service has left the code that failed, and holds."""
+
+    how: str
 
 
 class Relapsed(Event, frozen=True):
@@ -83,6 +104,19 @@ class Rebased(Event, frozen=True):
 
     sources: dict[str, str]
     crash: Crash | None  # with its lines moved; None if the failing line has been rewritten
+
+
+class Moved(Event, frozen=True):
+    """Its service now runs another release, in which the code that crashed has been changed."""
+
+    root: str
+    names: dict[str, str]  # see `moves.where_now`
+
+
+class Carried(Moved, frozen=True):
+    """A deployment has put the kept fix into other files, or other versions of its own."""
+
+    steps: tuple[Step, ...]
 
 
 class FixedByOther(Event, frozen=True):

@@ -17,18 +17,18 @@ async def next_good_run(unit: Unit, after: int = 0) -> tuple[int, float]:
     """The number and the start of the next run that holds, the present one included."""
     while True:
         after = max(after + 1, unit.state.run + (0 if unit.state.alive else 1))
-        if (began := await _holds(unit, after)) is not None:
+        if (began := await holds(unit, after)) is not None:
             return after, began
 
 
-async def _holds(unit: Unit, run: int) -> float | None:
+async def holds(unit: Unit, run: int, since: float = 0) -> float | None:
     """When this run began, if it succeeds or, not being a job, stays up for its window."""
 
     def over(state: State) -> bool:
         return state.last is not None and state.last.run >= run
 
     state = await unit.until(lambda s: over(s) or (s.run == run and s.phase == "running"))
-    left = state.began + unit.spec.window - time.monotonic()
+    left = max(state.began, since) + unit.spec.window - time.monotonic()
     try:
         async with asyncio.timeout(None if unit.spec.is_job or unit.spec.schedule else left):
             last = (state if over(state) else await unit.until(over)).last

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 
 from mendd.base.tasks import Tasks
 from mendd.errors import MenddError
@@ -23,9 +23,11 @@ from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.store.database import StoreError
+from mendd.store.deployments import good_run
 from mendd.store.incident import OPEN, READY, Incident
 from mendd.store.journal import DAY
 
+_COMPARING = 2  # seconds that a flow waits to hear what has changed
 _STORE_RETRY = 2  # seconds
 _LONGEST_WAIT = 3600  # seconds before a model that did not answer is asked again
 _TIDY_FOR = 30 * DAY
@@ -54,7 +56,11 @@ class Healer:
         self._mending: dict[int, str] = {}  # the service of each incident whose flow is running
         self._again: set[int] = set()
         self._unfiled: dict[Unit, Sighting] = {}  # while the store is locked or full
+        self._paused: Collection[str] = ()
         self._closed = False
+        # These two are for whoever follows deployments.
+        self.overhear: Callable[[Sighting], None] = lambda seen: None
+        self.compare: Callable[[int, Unit], Awaitable[None]]
         driver.listener, flow.errors.file = self._on_effect, self.on_sighting
 
     # What the services do.
@@ -72,6 +78,7 @@ class Healer:
 
     def on_sighting(self, seen: Sighting, *, was_ready: bool = False) -> None:
         unit = seen.unit
+        self.overhear(seen)
         if self._closed or any(trial.claims(seen) for trial in self._trials.active.values()):
             return
         if not seen.survived:
@@ -88,6 +95,10 @@ class Healer:
         if old.wanted and not unit.state.wanted:
             for trial in (each for each in self._trials.active.values() if each.unit is unit):
                 self._redo(trial.case)
+        if unit.state.pid and unit.state.loaded != old.loaded and self._edits.is_watching:
+            with contextlib.suppress(StoreError):  # A new release may have brought a fix.
+                for case in filter(moved, self._open_cases(unit.spec.name)):
+                    self.mend(case)
 
     def _file(self, seen: Sighting) -> bool:
         """False if the store cannot take it now."""
@@ -97,7 +108,9 @@ class Healer:
             if not any(
                 a.root == root and seen.crash.file in a.files for a in self._trials.abandoned()
             ):
-                self._intake.file(seen)
+                incident = self._intake.file(seen)
+                if incident and incident.state in OPEN and not (seen.survived and incident.code):
+                    self._compare_soon(incident.id, seen.unit)
                 self._await_recovery(seen.unit)
                 if seen.survived and "quiet" not in self._tasks:
                     self._tasks.start("quiet", self._close_quiet())
@@ -107,6 +120,14 @@ class Healer:
             self.driver.feed.add("problem", f"could not record a crash: {error}", seen.unit.name)
             return False
         return True
+
+    def _compare_soon(self, id: int, unit: Unit) -> None:
+        async def compare() -> None:
+            with contextlib.suppress(StoreError):
+                await self.compare(id, unit)
+
+        if ("compare", id) not in self._tasks:
+            self._tasks.start(("compare", id), compare())
 
     async def _file_later(self) -> None:
         while self._unfiled:
@@ -122,9 +143,33 @@ class Healer:
         known = incident.service in self._supervisor.services
         return Case(incident, self.driver, self._supervisor) if known else None
 
+    def _open_cases(self, service: str) -> list[Case]:
+        return [*filter(None, map(self.case, self._journal.incidents(*OPEN, service=service)))]
+
+    def is_idle(self, service: str) -> bool:
+        """Whether neither a fix nor a deployment is under way for it."""
+        return service not in (*self._paused, *self._mending.values())
+
+    @contextlib.asynccontextmanager
+    async def paused(self, services: Collection[str]) -> AsyncIterator[None]:
+        """Within the block their faults are filed, but nothing of theirs is drafted or tried."""
+        self._paused = services
+        try:
+            for id in [id for id, of in self._mending.items() if of in services]:
+                await self._interrupt(id)
+            yield
+        finally:
+            self._paused = ()
+            with contextlib.suppress(StoreError):
+                self.review()
+                for service in services:
+                    self._settle(service)
+
     def mend(self, case: Case) -> None:
         """Run the flow, or have it run once more if it is running."""
-        if self._closed or not case.is_open or not _is_mendable(case):
+        if self._closed or case.service in self._paused:
+            return
+        if not case.is_open or not _is_mendable(case):
             return
         self._again.add(case.id)
         if case.id not in self._tasks:
@@ -154,6 +199,9 @@ class Healer:
 
     async def _mend(self, case: Case) -> None:
         try:
+            if ("compare", case.id) in self._tasks and good_run(self._journal.store, case.service):
+                with contextlib.suppress(TimeoutError):  # A notice should say what has changed.
+                    await asyncio.wait_for(self._tasks.wait(("compare", case.id)), _COMPARING)
             while case.id in self._again:
                 self._again.remove(case.id)
                 try:
@@ -229,9 +277,8 @@ class Healer:
 
     def _settle(self, service: str, done: int | None = None) -> None:
         """Unless a fix is under way for it, in any incident but the one that is `done`."""
-        if not self._closed and all(
-            id == done for id, of in self._mending.items() if of == service
-        ):
+        is_busy = any(id != done for id, of in self._mending.items() if of == service)
+        if not (self._closed or is_busy or service in self._paused):
             self._parking.settle(self._supervisor.services.get(service, []))
 
     # What follows.
@@ -254,13 +301,8 @@ class Healer:
             self._edits.refresh()
 
     def _unrecovered(self, unit: Unit) -> list[Case]:
-        incidents = self._journal.incidents(*OPEN, service=unit.spec.name)
-        cases = (
-            self.case(incident)
-            for incident in incidents
-            if not (incident.held_since or incident.survived)
-        )
-        return [case for case in cases if case and case.unit is unit]
+        cases = ((case, case.incident) for case in self._open_cases(unit.spec.name))
+        return [c for c, its in cases if not (its.held_since or its.survived) and c.unit is unit]
 
     async def _close_quiet(self) -> None:
         """It sleeps until the next survived error could have gone quiet, and ends with the last."""
@@ -272,7 +314,7 @@ class Healer:
                 if time.time() - incident.last_seen_at >= limit and allows(
                     incident, events.WentQuiet
                 ):
-                    await self._close(incident.id, events.WentQuiet())
+                    await self.close_with(incident.id, events.WentQuiet())
 
     # What happens to the files.
 
@@ -332,7 +374,7 @@ class Healer:
                 self._review(case)
             else:
                 self._tasks.start(
-                    ("remove", incident.id), self._close(incident.id, events.Removed())
+                    ("remove", incident.id), self.close_with(incident.id, events.Removed())
                 )
         self._tasks.start("quiet", self._close_quiet())
         self._edits.refresh()
@@ -340,6 +382,8 @@ class Healer:
 
     def _review(self, case: Case) -> None:
         self._await_recovery(case.unit)
+        if not case.incident.code:
+            self._compare_soon(case.id, case.unit)
         under_way = case.incident.latest_if(*READY, "trial")
         if case.spec.heal == "off":
             wake(case.units)
@@ -350,7 +394,7 @@ class Healer:
         else:
             self.mend(case)
 
-    async def _close(self, id: int, event: events.Event) -> None:
+    async def close_with(self, id: int, event: events.Event) -> None:
         await self._interrupt(id)
         with contextlib.suppress(StoreError, NotNow):
             self.driver.send(id, event)

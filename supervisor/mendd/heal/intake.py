@@ -22,6 +22,7 @@ from mendd.process.lifecycle import Exit
 from mendd.process.unit import Unit
 from mendd.recorder.recording import Recording
 from mendd.store import recordings
+from mendd.store.deployments import good_run
 from mendd.store.incident import OPEN, Attempt, Incident
 
 MOST_OPEN = 50  # incidents of one service
@@ -72,7 +73,7 @@ class Sighting(NamedTuple):
 def read_exit(unit: Unit, last: Exit, report: Report) -> Sighting:
     links, tree = dict[str, str](), tree_of(unit.spec)
     if last.ending == "crashed" and not report.error:
-        crash, links, tree = editable.crash_of(unit.spec, report.output, last.status)
+        crash, links, tree = editable.crash_of(unit, report.output, last.status)
     else:  # mendd ended it, or could not start it: whatever it printed is not the reason.
         crash = Crash(
             runtime="unknown",
@@ -94,7 +95,7 @@ class Intake:
         self._known_files: dict[str, tuple[float, dict[str, str | None]]] = {}
         self._opened: dict[tuple[str, bool, str], deque[float]] = {}
 
-    def file(self, sighting: Sighting) -> None:
+    def file(self, sighting: Sighting) -> Incident | None:
         """Count it in its incident, which is opened if need be."""
         service, now = sighting.unit.spec.name, time.time()
         with self._journal.store.transaction():
@@ -116,7 +117,7 @@ class Intake:
             not isinstance(which, int) or self._journal.incident(which).resolution == "displaced"
         )
         if opens and seen.survived and not self._may_open(service, seen):
-            return
+            return None
         which = which or Incident(
             service=service,
             unit=seen.unit,
@@ -142,6 +143,7 @@ class Intake:
             secrets = secrets_for(sighting.unit.spec)
             recordings.keep(self._journal.store, incident.id, sighting.recording, secrets)
         self.bound(service)
+        return incident
 
     def _may_open(self, service: str, seen: events.Seen) -> bool:
         """Printed and tolerated errors have allowances of their own, and crowd out no others."""
@@ -174,6 +176,7 @@ class Intake:
             times=sighting.times,
             survived=sighting.survived,
             printed_only=sighting.printed_only,
+            has_good_run=bool(good_run(self._journal.store, spec.name)),
             unrecorded="" if sighting.recording else sighting.no_recorder or _NO_REPORT,
         )
         if not sighting.mendable:
@@ -190,6 +193,8 @@ class Intake:
 
     def _ran_old_code(self, sighting: Sighting, found: editable.Editable) -> bool:
         tree, unit = sighting.tree, sighting.unit
+        if not tree.is_installed and tree != tree_of(unit.spec):  # It began in another release.
+            return True
         files = filter(None, (*found.files, sighting.crash.file))
         now = {file: tree.digest(file) for file in files}
         # A file that is touched but holds what it held, as after a `chmod`, has not changed.

@@ -17,6 +17,8 @@ from mendd.config.model import Notice
 from mendd.errors import MenddError
 from mendd.heal import events as on
 from mendd.heal.events import Effect, Event, Learn, Mend, Retract, Revert, Say, Score, Tell, Vouch
+from mendd.heal.moves import renamed_incident
+from mendd.protocol import telling
 from mendd.store.incident import (
     OPEN,
     READY,
@@ -71,7 +73,7 @@ def allows(incident: Incident, event: type[Event]) -> bool:
     return incident.state in row.states and bool(fits) and row.provided(incident)
 
 
-def actions(incident: Incident, *, has_model: bool) -> list[str]:
+def actions(incident: Incident, *, has_model: bool, has_rollback: bool = False) -> list[str]:
     """What a person can do now, the most likely first."""
     can = {event for event in TABLE if allows(incident, event)}
     draft = incident.latest_if("proposed")
@@ -81,11 +83,16 @@ def actions(incident: Incident, *, has_model: bool) -> list[str]:
         "reject": on.Reject in can,
         "confirm": on.Confirm in can,
         "undo": on.Undo in can,
+        "rollback": has_rollback and incident.state in _WAITING and _was_deployed(incident),
         "edit": incident.state in ("proposed", "needs-human") and incident.sources,
         "ask-model": on.AskModel in can and has_model and on.Approve not in can,
         "dismiss": on.Dismiss in can,
     }
     return [action for action, possible in offered.items() if possible]
+
+
+def _was_deployed(incident: Incident) -> bool:
+    return any(change.what not in ("config", "env") for change in incident.changed)
 
 
 def may_stand(attempt: Attempt) -> bool:
@@ -102,7 +109,7 @@ def _seen(incident: Incident, seen: on.Seen, now: float) -> Result:
     incident = _counted(incident, seen.times, now)
     if is_new or reopens:
         incident = replace(incident, survived=seen.survived, printed_only=seen.printed_only)
-        incident = replace(_in(incident, "healing", ""), held_since=reopens)
+        incident = replace(_in(incident, "healing", ""), held_since=reopens, code="")
     if incident.resolution == "tolerated" and not seen.survived:
         incident = _in(incident, "healing", "")
     if incident.state not in OPEN or _says_less(seen, incident):
@@ -121,7 +128,8 @@ def _seen(incident: Incident, seen: on.Seen, now: float) -> Result:
         said += [Say("regression", text), *told]
     if seen.why and not incident.latest_if("trial"):
         incident = replace(incident, gate=replace(incident.gate, open=False, reason=seen.reason))
-        incident, told = _escalate(incident, seen.why, seen.reason, now)
+        waits = seen.has_good_run and not incident.code  # The notice should say what has changed.
+        incident, told = _escalate(incident, seen.why, seen.reason, now, tell=not waits)
         return incident, [*said, *told]
     is_graver = (incident.survived, incident.printed_only) != (was.survived, was.printed_only)
     if is_graver:  # It may now be rehearsed, and tried unasked.
@@ -172,6 +180,7 @@ def _take_in(incident: Incident, seen: on.Seen) -> Incident:
         links=seen.links,
         off_limits=seen.off_limits,
         held_since=False,
+        woken_by="",
         survived=seen.survived,
         printed_only=seen.printed_only,
         unrecorded=seen.unrecorded,
@@ -194,11 +203,34 @@ def _ran_well(incident: Incident, run: on.RanWell, now: float) -> Result:
     if incident.state == "needs-human" and nothing_to_mend and not is_rare:
         reason = f"it recovered unpatched from: {crash.explanation or crash.headline}"
         return _close(incident, "recovered", reason, now), [Say("recovered", reason)]
+    if incident.state == "needs-human" and incident.woken_by and not (is_rare or run.with_edit):
+        return _recovered(incident, on.Recovered(f"after a change to {incident.woken_by}"), now)
     if not run.with_edit:
         return replace(incident, held_since=True), []
     if incident.state == "needs-human" and (edit := incident.latest_if("failed")):
         return _revise(incident, replace(edit, outcome="interrupted")), [Mend()]
     return incident, []
+
+
+def _compared(incident: Incident, event: on.Compared, now: float) -> Result:
+    is_news = event.changed and event.changed != incident.changed
+    text = "; ".join(telling.changes(event.changed, incident.crash, 3))
+    said = [Say("changed", f"since its last good run: {text}")] * bool(is_news)
+    is_untold = not incident.code and incident.why in ("not-code", "healing-off")
+    incident = replace(incident, changed=event.changed, code=event.code)
+    if is_untold:
+        incident, told = _tell(incident, "needs-human", incident.reason, now)
+        return incident, [*said, *told]
+    return incident, [*said]
+
+
+def _woken(incident: Incident, event: on.Woken, now: float) -> Result:
+    return replace(incident, woken_by=event.what), []
+
+
+def _recovered(incident: Incident, event: on.Recovered, now: float) -> Result:
+    incident, effects = _end(incident, "recovered", reason := f"it recovered {event.how}", now)
+    return incident, [Say("recovered", reason), *effects]
 
 
 def _relapsed(incident: Incident, event: on.Relapsed, now: float) -> Result:
@@ -247,6 +279,20 @@ def _rebased(incident: Incident, event: on.Rebased, now: float) -> Result:
         exhausted=(),
         changed_by=None,
     ), []
+
+
+def _moved(incident: Incident, event: on.Moved, now: float) -> Result:
+    if incident.latest_if(*UNTRIED):
+        reason = "the service now runs another release"
+        incident = _in(_drop_untried(incident, reason), "healing", reason)
+    return replace(renamed_incident(incident, event.root, event.names), exhausted=()), []
+
+
+def _carried(incident: Incident, event: on.Carried, now: float) -> Result:
+    kept = replace(incident.attempts[-1], root=event.root, steps=event.steps)
+    incident = renamed_incident(_revise(incident, kept), event.root, event.names)
+    unfixed = {file: before for file, (before, _) in kept.files.items()}
+    return replace(incident, sources=incident.sources | unfixed, crash=kept.steps[0].crash), []
 
 
 def _fixed_by_other(incident: Incident, event: on.FixedByOther, now: float) -> Result:
@@ -600,12 +646,12 @@ def _hand_over(incident: Incident, now: float) -> Incident:
     return replace(incident, request=None, escalated_at=incident.escalated_at or now)
 
 
-def _escalate(incident: Incident, why: Why, reason: str, now: float) -> Result:
+def _escalate(incident: Incident, why: Why, reason: str, now: float, tell: bool = True) -> Result:
     is_news = (incident.state, incident.reason) != ("needs-human", reason)
     incident = _hand_over(_in(incident, "needs-human", reason, why), now)
     # The feed has just given a closed gate's reason.
     text = "left alone, and flagged for a person" if why == "gate-closed" else reason
-    incident, told = _tell(incident, "needs-human", reason, now)
+    incident, told = _tell(incident, "needs-human", reason, now) if tell else (incident, [])
     return incident, [*[Say("needs-human", text)] * is_news, *told]
 
 
@@ -696,11 +742,16 @@ TABLE: dict[type[Event], Row] = {
     on.Seen: Row(_seen, _ANY),
     on.RanWell: Row(_ran_well, OPEN, provided=lambda incident: not incident.survived),
     on.WentQuiet: Row(_went_quiet, OPEN, provided=lambda i: i.survived and _no_trial(i)),
+    on.Compared: Row(_compared, _ANY),
+    on.Woken: Row(_woken, OPEN),
+    on.Recovered: Row(_recovered, OPEN, provided=_no_trial),
     on.Relapsed: Row(_relapsed, _MENDED, ("kept",)),
     on.Removed: Row(_removed, OPEN),
     on.Displaced: Row(_displaced, _WAITING),
     on.Edited: Row(_edited, OPEN, provided=_no_trial),
     on.Rebased: Row(_rebased, OPEN, provided=_no_trial),
+    on.Moved: Row(_moved, OPEN, provided=_no_trial),
+    on.Carried: Row(_carried, _MENDED, ("kept",), _is_ours),
     on.FixedByOther: Row(_fixed_by_other, OPEN, provided=_no_trial),
     on.Occupied: Row(_occupied, OPEN, provided=_no_trial),
     on.Gated: Row(_gated, OPEN),

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from mendd.config.model import Memory
+from mendd.config.model import Memory, Service
 from mendd.heal import blame, commands, events, targets
 from mendd.heal.events import Event, Failed, Held, Inconclusive, Interrupted, Outdated
 from mendd.heal.files import Changed
@@ -117,7 +117,8 @@ async def _watch(trial: Trial) -> Event:
                 state = await unit.until(over)
     if not over(state):
         # `exercise` may need the service, so it comes after the restart.
-        failure = await commands.verdict_of(case, "exercise") or await _unhealthy(trial)
+        failure = await commands.verdict_of(case, "exercise")
+        failure = failure or (Failed(problem) if (problem := await unhealthy(unit)) else None)
         if await _still_up(trial, run) and not trial.spoiled:
             return failure or Held(f"it stayed up for {spec.window:g} s")
         state = await unit.until(over)
@@ -127,19 +128,26 @@ async def _watch(trial: Trial) -> Event:
     return (isinstance(verdict, Held) and await commands.verdict_of(case, "exercise")) or verdict
 
 
-async def _unhealthy(trial: Trial) -> Failed | None:
+async def unhealthy(unit: Unit) -> str:
     """A last look, since the window can be shorter than the checks take to give up."""
-    spec = trial.unit.spec
+    spec = unit.spec
     for check in filter(
         None, (spec.ready if spec.ready and spec.ready.is_polled else None, spec.live)
     ):
         for _ in range(check.failures):
-            if not (problem := await health.probe(trial.unit, check)):
+            if not (problem := await health.probe(unit, check)):
                 break
             await asyncio.sleep(0.2)
         else:
-            return Failed(f"it stayed up, but is unhealthy: {problem}")
-    return None
+            return f"it stayed up, but is unhealthy: {problem}"
+    return ""
+
+
+def ended_early(spec: Service, last: Exit) -> str:
+    """Says so if a run that exited well should have gone on serving."""
+    serves = spec.restart == "always" or spec.ready or spec.live or spec.job is False
+    is_early = serves and not (spec.job or spec.schedule) and last.lasted < spec.window
+    return f"it exited after {last.lasted:.1f} s, and should have stayed up" if is_early else ""
 
 
 async def _still_up(trial: Trial, run: int) -> bool:
@@ -162,10 +170,8 @@ def _by_its_end(trial: Trial, last: Exit) -> Event:
     if last.ending == "unhealthy":
         return Failed(f"it was {last.reason}")
     if last.ending == "succeeded":
-        serves = spec.restart == "always" or spec.ready or spec.live or spec.job is False
-        if serves and not (spec.job or spec.schedule) and last.lasted < spec.window:
-            return Failed(f"it exited after {last.lasted:.1f} s, and should have stayed up")
-        return Held("it ran to a successful end")
+        early = ended_early(spec, last)
+        return Failed(early) if early else Held("it ran to a successful end")
     if (
         crash
         and crash.cause == "environment"

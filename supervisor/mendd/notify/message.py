@@ -33,7 +33,7 @@ class Message(Struct, frozen=True):
     """Already redacted. These are stored: add fields, never change one."""
 
     event: Notice
-    incident: int | None  # `down` and `recovered` may have none
+    incident: int | None  # `down`, `recovered` and a rollback have none
     service: str
     crash: str
     reason: str
@@ -45,11 +45,13 @@ class Message(Struct, frozen=True):
     @property
     def subject(self) -> tuple[str, int | None]:
         """What it is about: an incident, or whether a service is up. A later notice outdates it."""
-        return self.service, None if self.event in ("down", "recovered") else self.incident
+        return self.service, None if self.event in ("down", "recovered") else self.incident or 0
 
 
 def for_people(message: Message) -> dict[str, str]:
-    happened = f"{_inert(message.service)} {_HAPPENED[message.event]}"
+    went_back = message.event == "rolled-back" and not message.incident
+    what = "was rolled back" if went_back else _HAPPENED[message.event]
+    happened = f"{_inert(message.service)} {what}"
     incident = f" (incident {message.incident})" if message.incident else ""
     lines = (
         ("Changed", _inert("; ".join(message.changed))),

@@ -16,6 +16,7 @@ from mendd.errors import MenddError
 from mendd.process.keeper import VERSION
 
 COMMAND_SLOT = "/command/"  # no service's name holds a slash
+_LASTING = f"{COMMAND_SLOT}lasting"  # the one command that outlives the daemon which began it
 _LONGEST_LINE = 256 * 1024 * 1024
 
 
@@ -59,8 +60,9 @@ class KeeperClient:
         self._flush_due = False
         self._waiting: dict[str, asyncio.Future[Report]] = {}
         self._tokens = (f"{COMMAND_SLOT}{os.getpid()}/{n}" for n in itertools.count())
+        self._begun, self._lasts = hello.memos.get(_LASTING, "null"), _LASTING in hello.slots
         for slot in hello.slots:
-            if slot.startswith(COMMAND_SLOT):  # a test or check that no one now waits for
+            if slot.startswith(COMMAND_SLOT) and slot != _LASTING:  # No one now waits for it.
                 self.send("stop", slot=slot, timeout=0, signal=signal.SIGKILL)
 
     @classmethod
@@ -94,12 +96,28 @@ class KeeperClient:
         slot = next(self._tokens)
         self.send("start", slot=slot, launch=launch)
         try:
-            async with asyncio.timeout(timeout):
-                return await self._answer(slot)
-        except TimeoutError:
-            return None
+            return await self._end_of(slot, timeout)
         finally:
             self.send("stop", slot=slot, timeout=0, signal=signal.SIGKILL)
+
+    async def run_once(self, key: str, launch: dict[str, Any], timeout: float) -> Report | None:
+        """The same, for a command that must be neither cut short nor repeated if the daemon dies.
+
+        Asked for the same `key`, the next daemon joins it. If it has ended, its status counts as 0.
+        """
+        if msgspec.json.decode(self._begun) != key:
+            self._begun, self._lasts = msgspec.json.encode(key).decode(), True
+            self.remember(_LASTING, key)
+            self.send("start", slot=_LASTING, launch=launch)
+        report = await self._end_of(_LASTING, timeout) if self._lasts else Report("exited", 0)
+        self.send("stop", slot=_LASTING, timeout=0, signal=signal.SIGKILL)
+        return report
+
+    async def _end_of(self, slot: str, timeout: float) -> Report | None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                return await self._answer(slot)
+        return None
 
     async def listen(self, handle: Callable[[Report], None]) -> None:
         """Pass on each event, until the keeper dies."""
@@ -110,6 +128,8 @@ class KeeperClient:
                 self.acknowledged = report.sequence
                 self._flush_soon()
                 token = report.text if report.event == "synced" else report.slot
+                if (report.slot, report.event) == (_LASTING, "exited"):
+                    self._lasts = False
                 if not token.startswith(COMMAND_SLOT):
                     handle(report)
                 elif report.event != "started" and (waiter := self._waiting.pop(token, None)):

@@ -92,7 +92,7 @@ async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool
         return problem
     # Some servers, such as gunicorn, say that they are ready before their workers have loaded.
     run = unit.state.run
-    return _failure(unit, await _within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
+    return _failure(unit, await within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
 
 
 async def renew(unit: Unit, force: bool) -> str:
@@ -122,20 +122,20 @@ async def came_up(unit: Unit, run: int) -> str:
         why = ", ".join(unit.holds.values()) or unit.unhealthy or unit.state.phase
         return f"has not started yet: {why}"
     if not _over(state, run):
-        state = await _within(unit, run, 0 if spec.ready else min(SETTLE, spec.window))
+        state = await within(unit, run, 0 if spec.ready else min(SETTLE, spec.window))
     return _failure(unit, state, run, "start")
 
 
 async def _reloaded(unit: Unit, run: int) -> str:
     """A server does not say when it has reloaded, so it must last a moment and pass `ready`."""
     spec, clock = unit.spec, asyncio.get_running_loop().time
-    deadline, state = clock() + spec.start_timeout, await _within(unit, run, SETTLE)
+    deadline, state = clock() + spec.start_timeout, await within(unit, run, SETTLE)
     while not _over(state, run) and spec.ready and spec.ready.is_polled:
         if not (problem := await health.probe(unit, spec.ready)):
             break
         if clock() > deadline:
             return f"is not ready after {spec.reload_signal}: {problem}"
-        state = await _within(unit, run, spec.ready.interval or health.READY_INTERVAL)
+        state = await within(unit, run, spec.ready.interval or health.READY_INTERVAL)
     if state.last and state.last.run >= run and state.last.ending == "succeeded":
         return f"exited on {spec.reload_signal}"
     return _failure(unit, state, run, "reload")
@@ -174,7 +174,7 @@ def _over(state: State, run: int) -> bool:
     return not state.wanted or (state.last is not None and state.last.run >= run)
 
 
-async def _within(unit: Unit, run: int, seconds: float) -> State:
+async def within(unit: Unit, run: int, seconds: float) -> State:
     """Its state when this run ends, or after `seconds` if it lasts."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):

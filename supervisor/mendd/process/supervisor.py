@@ -1,6 +1,7 @@
 """All the units together: which exist, and the order in which they start and stop."""
 
 import difflib
+import os
 import random
 import signal
 from collections.abc import Callable, Iterable, Mapping
@@ -183,6 +184,7 @@ class Supervisor:
         current = unit is self.units.get(report.slot)
         match report.event:
             case "started":
+                unit.folder = os.path.realpath(unit.spec.cwd)
                 unit.send(Started(report.pid, unit.setting()), report.at)
                 self._note(unit, "started", f"started (pid {report.pid})")
             case "exited":

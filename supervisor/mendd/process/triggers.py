@@ -90,12 +90,12 @@ class Triggers:
             self._note(unit, "problem", unit.problem)
 
         try:
-            with watching(unit.spec, self._is_ours, changed, failed):
+            with watching(unit.spec, self.is_ours, changed, failed):
                 await asyncio.Event().wait()
         except OSError as error:
             failed(error)
 
-    def _is_ours(self, path: str) -> bool:
+    def is_ours(self, path: str) -> bool:
         """Whether mendd writes this file or folder as it runs. Called in the watcher's thread."""
         folders = (self._home.state, self._home.backups, self._home.rules)
         path = os.path.realpath(path)

@@ -43,6 +43,7 @@ class Unit:
         self.name = unit_name(spec, replica)
         self.ran_as = spec  # the settings of a run that is `outdated`, by which it is stopped
         self.holds: dict[object, str] = {}  # who forbids a start, and why
+        self.folder = ""  # where `cwd` led when this run began; unknown if that was before us
         self.last_well = 0.0  # when its `live` check last passed
         self.hang: Hang | None = None
         self.printed: set[str] = set()  # awaited texts that this run has printed

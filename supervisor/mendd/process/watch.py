@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatch, translate
 
 from mendd.config.model import Service
-from mendd.process.file_events import Changes
 
 # What programs write as they run. These count only where a pattern names them.
 _BY_PRODUCTS = (
@@ -19,6 +18,10 @@ _BY_PRODUCT = re.compile("|".join(map(translate, _BY_PRODUCTS)))
 _MENDDS_OWN = re.compile(r"/(?:\.[^/]*)?\.mendd-[^/]*$")  # beside a file that is on trial
 _WILDCARD = re.compile(r"[*?[]")
 _QUIET = 0.3
+
+
+def is_by_product(name: str) -> bool:
+    return bool(_BY_PRODUCT.match(name))
 
 
 def triggers(spec: Service, path: str, *, is_folder: bool = False) -> bool:
@@ -34,7 +37,7 @@ def triggers(spec: Service, path: str, *, is_folder: bool = False) -> bool:
         if parts[0] == ".." or (pattern and not _glob(pattern, below)):
             continue
         unnamed = parts[:-1] if pattern and not pattern.endswith("*") else parts
-        if not any(map(_BY_PRODUCT.match, unnamed)):
+        if not any(map(is_by_product, unnamed)):
             return True
     return False
 
@@ -47,6 +50,7 @@ def watching(
     failed: Callable[[OSError], None],
 ) -> Iterator[None]:
     """Within the block, report changes to any watched file but mendd's own."""
+    from mendd.process.file_events import Changes
 
     def wanted(path: str) -> bool:
         return triggers(spec, path) and not is_ours(path)

@@ -186,6 +186,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     id: int
     said: tuple[str, ...]  # what has happened so far, a line for each step
     held: bool | None  # None until there is a verdict
+    waits: bool = False  # for the client to run its command, and to send `deployed`
 
 
 class Incident(Struct, frozen=True, kw_only=True):

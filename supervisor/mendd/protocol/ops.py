@@ -213,13 +213,30 @@ class Undo(Op[str], tag="undo"):
     why: str = ""
 
 
-class Rollback(Op[messages.Deployment], tag="rollback"):
-    """Answered as soon as it has begun."""
+class Revoke(Op[str], tag="revoke"):
+    id: Id  # of a standing approval
+    by: str = _ANYONE
 
+
+# A deployment or a rollback is answered as soon as it has begun.
+
+
+class Deploy(Op[messages.Deployment], tag="deploy"):
+    """The client must hold a lock on `.mendd/deploy.lock` until it has sent `deployed`."""
+
+    names: list[str] = []
+    by: str = _ANYONE
+
+
+class Deployed(Op[None], tag="deployed"):
+    id: Id
+    status: Annotated[int, Meta(ge=0, le=255)]  # of the command
+
+
+class Rollback(Op[messages.Deployment], tag="rollback"):
     name: str
     by: str = _ANYONE
 
 
-class Revoke(Op[str], tag="revoke"):
-    id: Id  # of a standing approval
-    by: str = _ANYONE
+class Deployment(Op[messages.Deployment], tag="deployment"):
+    id: Id

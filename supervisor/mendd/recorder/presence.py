@@ -10,7 +10,7 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mendd.base import linux
@@ -65,6 +65,32 @@ async def stacks(spec: Service, pid: int | None) -> str:
                 text += more
             parts.append(f"Process {each}:\n{text.decode(errors='replace') or 'no answer'}")
     return "\n".join(parts)[:LONGEST_STACKS]
+
+
+def pythons(spec: Service, pid: int) -> Iterator[tuple[list[str], Mapping[str, str]]]:
+    """The command and the environment of each of its processes that is a Python."""
+    for each in _processes(pid):
+        found = None
+        with _looking_as(spec):
+            if _PYTHON.fullmatch(os.path.basename((words := _fields(each, "cmdline"))[0])):
+                found = words, _environment(each)
+        yield from filter(None, [found])
+
+
+def named(spec: Service, env: Mapping[str, str]) -> Iterator[tuple[list[str], Mapping[str, str]]]:
+    """The same for each Python that its command names, itself or in a script's first line."""
+    line = spec.command if isinstance(spec.command, str) else shlex.join(spec.command)
+    words = [word.strip("\"'") for word in re.split(r"[\s;&|()]+", line)][:200]
+    for at, word in enumerate(words):
+        name = os.path.join(spec.cwd, word) if "/" in word else word
+        program = shutil.which(name, path=env.get("PATH"))
+        started = [*_shebang(program), program or word, *words[at + 1 :]]
+        if started[0].endswith("/env"):
+            started = [each for each in started[1:3] if each != "-S"] + started[3:]
+        if started and _PYTHON.fullmatch(os.path.basename(started[0])):
+            yield started, env
+        elif program and _PYTHON.fullmatch(os.path.basename(word)):  # a version manager's shim
+            yield words[at:], env
 
 
 def _processes(pid: int | None) -> list[int]:
@@ -122,7 +148,7 @@ def _unfit(program: str, arguments: Sequence[str]) -> str:
 
 def _unreached(pid: int) -> str:
     """Why a Python that is running shows no recorder."""
-    env = dict(entry.partition("=")[::2] for entry in _fields(pid, "environ"))
+    env = _environment(pid)
     if linux.MARK_VARIABLE in env and VARIABLE not in env:
         return "it was started without one. Restart it"
     for folder in env.get("PYTHONPATH", "").split(os.pathsep):
@@ -135,19 +161,13 @@ def _unreached(pid: int) -> str:
     return _OWN_PATH
 
 
+def _environment(pid: int) -> dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in _fields(pid, "environ"))
+
+
 def _by_command(spec: Service) -> str:
-    line = spec.command if isinstance(spec.command, str) else shlex.join(spec.command)
-    path = spec.env.get("PATH", os.environ.get("PATH"))
-    words = [word.strip("\"'") for word in re.split(r"[\s;&|()]+", line)][:200]
-    for at, word in enumerate(words):
-        program = shutil.which(os.path.join(spec.cwd, word) if "/" in word else word, path=path)
-        started = [*_shebang(program), program or word, *words[at + 1 :]]
-        if started[0].endswith("/env"):
-            started = [each for each in started[1:3] if each != "-S"] + started[3:]
-        if started and _PYTHON.fullmatch(os.path.basename(started[0])):
-            return _OWN_PATH if _SETS_PATH.search(line) else _unfit(started[0], started[1:])
-        if program and _PYTHON.fullmatch(os.path.basename(word)):  # a version manager's shim
-            return _OWN_PATH if _SETS_PATH.search(line) else _unfit(word, words[at + 1 :])
+    for words, _ in named(spec, os.environ | spec.env):
+        return _OWN_PATH if _SETS_PATH.search(spec.command_line) else _unfit(words[0], words[1:])
     return _NOT_PYTHON
 
 

@@ -193,6 +193,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     links: dict[str, str] = {}  # the paths by which it reached those files, and where they led
     starts: dict[str, int] = {}  # by replica: the runs in a row that crashed in just this way
     changed: tuple[Change, ...] = ()  # between the service's last good run and the one that failed
+    code: str = ""  # a digest of the commit, release and packages that it failed with, once known
+    woken_by: str = ""  # what had changed when its service was started again, since it last failed
 
     gate: Gate = Gate()
     # "AFTER:ID" for each precedent that has nothing more to offer after that attempt, or after 0.

@@ -1,0 +1,92 @@
+"""Remembering each service's last good run, and telling its incidents what has changed since."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+
+from mendd.base.tasks import Tasks
+from mendd.deploy.looks import Looks
+from mendd.deploy.snapshots import code_of, differences
+from mendd.heal import events, follow_up
+from mendd.heal.case import tree_of
+from mendd.heal.healer import Healer
+from mendd.heal.transitions import allows
+from mendd.process.lifecycle import State
+from mendd.process.unit import Unit
+from mendd.store.database import StoreError
+from mendd.store.deployments import GoodRun, Snapshot, good_run, keep_good_run
+from mendd.store.incident import OPEN, Incident
+
+_LOOK_AFTER = 1  # seconds into a run, or a quarter of its window if that is sooner
+
+
+def clock_time(moment: float) -> float:
+    """The time of day of a moment on the monotonic clock."""
+    return time.time() - (time.monotonic() - moment)
+
+
+class GoodRuns:
+    def __init__(
+        self, healer: Healer, looks: Looks, passes: Callable[[Unit], Awaitable[bool]]
+    ) -> None:
+        """`passes` is False for a run that a deployment began, once that deployment has failed."""
+        self._healer, self._looks, self._passes = healer, looks, passes
+        self._driver, self._journal = healer.driver, healer.driver.journal
+        self._tasks = Tasks()
+
+    def watch(self, unit: Unit) -> None:
+        """Call it when a replica has read its code anew."""
+        self._tasks.start(unit, self._remember_if_good(unit, unit.state))
+
+    async def compare(self, id: int, unit: Unit) -> None:
+        """Tell an incident how what its service runs differs from its last good run."""
+        now, _, changed_at, _ = await self._looks.at(unit)
+        incident, good = self._journal.incident(id), good_run(self._journal.store, unit.spec.name)
+        if not incident.code or changed_at < incident.last_seen_at:  # or it has changed again
+            changed = differences(good.snapshot, now) if good else ()
+            self._driver.send(id, events.Compared(changed, code_of(now)))
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def _remember_if_good(self, unit: Unit, state: State) -> None:
+        """The look comes early in the run, since the next deployment may come at any time."""
+        await asyncio.sleep(min(_LOOK_AFTER, unit.spec.window / 4))
+        if unit.state.run != state.run or not (unit.state.alive or unit.state.phase == "done"):
+            return
+        with contextlib.suppress(StoreError):
+            snapshot, _, changed_at, _ = await self._looks.at(unit, just_started=True)
+            if changed_at > clock_time(state.loaded) or unit.state.outdated:
+                return  # That is not what it runs.
+            if await follow_up.holds(unit, state.run, state.loaded) and await self._passes(unit):
+                self._ran_well(unit, snapshot, clock_time(state.loaded))
+
+    def _ran_well(self, unit: Unit, snapshot: Snapshot, began_at: float) -> None:
+        name, code, store = unit.spec.name, code_of(snapshot), self._journal.store
+        if incidents := self._journal.incidents(*OPEN, service=name):
+            good = good_run(store, name)
+            is_new = good and code_of(good.snapshot) != code
+            if is_new and any(_came_with(each, code, began_at) for each in incidents):
+                return
+        keep_good_run(store, name, GoodRun(snapshot, time.time()))
+        for incident in incidents:
+            if _is_left_behind(incident, code, unit) and allows(incident, events.Recovered):
+                self._driver.send(incident.id, events.Recovered("after a change to what it runs"))
+
+
+def _came_with(incident: Incident, code: str, began_at: float) -> bool:
+    """A run that stays up is not good if it has brought errors of its own."""
+    is_new = incident.opened_at >= began_at or (incident.code == code and bool(incident.changed))
+    return incident.survived and is_new
+
+
+def _is_left_behind(incident: Incident, code: str, unit: Unit) -> bool:
+    """It failed at start, in other code than now holds. An edit to its files gets a trial."""
+    at_start, tree = (
+        not incident.survived and incident.lasted < unit.spec.window,
+        tree_of(unit.spec),
+    )
+    unedited = all(tree.digest(file) == was for file, was in incident.sources.items())
+    is_other = incident.code not in ("", code)
+    return at_start and is_other and unedited and incident.state == "needs-human"

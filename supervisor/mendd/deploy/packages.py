@@ -1,0 +1,159 @@
+"""Which Python a service runs, and which Python and Node packages are installed for it.
+
+None of the service's code is run or imported.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+
+from mendd.base.users import other_user
+from mendd.config.model import Service
+from mendd.recorder import presence
+from mendd.store.deployments import Package, Python
+
+MOST_PACKAGES = 10_000  # in one folder
+_LARGEST_FILE = 1024 * 1024
+_SECONDS = 10
+_ABOUT = (  # -S keeps out every .pth file and sitecustomize
+    "import site, sys; print(sys.version.split()[0]); "
+    "print('\\n'.join([site.getusersitepackages()] + site.getsitepackages()))"
+)
+
+Found = dict[str, tuple[Package, str]]  # by normalised name; each with the path that records it
+
+
+def python_of(spec: Service, pid: int | None) -> Python:
+    """By its processes, which see past a wrapper script. Without a `pid`, by its command."""
+    own = os.environ | spec.env
+    for words, env in presence.pythons(spec, pid) if pid else presence.named(spec, own):
+        name = os.path.join(spec.cwd, words[0]) if "/" in words[0] else words[0]
+        if (program := shutil.which(name, path=env.get("PATH"))) and _is_binary(program):
+            path = (each for each in env.get("PYTHONPATH", "").split(os.pathsep) if each)
+            others = (each for each in path if not os.path.basename(each).startswith("recorder-"))
+            return Python(_within(spec, program), tuple(_within(spec, each) for each in others))
+    return Python()
+
+
+def _within(spec: Service, path: str) -> str:
+    """What lies in its folder is named from there, so that it is found in the next release too."""
+    path = os.path.normpath(os.path.join(spec.cwd, path))
+    roots = (f"{root}/" for root in (spec.cwd, os.path.realpath(spec.cwd)))
+    return next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
+
+
+def about(program: str, user: str | None) -> tuple[str, list[str]]:
+    """A Python's version and real path, and its folders of packages. Nothing if it will not say."""
+    real, venv = os.path.realpath(program), os.path.dirname(os.path.dirname(program))
+    try:
+        version, *folders = _ask(real, os.stat(real).st_ctime_ns, user)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return "", []
+    if settings := _text(f"{venv}/pyvenv.cfg"):
+        shares = re.search(r"(?im)^include-system-site-packages\s*=\s*true", settings)
+        library = "/".join(folders[0].split("/")[-2:])  # such as python3.11/site-packages
+        folders = [f"{venv}/lib/{library}", *(folders if shares else ())]
+    return f"{version} ({real})", [each for folder in folders for each in _with_added(folder)]
+
+
+def _with_added(folder: str) -> Iterator[str]:
+    """A folder of packages, and those that its .pth files name."""
+    yield folder
+    for name in (name for name in _names(folder) if name.endswith(".pth")):
+        paths = (os.path.join(folder, line) for line in _text(f"{folder}/{name}").splitlines())
+        yield from (path for path in paths if path != f"{folder}/" and os.path.isdir(path))
+
+
+@functools.lru_cache(maxsize=64)
+def _ask(program: str, changed_at: int, name: str | None) -> list[str]:
+    user = other_user(name)
+    return subprocess.run(
+        [program, "-S", "-c", f"import sys; del sys.path[0]; {_ABOUT}"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=_SECONDS,
+        check=True,
+        cwd="/",
+        env={"HOME": user.home if user else os.path.expanduser("~")}
+        | {key: value for key, value in os.environ.items() if key == "LD_LIBRARY_PATH"},
+        user=user.uid if user else None,
+        group=user.gid if user else None,
+        extra_groups=user.groups if user else None,
+    ).stdout.splitlines()
+
+
+def python_packages(folder: str) -> Found:
+    found: Found = {}
+    for name in _names(folder):
+        if name.endswith((".dist-info", ".egg-info")):
+            path = os.path.join(folder, name)
+            head = _text(f"{path}/METADATA", 4096) or _text(f"{path}/PKG-INFO", 4096) or _text(path)
+            said = dict(re.findall(r"(?m)^(Name|Version): *(\S{1,200})", head)[::-1])
+            by_name, _, rest = name.rpartition(".")[0].partition("-")
+            package = Package(
+                said.get("Name", by_name), said.get("Version", rest), _origin_of(path)
+            )
+            found[re.sub(r"[-_.]+", "-", package.name).lower()] = package, path
+    return found
+
+
+def _origin_of(record: str) -> str:
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        said = json.loads(_text(f"{record}/direct_url.json"))
+        if "vcs_info" in said:
+            return "{vcs}+{url}@{commit_id}".format(url=said["url"], **said["vcs_info"])
+        return str(said["url"])
+    return ""
+
+
+def node_packages(folder: str) -> Found:
+    found: Found = {}
+    for name in _node_names(folder):
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+            version = json.loads(_text(path := f"{folder}/{name}/package.json"))["version"]
+            found[name] = Package(name, str(version)[:200]), path
+    return found
+
+
+def _node_names(folder: str) -> Iterator[str]:
+    for name in _names(folder):
+        scoped = name.startswith("@")
+        yield from (f"{name}/{each}" for each in _names(f"{folder}/{name}")) if scoped else [name]
+
+
+def requirements(packages: dict[str, Package]) -> str:
+    """For `pip install -r`. What came from no index is never asked of one, by its name."""
+    lines = (
+        f"{each.name} @ {each.origin}  # {each.name}=={each.version}"
+        if each.origin
+        else f"{each.name}=={each.version}"
+        for _, each in sorted(packages.items())
+    )
+    return "".join(" ".join(line.split("\n")) + "\n" for line in lines)
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))[:MOST_PACKAGES]
+    except OSError:
+        return []
+
+
+def _is_binary(path: str) -> bool:
+    """A script that is named like Python may be the service's own."""
+    return not _text(path, 2).startswith("#!")
+
+
+def _text(path: str, limit: int = _LARGEST_FILE) -> str:
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, encoding="utf-8-sig", errors="replace") as file:
+                return file.read(limit)
+    return ""

@@ -1,0 +1,193 @@
+"""What a service would run if it were started now, and how two such snapshots differ."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import fields
+
+from mendd.config.model import Service
+from mendd.deploy import packages
+from mendd.errors import MenddError
+from mendd.lessons import history
+from mendd.protocol.messages import Change
+from mendd.store.deployments import Package, Python, Snapshot
+from mendd.store.incident import digest
+
+MOST_CHANGES = 500
+_MOST_DIRTY = 1000
+_DEFAULTS = {
+    each.name: each.default for each in fields(Service) if each.name not in ("name", "env")
+}
+# These differ from one login or boot to the next, and say nothing of a deployment.
+_OF_THE_SESSION = re.compile(
+    r"_|(OLD)?PWD|SHLVL|(COLOR)?TERM\w*|LINES|COLUMNS|LS_COLORS|DISPLAY|HOSTNAME|STY|WINDOW\w*"
+    r"|(SSH|SUDO|XDG|TMUX|DBUS|GPG|MENDD|LISTEN|SYSTEMD|MEMORY_PRESSURE|WATCHDOG)(_\w*)?"
+    r"|INVOCATION_ID|JOURNAL_STREAM|NOTIFY_SOCKET|MANAGERPID"
+)
+
+
+class Look(NamedTuple):
+    snapshot: Snapshot
+    marks: tuple[str, ...]  # the paths that change when its commit, release or packages do
+    changed_at: float  # when the latest of those did
+    checkout: str  # the top of its git checkout, or else its release
+
+
+class Wanted(NamedTuple):
+    spec: Service
+    python: Python
+
+
+class _Checkout(NamedTuple):
+    commit: str = ""
+    dirty: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+
+
+def look_at(services: Sequence[Wanted], salt: bytes) -> list[Look]:
+    """It reads files and runs git, so call it in a thread. What they share is read once."""
+
+    hidden, installed = functools.partial(_hidden, salt), functools.cache(_installed)
+    checkout_at, about = functools.cache(_checkout_at), functools.cache(packages.about)
+    inherited = {k: hidden(v) for k, v in os.environ.items() if not _OF_THE_SESSION.fullmatch(k)}
+    looks = []
+    for spec, python in services:
+        root, (release, links) = os.path.realpath(spec.cwd), _release_of(spec)
+        code = Path(max(root, release, key=len))
+        above = [code, *code.parents]
+        top = str(history.top_of(code) or "")
+        checkout = checkout_at(top) if top else _Checkout()
+        program = python.program and os.path.join(root, python.program)
+        interpreter, sites = about(program, spec.user) if program else ("", [])
+        folders = [str(code), *(os.path.join(root, each) for each in python.path), *sites]
+        node = tuple(filter(os.path.isdir, (f"{up}/node_modules" for up in above)))
+        found = installed(tuple(folders), node)
+        snapshot = Snapshot(
+            release=release,
+            commit=checkout.commit,
+            dirty=checkout.dirty,
+            python=python,
+            interpreter=interpreter,
+            packages=found.python,
+            node_packages=found.node,
+            config={k: hidden(v) for k, d in _DEFAULTS.items() if (v := getattr(spec, k)) != d},
+            env={name: hidden(value) for name, value in spec.env.items()},
+            inherited=inherited,
+        )
+        steps = (*links, *checkout.marks, *filter(None, [program]))
+        changed_at = max([found.changed_at, *map(changed_at_of, steps)])
+        marks = (*steps, *folders[1:], *node)
+        looks.append(Look(snapshot, marks, changed_at, top or release))
+    return looks
+
+
+def same_python(earlier: Snapshot, spec: Service, salt: bytes) -> bool:
+    """Whether the settings that choose its Python are as they were."""
+    was, now = earlier.inherited | earlier.env, os.environ | spec.env
+    names = (name for name in ("PATH", "PYTHONPATH") if name in was or name in now)
+    same = all(was.get(name) == _hidden(salt, now.get(name)) for name in names)
+    return same and earlier.config.get("command") == _hidden(salt, spec.command)
+
+
+def _hidden(salt: bytes, value: object) -> str:
+    return hashlib.blake2s(ascii(value).encode(), key=salt, digest_size=4).hexdigest()
+
+
+def changed_at_of(path: str) -> float:
+    try:
+        return os.lstat(path).st_ctime
+    except OSError:
+        return 0
+
+
+def _release_of(spec: Service) -> tuple[str, list[str]]:
+    """Where the last link on the way to its folder leads, or else one that its command names."""
+    words = re.split(r"""[\s='":;]+""", spec.command_line)[:200]
+    named = (os.path.normpath(os.path.join(spec.cwd, word)) for word in words)
+    for path in (spec.cwd, *(each for each in named if each.startswith(f"{spec.cwd}/"))):
+        way = (str(step) for step in (Path(path), *Path(path).parents))
+        if links := [step for step in way if os.path.islink(step) and os.path.isdir(step)]:
+            return os.path.realpath(links[0]), links
+    return spec.cwd, []
+
+
+class _Installed(NamedTuple):
+    python: dict[str, Package]
+    node: dict[str, Package]
+    changed_at: float
+
+
+def _installed(python: Sequence[str], node: Sequence[str]) -> _Installed:
+    """Of two with one name, the one in the earlier folder is imported."""
+    found = (
+        {k: v for folder in python[::-1] for k, v in packages.python_packages(folder).items()},
+        {k: v for folder in node[::-1] for k, v in packages.node_packages(folder).items()},
+    )
+    ours, theirs = ({name: package for name, (package, _) in each.items()} for each in found)
+    times = (changed_at_of(path) for each in found for _, path in each.values())
+    return _Installed(ours, theirs, max(times, default=0))
+
+
+def _checkout_at(top: str) -> _Checkout:
+    def said(*arguments: str, end: str = "\0", **env: str) -> list[str]:
+        return os.fsdecode(history.git(Path(top), *arguments, env=env)).split(end)[:-1]
+
+    with contextlib.suppress(MenddError, OSError, ValueError):
+        questions = ("--absolute-git-dir", "--git-common-dir", "HEAD", "--symbolic-full-name")
+        own, common, commit, branch = said("rev-parse", *questions, "HEAD", end="\n")
+        marks = f"{own}/HEAD", *(os.path.join(top, common, each) for each in (branch, "reftable"))
+        # To compare a file, git would first put it through the repository's own filter.
+        filters = [key for key in said("config", "-z", "-l", "--name-only") if key[:7] == "filter."]
+        off = {"GIT_CONFIG_COUNT": str(len(filters))}
+        for number, key in enumerate(filters):
+            off |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+        plain = [part for key in filters if "=" not in key for part in ("-c", f"{key}=")]
+        options = ("--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=all")
+        rows = said(*plain, "status", *options, **off)[:_MOST_DIRTY]
+        return _Checkout(commit, tuple(os.path.join(top, row[3:]) for row in rows), marks)
+    return _Checkout()
+
+
+def differences(old: Snapshot, new: Snapshot) -> tuple[Change, ...]:
+    def commit(of: Snapshot) -> dict[str, str]:
+        return {"": of.commit + "-dirty" * bool(of.dirty)} if of.commit else {}
+
+    found = [
+        *_differing("commit", commit(old), commit(new)),
+        *_differing("release", {"": old.release}, {"": new.release}),
+        *_packages(old.node_packages, new.node_packages),
+        *_differing("config", old.config, new.config),
+        *_differing("env", old.inherited | old.env, new.inherited | new.env),
+    ]
+    if bool(old.python.program) == bool(new.python.program):  # Otherwise one is unknown.
+        versions = ({"": of.interpreter} if of.interpreter else {} for of in (old, new))
+        found += [*_differing("python", *versions), *_packages(old.packages, new.packages)]
+    return tuple(found[:MOST_CHANGES])
+
+
+def _differing(what: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            yield Change(what, name, old.get(name), new.get(name))
+
+
+def _packages(old: Mapping[str, Package], new: Mapping[str, Package]) -> Iterator[Change]:
+    names = {key: package.name for key, package in {**old, **new}.items()}
+    versions = ({names[key]: each.version for key, each in of.items()} for of in (old, new))
+    return _differing("package", *versions)
+
+
+def code_of(snapshot: Snapshot) -> str:
+    """A digest of what a deployment brings and a rollback takes back. Edits are not in it."""
+    versions = (
+        sorted((name, package.version) for name, package in each.items())
+        for each in (snapshot.packages, snapshot.node_packages)
+    )
+    parts = (snapshot.release, snapshot.commit, snapshot.interpreter, *versions)
+    return digest(ascii(parts).encode())[:16]

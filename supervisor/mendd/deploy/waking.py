@@ -1,0 +1,132 @@
+"""Starting a service that waits for a person, as soon as anything that it runs on has changed.
+
+This polls, and only while a service waits. Watches on a whole checkout and its packages would take
+long to set up, could use up the system's limit, and hear nothing on a network disk.
+"""
+
+import asyncio
+import collections
+import contextlib
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+
+from mendd.base.tasks import Tasks
+from mendd.deploy.good_runs import clock_time
+from mendd.deploy.looks import Looks
+from mendd.deploy.snapshots import changed_at_of
+from mendd.heal import events
+from mendd.heal.healer import Healer
+from mendd.heal.parking import is_parked
+from mendd.process.unit import Unit
+from mendd.process.watch import is_by_product
+from mendd.store.database import StoreError
+from mendd.store.incident import OPEN
+
+MOST_FILES = 20_000
+MOST_CHANGES = 8  # of one file in one wait; then it is taken for another program's output
+_INTERVAL = 0.7  # seconds between looks
+_PER_FILE = 0.0003  # or this for each file, if that is longer: a look takes a few microseconds
+_LONG_WAIT = 10  # seconds of backoff that are worth cutting short
+
+Times = dict[str, float]  # when each path last changed
+
+
+class Waking:
+    def __init__(self, healer: Healer, looks: Looks, is_ours: Callable[[str], bool]) -> None:
+        """`is_ours` says whether mendd itself writes a path."""
+        self._healer, self._looks, self._is_ours = healer, looks, is_ours
+        self._tasks = Tasks()
+        self._changes: dict[Unit, collections.Counter[object]] = {}
+
+    def check(self, unit: Unit) -> None:
+        """Call it whenever a replica's state has changed."""
+        if not _waits(unit):
+            self._tasks.cancel(unit)
+        elif unit not in self._tasks:
+            self._tasks.start(unit, self._wait(unit))
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def _wait(self, unit: Unit) -> None:
+        while _waits(unit):
+            with contextlib.suppress(StoreError):
+                if what := await self._next_change(unit):
+                    self._wake(unit, what)
+                    return
+            await unit.until(lambda state: not state.alive)
+            await asyncio.sleep(_INTERVAL)
+
+    async def _next_change(self, unit: Unit) -> str:
+        """Once it has settled. Nothing if the service is started meanwhile."""
+        run, last = unit.state.run, unit.state.last
+        if unit.state.alive or not last:
+            return ""
+        if last.lasted >= unit.spec.window or unit not in self._changes:
+            self._changes[unit] = collections.Counter()
+        look, counts = await self._looks.at(unit), self._changes[unit]
+        root, marks = os.path.realpath(unit.spec.cwd), look.marks
+        # The service may write files itself, but not the marks of a deployment.
+        began, ended = clock_time(last.at - last.lasted), clock_time(last.at)
+        now = await asyncio.to_thread(self._times, root, marks)
+        before = {path: at for path, at in now.items() if at <= (began if path in marks else ended)}
+        known, pending = {*now, *marks}, dict[object, str]()
+        while unit.state.run == run:
+            paths = {path for path, _ in before.items() ^ now.items() if not self._is_ours(path)}
+            paths -= self._handled_elsewhere(unit) if paths else set()
+            changed = {path if path in known else _kind_of(path): path for path in paths}
+            counts.update(key for key in changed if key not in marks)
+            is_arriving = any(key in marks or counts[key] == 1 for key in changed)
+            pending = {k: p for k, p in (pending | changed).items() if counts[k] <= MOST_CHANGES}
+            settled = [path for key, path in pending.items() if key not in changed]
+            if settled and not is_arriving and self._healer.is_idle(unit.spec.name):
+                is_deployed = any(path in marks for path in settled)
+                return "what it runs" if is_deployed else os.path.relpath(min(settled), root)
+            await asyncio.sleep(max(_INTERVAL, len(now) * _PER_FILE))
+            before, now = now, await asyncio.to_thread(self._times, root, marks)
+        return ""
+
+    def _handled_elsewhere(self, unit: Unit) -> set[str]:
+        """An edit to code that crashed gets a trial, and one to the configuration a `reload`."""
+        journal = self._healer.driver.journal
+        incidents = journal.incidents(*OPEN, service=unit.spec.name)
+        tried = (each for each in incidents if not each.survived)
+        files = (os.path.join(each.root, file) for each in tried for file in each.sources)
+        return {*files, *self._healer.flow.config().sources}
+
+    def _wake(self, unit: Unit, what: str) -> None:
+        driver = self._healer.driver
+        ids = driver.journal.ids(*OPEN, service=unit.spec.name)
+        driver.send_all((id, events.Woken(what)) for id in ids)
+        driver.feed.add("changed", f"starting it again: {what} has changed", unit.name)
+        unit.send("start")
+
+    def _times(self, root: str, marks: Collection[str]) -> Times:
+        paths = (*marks, *islice(self._files(root), MOST_FILES))
+        return {path: at for path in paths if (at := changed_at_of(path))}
+
+    def _files(self, root: str) -> Iterator[str]:
+        """The nearest first."""
+        folders = [root]
+        for folder in islice(folders, MOST_FILES):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if is_by_product(entry.name) and not entry.name.startswith(".env"):
+                        continue
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield entry.path
+                    elif not self._is_ours(entry.path):
+                        folders.append(entry.path)
+
+
+def _kind_of(new_file: str) -> tuple[str, str]:
+    """A queue or an upload folder gets files of one kind, each with a name of its own."""
+    return os.path.dirname(new_file), os.path.splitext(new_file)[1]
+
+
+def _waits(unit: Unit) -> bool:
+    state = unit.state
+    left = (state.deadline or 0) - time.monotonic()
+    return is_parked(unit) or (state.phase == "backoff" and left > _LONG_WAIT)

@@ -1,0 +1,82 @@
+"""Deploying by moving a `current` link."""
+
+import pytest
+
+from support.deploying import (
+    BAD,
+    GOOD,
+    MENDABLE,
+    RELINK,
+    release,
+    service,
+    switch,
+    version,
+    wait_good,
+)
+from support.healing import learned, teach_rename
+
+LAYOUTS = {"cwd": {"cwd": "current"}, "command": {"cwd": ".", "command": "python current/main.py"}}
+each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+
+
+def to(name):
+    return "ln", "-sfn", f"releases/{name}", "current"
+
+
+def test_a_bad_release_is_rolled_back_and_a_good_one_stays(project):
+    for name, text in enumerate((GOOD, BAD, version(3)), 1):
+        release(project, name, text)
+    switch(project, 1)
+    project.up(app=service(cwd="current", rollback=RELINK))
+    wait_good(project)
+    project.mendd("deploy", "--", *to(2), status=1)
+    first, second, third = (str(project.root / "releases" / name) for name in "123")
+    [incident] = project.incidents()
+    assert incident["changed"] == [{"what": "release", "name": "", "from": first, "to": second}]
+    assert (incident["state"], project.lines("rollbacks")) == ("closed", [first])
+    project.mendd("deploy", "--", *to(3))
+    wait_good(project, release=third)
+
+
+@each_layout
+def test_a_fix_in_a_new_release_wakes_the_service_and_is_learned(project, layout):
+    release(project, 1, MENDABLE)
+    switch(project, 1)
+    project.up(app=service(give_up_after=2, record=True, **layout))
+    project.wait_state("app", "needs-human")
+    release(project, 2, GOOD)
+    switch(project, 2)
+    incident = project.wait_incident("closed")
+    assert (incident["resolution"], incident["proven"]) == ("person", True)
+    [lesson] = learned(project)
+    assert "+    return gauge.sample(tank, scale=3) + 1" in lesson["diff"]
+
+
+@each_layout
+def test_going_back_to_the_good_release_by_hand_teaches_nothing(project, layout):
+    release(project, 1, GOOD)
+    release(project, 2, MENDABLE)
+    switch(project, 1)
+    project.up(app=service(give_up_after=2, **layout))
+    wait_good(project)
+    switch(project, 2)
+    project.mendd("restart", "app", status=1)
+    project.wait_state("app", "needs-human")
+    switch(project, 1)
+    project.wait_incident("closed")
+    assert (project.service("app")["state"], learned(project)) == ("running", [])
+
+
+@each_layout
+def test_a_kept_fix_goes_along_into_each_new_release(project, layout):
+    teach_rename(project)
+    for number in (1, 2, 3):
+        release(project, number, version(number, MENDABLE))
+    switch(project, 1)
+    project.up(app=service(heal="auto", **layout)).wait_incident("healed")
+    for number in (2, 3):
+        project.mendd("deploy", "--", *to(number))
+    assert all(project.read(f"releases/{n}/main.py") == version(n) for n in (1, 2, 3))
+    assert len(project.incidents()) == 1
+    project.mendd("undo", 1)
+    assert project.read("current/main.py") == version(3, MENDABLE)
