@@ -4,7 +4,7 @@ import contextlib
 
 from mendd.store import deployments
 from mendd.store.database import Store
-from support.healing import GAUGE, STAYS_UP
+from support.healing import GAUGE, STAYS_UP, teach_rename
 from support.project import wait_for
 from support.repository import Repository
 
@@ -23,6 +23,7 @@ print("version 1")
 {STAYS_UP}"""
 MENDABLE = GOOD.replace("gauge.sample", "gauge.poll")
 BAD = GOOD.replace('print("version 1")', 'print({}["rate"])')
+PULL = ("git", "-C", "app", "pull", "-q", "--ff-only")
 RESET = 'echo "$MENDD_GOOD_COMMIT" >> ../rollbacks; git reset -q --hard "$MENDD_GOOD_COMMIT"'
 RELINK = (
     'echo "$MENDD_GOOD_RELEASE" >> ../../rollbacks; ln -sfn "$MENDD_GOOD_RELEASE" ../../current'
@@ -54,6 +55,14 @@ def push(origin, text, message="Change the service", file="main.py"):
 
 def head(origin, folder="."):
     return origin.git("-C", folder, "rev-parse", "HEAD").stdout.decode().strip()
+
+
+def with_a_kept_fix(project, **settings):
+    teach_rename(project)
+    origin = cloned(project, MENDABLE)
+    project.up(app=service(heal="auto", **settings)).wait_incident("healed")
+    wait_good(project)
+    return origin
 
 
 def release(project, name, text):

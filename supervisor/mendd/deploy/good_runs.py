@@ -43,7 +43,9 @@ class GoodRuns:
         """Tell an incident how what its service runs differs from its last good run."""
         now, _, changed_at, _ = await self._looks.at(unit)
         incident, good = self._journal.incident(id), good_run(self._journal.store, unit.spec.name)
-        if not incident.code or changed_at < incident.last_seen_at:  # or it has changed again
+        if (
+            not incident.code or changed_at < incident.last_seen_at - incident.lasted
+        ):  # It ran this.
             changed = differences(good.snapshot, now) if good else ()
             self._driver.send(id, events.Compared(changed, code_of(now)))
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 
 from mendd.base.users import other_user
 from mendd.config.model import Service
+from mendd.crash.libraries import spelling
 from mendd.recorder import presence
 from mendd.store.deployments import Package, Python
 
@@ -100,7 +101,7 @@ def python_packages(folder: str) -> Found:
             package = Package(
                 said.get("Name", by_name), said.get("Version", rest), _origin_of(path)
             )
-            found[re.sub(r"[-_.]+", "-", package.name).lower()] = package, path
+            found[spelling(package.name)] = package, path
     return found
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from mendd.base.users import other_user
 from mendd.config.model import Service
+from mendd.crash import libraries
 from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash
 from mendd.deploy.packages import requirements
@@ -27,8 +28,10 @@ def why_not_unasked(
     own_files: Collection[str],
 ) -> str:
     """For a service that has changed and has not held. `own_files` hold only mendd's fixes."""
-    # A missing module or variable is the deployment's doing. A database that is down is not.
-    if crash.cause == "environment" and fault_of(crash).family not in ("module", "key"):
+    # A missing module or variable, or a package that does not fit, is the deployment's doing.
+    # A database that is down is not.
+    lacks = fault_of(crash).family in ("module", "key") or libraries.broken_at(crash)
+    if crash.cause == "environment" and not lacks:
         return "what failed lies outside the service"
     gone_back = [each for each in earlier if each.going_back and service in each.before]
     if any(each.began_at > good.at and service in each.services for each in gone_back):

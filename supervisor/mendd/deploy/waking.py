@@ -28,7 +28,7 @@ MOST_FILES = 20_000
 MOST_CHANGES = 8  # of one file in one wait; then it is taken for another program's output
 _INTERVAL = 0.7  # seconds between looks
 _PER_FILE = 0.0003  # or this for each file, if that is longer: a look takes a few microseconds
-_LONG_WAIT = 10  # seconds of backoff that are worth cutting short
+_LONG_WAIT = 3  # seconds of backoff that are worth cutting short
 
 Times = dict[str, float]  # when each path last changed
 

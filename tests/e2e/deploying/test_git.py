@@ -10,6 +10,7 @@ from support.deploying import (
     BAD,
     GOOD,
     MENDABLE,
+    PULL,
     RESET,
     cloned,
     good_run,
@@ -19,23 +20,14 @@ from support.deploying import (
     version,
     wait_good,
     wait_said,
+    with_a_kept_fix,
 )
 from support.healing import learned, teach_rename
 from support.project import alive, wait_for
 
-PULL = ("git", "-C", "app", "pull", "-q", "--ff-only")
-
 
 def pull(origin):
     origin.git("-C", "../app", "pull", "-q", "--ff-only")
-
-
-def with_a_kept_fix(project, **settings):
-    teach_rename(project)
-    origin = cloned(project, MENDABLE)
-    project.up(app=service(heal="auto", **settings)).wait_incident("healed")
-    wait_good(project)
-    return origin
 
 
 def test_a_bad_commit_is_named_and_its_revert_teaches_nothing(project):

@@ -47,7 +47,7 @@ def test_a_new_release_does_not_prove_the_fix_for_an_old_one(project, waiting_jo
     (project.root / "current").unlink()
     (project.root / "current").symlink_to("two")
     project.mendd("start", "job")
-    assert project.wait_incident("closed")["resolution"] == "recovered"
+    assert project.wait_incident("closed")["resolution"] == "person"
     assert project.feed("applied") == learned(project) == []
 
 

@@ -42,7 +42,7 @@ def test_a_link_that_moves_during_the_test_gives_no_verdict(project, way):
     project.write("go", "")
     wait_outcome(project, "stale")
     wait_for(lambda: source(project, "one") == before)
-    assert project.wait_incident("closed")["resolution"] == "recovered"
+    assert project.wait_incident("closed")["resolution"] == "person"
     assert learned(project) == []
 
 

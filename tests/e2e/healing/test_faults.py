@@ -16,7 +16,7 @@ from support.healing import CRASHES_LATER, broken_service, learned, outcomes, so
 from support.project import Project, wait_for
 
 HOOK = Path(support.project.__file__).with_name("faults")
-MOST_STEPS = {"heal": 34, "rollback": 38, "undo": 13}  # a test below keeps these true
+MOST_STEPS = {"heal": 35, "rollback": 39, "undo": 13}  # a test below keeps these true
 EVERY_FAULT = [
     (story, how, at)
     for story, steps in MOST_STEPS.items()
