@@ -144,3 +144,19 @@ def test_with_a_wrong_key_local_healing_goes_on_and_status_says_so(project, memo
     wait_until_sent(project)
     assert "It answers" in project.mendd("doctor").stdout
     assert "bank" in {each["source"] for each in project.json("memory", "ask", "clock")["records"]}
+
+
+def test_a_bank_that_keeps_no_text_is_told_of_and_mended(make_project, memory, client, bank):
+    a, b = make_project("a"), make_project("b")
+    for each in (a, b):
+        each.configure(memory())
+    assert "answers" in b.mendd("doctor").stdout
+    with contextlib.closing(client()) as admin:
+        admin.create_bank(bank)
+        admin.update_bank_config(bank, store_document_text=False)
+        assert "store_document_text" in b.mendd("doctor", status=1).stdout
+        a.teach(BROKEN_ON_A, fixed(BROKEN_ON_A))
+        assert "store_document_text" in a.mendd("memory", "sync", status=1).stderr
+        admin.update_bank_config(bank, store_document_text=True)
+    assert a.json("memory", "sync") == {"sent": 1, "retracted": 0, "pending": 0}
+    assert "bank" in {each["source"] for each in b.json("memory", "ask", "clock")["records"]}
