@@ -12,7 +12,7 @@ from mendd.config.model import Config, Heal, Memory
 from mendd.daemon import bounds
 from mendd.daemon.housekeeping import Housekeeping
 from mendd.heal import backups, retention
-from mendd.store import approvals, recordings, trimming
+from mendd.store import approvals, deployments, recordings, trimming
 from mendd.store.database import Store, size_on_disk
 from mendd.store.expiry import expire_blobs
 from mendd.store.feed import Feed
@@ -129,6 +129,15 @@ def test_what_stays(project, journal, outcome, fields, on_disk, stays):
 
 def test_a_patch_that_is_yet_to_be_restored_stays(project, journal):
     rewrite(journal, past_incident(journal, "rolled-back", **QUIET).id, {"exposed": True})
+    assert doomed(project, journal) == []
+
+
+def test_a_fix_that_a_deployment_has_lifted_stays(project, journal):
+    project.write("job.py", BEFORE)
+    id = past_incident(journal, "kept", root=str(project.root)).id
+    assert doomed(project, journal) == [id]
+    lifting = deployments.Deployment(id=1, by="ada", began_at=0, services=("api",), fixes=(id,))
+    deployments.save(journal.store, lifting)
     assert doomed(project, journal) == []
 
 

@@ -17,7 +17,7 @@ from mendd.errors import MenddError
 from mendd.heal import backups
 from mendd.heal.files import Tree
 from mendd.home import Home
-from mendd.store import recordings, trimming
+from mendd.store import deployments, recordings, trimming
 from mendd.store.database import Store, size_on_disk
 from mendd.store.expiry import expire_blobs
 from mendd.store.incident import BARRED, OPEN, Attempt
@@ -94,9 +94,11 @@ def _journal(home: Home, config: Config) -> Iterator[Journal]:
 
 
 def _in_force(journal: Journal) -> set[int]:
-    """The incidents that are open, or that have a patch in a file."""
+    """The incidents that are open, or that have a patch in a file or lifted out of one."""
     ids = set(journal.ids(*OPEN))
-    return ids | {attempt.incident for attempt in (*journal.unkept(), *_fixes_on_disk(journal))}
+    ids |= {attempt.incident for attempt in (*journal.unkept(), *_fixes_on_disk(journal))}
+    # Read last, and even if they have ended: one may have run while the files were being read.
+    return ids | {id for each in deployments.recent(journal.store, 3) for id in each.fixes}
 
 
 def _fixes_on_disk(journal: Journal) -> Iterator[Attempt]:
