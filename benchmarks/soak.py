@@ -1,14 +1,18 @@
-"""Crashing, flooding and healthy services, with reloads, clients and kills of the daemon.
+"""An hour of crashes, survived errors, rehearsals, deployments, reloads and kills of the daemon.
 
-    python benchmarks/soak.py [--minutes 20] [--seed 1]
+    python benchmarks/soak.py [--minutes 60] [--seed 1]
 
 The daemon is killed at random in the first half. It is left alone in the second, so that a leak
-has time to show. Exits with 1 if a check fails.
+has time to show. The bounds by size are set so low that they are reached in about five minutes.
+If a check fails, it keeps the project, prints the end of the daemon's log, and exits with 1.
 """
 
 import argparse
 import contextlib
+import json
+import os
 import random
+import shutil
 import socket
 import sys
 import tempfile
@@ -20,27 +24,76 @@ import psutil
 
 from mendd.errors import MenddError
 from mendd.protocol.client import encode
+from mendd.store import recordings
+from mendd.store.database import Store, size_on_disk
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.healing import CRASHES_LATER, broken_service, source, teach_rename
-from support.project import Project
+from support.healing import CRASHES_LATER, GAUGE, broken_service, source, teach_rename
+from support.project import Project, wait_for
+from support.repository import Repository
 
-COUNTER = "import itertools, time\nfor n in itertools.count():\n    print(n)\n    time.sleep(0.02)"
-FLOOD = (
-    "import time\nwhile True:\n    print(('x' * 99 + '\\n') * 5000, end='')\n    time.sleep(0.1)"
-)
-HEALTHY = [f"healthy{n}" for n in range(3)]
 MB = 1 << 20
+BOUNDS = {"database": 4 * MB, "recordings": MB, "backups": MB}
+TABLES = {
+    "memory": {
+        "database_max_size": BOUNDS["database"],
+        "recordings_max_size": BOUNDS["recordings"],
+    },
+    "heal": {"backups_max_size": BOUNDS["backups"], "quiet_after": 30},
+}
+HEALTHY = [f"healthy{n}" for n in range(3)]
+COUNTER = "import itertools, time\nfor n in itertools.count():\n    print(n)\n    time.sleep(0.05)"
+FLOOD = (
+    "import time\nwhile True:\n    print(('x' * 99 + '\\n') * 5000, end='')\n    time.sleep(0.5)"
+)
+PADDING = "".join(f"# Line {n} makes this file as large as a real one.\n" for n in range(700))
+FAULTS = 40
+# Each line of `requests` names a function to call. `level` has a known fix, and no other has.
+SERVER = """\
+import logging
+import os
+import time
+
+import gauge
+
+
+def level(body):
+    return gauge.poll(body)
+{faults}
+
+if __name__ == "__main__":
+    while True:
+        time.sleep(0.2)
+        if os.path.exists("requests"):
+            os.rename("requests", "taken")
+            with open("taken") as names:
+                for name in names:
+                    try:
+                        globals()[name.strip()]("word " * 12_000)
+                    except Exception:
+                        logging.exception("a request failed")
+""".format(faults="".join(f"\n\ndef fault{n}(body):\n    body.field{n}\n" for n in range(FAULTS)))
+GOOD = "import time\n\nprint('release {}')\ntime.sleep(86400)"
+BAD = "raise RuntimeError('release {} is broken')"
 
 
 def services(project):
+    stays_up = f"time.sleep(86400)\n{PADDING}"
     small = {"log_max_size": "16KB", "log_backups": 1000}
+    for name in ("web", "api"):
+        project.write(f"{name}/gauge.py", GAUGE)
+        project.write(f"{name}/main.py", SERVER)
+    web = {"command": "python main.py", "cwd": "web", "heal": "auto", "survived": "auto"}
+    shop = {"command": "python app.py", "cwd": "shop"}
     return {name: {"command": ["python", "-c", COUNTER]} | small for name in HEALTHY} | {
         "flood": {"command": ["python", "-c", FLOOD], "log_max_size": "5MB", "log_backups": 2},
         "loop": {"command": "sleep 600 & cat /no/such/file", "backoff_max": 0.5},
         "flap": {"command": "sleep 1.2; exit 3", "window": 1},
-        "mended": broken_service(project, folder="mended"),
+        "mended": broken_service(project, stays_up, folder="mended", record=True),
         "restored": broken_service(project, CRASHES_LATER, folder="restored"),
+        "web": web | {"window": 2},
+        "api": {"command": "python main.py", "cwd": "api"},
+        "shop": shop | {"window": 2, "rollback": 'git reset -q --hard "$MENDD_GOOD_COMMIT"'},
     }
 
 
@@ -48,21 +101,32 @@ class Soak:
     def __init__(self, project, seed):
         self.project, self.random = project, random.Random(seed)
         self.services = services(project)
-        self.broken = {name: source(project, name) for name in ("mended", "restored")}
-        self.done, self.stalled = Counter(), []
+        self.broken = {name: source(project, name) for name in ("mended", "restored", "web")}
+        self.done, self.stalled, self.wrong = Counter(), [], []
+        self.peaks, self.rehearsed = dict.fromkeys(BOUNDS, 0), set()
+        self.origin, self.shop = (Repository(project.root / name) for name in ("origin", "shop"))
+        self.pull = ["pull", "-q", "--ff-only", str(self.origin.path)]
+        self.commit(GOOD)
+        self.shop.git(*self.pull)
 
     def kill(self):
         self.project.kill_daemon()
 
     def reload(self):
         extra = {f"extra{self.random.randrange(3)}": {"command": "sleep 600"}}
-        self.project.configure(**self.services | extra)
+        self.project.configure(TABLES, **self.services | extra)
         self.project.call("reload")
 
     def look(self):
         self.project.call("status")
         self.project.call("logs", name="flood")
-        self.project.call("incident", id=self.random.choice(self.project.incidents())["id"])
+        incidents = self.project.incidents()
+        self.project.call("incident", id=self.random.choice(incidents)["id"])
+        self.rehearsed |= {
+            (each["id"], each["service"])
+            for each in incidents
+            if any((a["rehearsal"] or {}).get("verdict") == "fixes" for a in each["attempts"])
+        }
 
     def stall(self):
         """A client that asks for the feed and never reads it."""
@@ -73,18 +137,80 @@ class Soak:
         if len(self.stalled) > 3:
             self.stalled.pop(0).close()
 
-    def redeploy(self):
-        """Put the broken code back, so that it is mended again."""
-        if self.project.incidents("mended")[-1]["state"] == "healed":
-            self.project.write("mended/main.py", self.broken["mended"])
-            self.project.call("restart", names=["mended", "restored"], wait=False)
+    def request(self):
+        for name, call in (("web", "level"), ("api", f"fault{self.random.randrange(FAULTS)}")):
+            written = self.project.write(f"{name}/next", f"{call}\n" * self.random.randint(1, 50))
+            written.rename(written.with_name("requests"))
+
+    def overwrite(self, name="mended"):
+        """Once it is mended, put broken code back, so that it is mended again."""
+        fixes = [each for each in self.project.incidents(name) if each["attempts"]]
+        if fixes and fixes[-1]["state"] == "healed":
+            build = f"# build {self.done.total()}\n".encode()
+            self.project.write(f"{name}/main.py", self.broken[name] + build)
+            self.project.call("restart", names=[name], wait=False)
+            self.done[f"mend {name}"] += 1
+
+    def overwrite_web(self):
+        self.overwrite("web")
+
+    def commit(self, code):
+        self.origin.commit("A release", code.format(self.done.total()))
+        return head(self.origin)
+
+    def deploy(self, code=GOOD):
+        was, new = head(self.shop), self.commit(code)
+        command = ["deploy", "shop", "--", "git", "-C", self.shop.path, *self.pull]
+        done = self.project.mendd(*command, status=None)
+        self.expect(done, *((0, new) if code is GOOD else (1, was)))
+
+    def deploy_bad(self):
+        self.deploy(BAD)
+
+    def roll_back(self):
+        """A bad commit arrives without `mendd deploy`."""
+        was, _ = head(self.shop), self.commit(BAD)
+        self.shop.git(*self.pull)
+        self.project.call("restart", names=["shop"], wait=False)
+        self.project.wait_incident("needs-human", service="shop")
+        self.expect(self.project.mendd("rollback", "shop", status=None), 0, was)
+
+    def expect(self, done, status, commit):
+        running = self.project.service("shop")["state"] == "running"
+        if (done.returncode, head(self.shop), running) != (status, commit, True):
+            self.wrong.append(f"expected status {status}, and {commit} running: {done}")
 
     def act(self, may_kill):
-        actions = [self.reload, self.look, self.look, self.stall] * 4 + [self.redeploy]
-        action = self.random.choice(actions + [self.kill] * 2 * may_kill)
-        with contextlib.suppress(MenddError):
+        weights = {
+            self.reload: 10,
+            self.look: 25,
+            self.stall: 10,
+            self.kill: 2 * may_kill,
+            self.request: 25,
+            self.overwrite: 9,
+            self.overwrite_web: 2,
+            self.deploy: 2,
+            self.deploy_bad: 1,
+            self.roll_back: 1,
+        }
+        [action] = self.random.choices(list(weights), list(weights.values()))
+        try:
             action()
             self.done[action.__name__] += 1
+        except MenddError:  # such as for an incident that has just been dropped
+            self.done[f"{action.__name__} refused"] += 1
+        for name, size in self.sizes().items():
+            self.peaks[name] = max(self.peaks[name], size)
+
+    def sizes(self):
+        home, backups = self.project.home, 0
+        for folder, _, files in os.walk(home.backups):
+            for path in (folder, *(os.path.join(folder, file) for file in files)):
+                with contextlib.suppress(FileNotFoundError):
+                    backups += os.stat(path).st_blocks * 512
+        with contextlib.closing(Store(home.database, read_only=True)) as store:
+            recorded = recordings.size(store)
+        return {"database": size_on_disk(home.database), "recordings": recorded, "backups": backups}
 
     def sample(self):
         daemon = self.project.call("status")["daemon"]
@@ -93,11 +219,34 @@ class Soak:
             process = psutil.Process(daemon[key])
             row[f"{name} MB"] = process.memory_info().rss / MB
             row[f"{name} descriptors"] = process.num_fds()
-        home = self.project.home
-        row["database MB"] = home.database.stat().st_size / MB
-        row["feed entries"] = self.project.call("feed", limit=1)[-1]["id"]
-        row["backups"] = len(list(home.backups.glob("*")))
-        return row
+        return row | {f"{name} MB": size / MB for name, size in self.sizes().items()}
+
+    def cpu_seconds(self):
+        """Of mendd, its services and this program, with all that they have started."""
+        keeper, seconds = psutil.Process(self.project.call("status")["daemon"]["keeper_pid"]), 0
+        for process in (psutil.Process(), keeper, *keeper.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                seconds += sum(process.cpu_times()[:4])
+        return seconds
+
+
+def head(repository):
+    return repository.git("rev-parse", "HEAD").stdout.decode().strip()
+
+
+def daemon_log(project):
+    log = project.home.daemon_log
+    files = sorted(log.parent.glob(f"{log.name}*"), reverse=True)
+    return [line for file in files for line in file.read_text(errors="replace").splitlines()]
+
+
+def is_trouble(line):
+    """An error, a problem in the feed, or anything that is no entry of the log at all."""
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return True
+    return entry.get("level") == "error" or entry.get("kind") == "problem"
 
 
 def every_line_once(project, name):
@@ -111,33 +260,46 @@ def every_line_once(project, name):
 def soak(project, minutes, seed):
     teach_rename(project)
     run = Soak(project, seed)
-    project.up(**run.services).wait_incident("healed")
+    project.up(TABLES, **run.services).wait_incident("healed")
+    wait_for(lambda: project.service("shop")["uptime"] > 3, "the shop's first good run")
     pids = {name: project.service(name)["pid"] for name in HEALTHY}
-    began, samples = time.monotonic(), []
+    began, cpu, samples = time.monotonic(), run.cpu_seconds(), []
     for tenth in range(1, 11):
         while time.monotonic() < began + 6 * minutes * tenth:
             run.act(may_kill=tenth <= 5)
             time.sleep(run.random.uniform(0.2, 1.5))
         samples.append(row := run.sample())
-        print(
-            f"{minutes * tenth / 10:5.1f} min", *(f"{k} {v:.1f}" for k, v in row.items()), sep="  "
-        )
-        sys.stdout.flush()
+        figures = (f"{name} {value:.1f}" for name, value in row.items())
+        print(f"{minutes * tenth / 10:5.1f} min", *figures, sep="  ", flush=True)
+    print(f"{(run.cpu_seconds() - cpu) / (time.monotonic() - began):.0%} of a core", dict(run.done))
+    print(dict(Counter(each["state"] for each in project.incidents())), *run.wrong, sep="\n")
+
     grew = {key: samples[-1][key] - samples[5][key] for key in samples[0]}
+    memory, descriptors = (
+        max(grew[f"daemon {what}"], grew[f"keeper {what}"]) for what in ("MB", "descriptors")
+    )
+    rehearsed = Counter(service for _, service in run.rehearsed)
+    deployed = [run.done[kind] for kind in ("deploy", "deploy_bad", "roll_back")]
     checks = {
         "healthy services kept their pids": all(project.service(n)["pid"] == pids[n] for n in pids),
-        "memory is flat (under 3 MB in the last 40%)": max(grew["daemon MB"], grew["keeper MB"])
-        < 3,
-        "descriptors are flat": max(grew["daemon descriptors"], grew["keeper descriptors"]) <= 8,
+        f"memory is level: {memory:+.1f} MB in the last 40%, of 3 allowed": memory < 3,
+        f"descriptors are level: {descriptors:+}, of 8 allowed": descriptors <= 8,
+        f"fixes were rehearsed: {dict(rehearsed)}": {"mended", "web"} <= set(rehearsed),
+        "{} good deployments held; {} bad ones and {} bad commits went back".format(*deployed): (
+            all(deployed) and not run.wrong
+        ),
     }
-    print(dict(run.done), Counter(each["state"] for each in project.incidents()))
     project.mendd("down")
+    log = daemon_log(project)
+    for name, most in BOUNDS.items():
+        # Recordings make room one by one, and the feed does not tell of it.
+        trimmed = name == "recordings" or any(f"{name}_max_size" in line for line in log)
+        peak = run.peaks[name]
+        what = f"{name}: the bound of {most // MB} MB was reached and held, at {peak / MB:.2f} MB"
+        checks[what] = trimmed and 0.8 * most < peak <= most
     checks["no log line was lost"] = all([every_line_once(project, name) for name in HEALTHY])  # noqa: C419
     checks["the failed fix is restored"] = source(project, "restored") == run.broken["restored"]
-    logged = project.home.daemon_log.read_text().splitlines()
-    bugs = [line for line in logged if '"level": "error"' in line]
-    print(*bugs[:5], sep="\n")
-    checks["the daemon logged no bug"] = not bugs
+    checks["the daemon logged no error and no problem"] = not any(map(is_trouble, log))
     for what, passed in checks.items():
         print("ok    " if passed else "FAILED", what)
     return all(checks.values())
@@ -145,15 +307,21 @@ def soak(project, minutes, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="soak-") as folder:
-        project = Project(Path(folder))
-        try:
-            passed = soak(project, options.minutes, options.seed)
-        finally:
-            project.mendd("down", status=None)
+    project, passed = Project(Path(tempfile.mkdtemp(prefix="soak-"))), False
+    try:
+        passed = soak(project, options.minutes, options.seed)
+    finally:
+        project.mendd("down", status=None)
+        if passed:
+            shutil.rmtree(project.root)
+        else:
+            log = daemon_log(project)
+            print("The log ends:", *log[-20:], sep="\n")
+            print("Its first troubles:", *list(filter(is_trouble, log))[:20] or ["none"], sep="\n")
+            print(f"All is kept in {project.root}, and the log in {project.home.daemon_log}.")
     sys.exit(not passed)
 
 
