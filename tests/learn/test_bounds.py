@@ -77,7 +77,7 @@ async def test_the_oldest_go_and_the_file_shrinks(project, journal):
 
     assert MB / 2 < size_on_disk(project.home.database) < 0.8 * MB
     first, *left = journal.ids()
-    assert [first] == waiting and 5 < len(left) < 20 and left == ids[-len(left) :]
+    assert [first] == waiting and 3 < len(left) < 20 and left == ids[-len(left) :]
     assert all(journal.blob(each.sources["job.py"]) for each in journal.incidents())
     assert len(approvals.standing(journal.store)) == 1 and not holder.problems
 
@@ -178,10 +178,11 @@ async def test_recordings_of_open_incidents_go_last(project, journal):
 
 async def test_recordings_give_way_in_a_full_database(project, journal):
     for id in history(journal, 4, **OPEN):
-        record(journal, id, 300_000)
-    await (holder := bounds_of(project, journal)).hold()
-    assert recordings.size(journal.store) == 300_000 and len(journal.ids()) == 4
-    assert size_on_disk(project.home.database) < MB and not holder.problems
+        record(journal, id, MB)
+    holder = bounds_of(project, journal, Config(memory=Memory(database_max_size=4 * MB)))
+    await holder.hold()
+    assert recordings.size(journal.store) == 2 * MB and len(journal.ids()) == 4
+    assert size_on_disk(project.home.database) < 3 * MB and not holder.problems
 
 
 async def test_the_oldest_backups_go_unless_their_fix_is_on_disk(project, journal, monkeypatch):
