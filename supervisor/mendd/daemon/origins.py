@@ -30,11 +30,11 @@ _NAMED = re.compile(
 )
 
 
-def blame(file: Path, crashed: bytes, line: int) -> Blame | None:
+def blame(file: Path, crashed: bytes, line: int, deployed: str) -> Blame | None:
     """Who last touched a line of the code that crashed, even if the checkout has moved on since."""
     ran, nearest = crashed.splitlines(), None
     with contextlib.suppress(history.GitFailed):
-        for commit, data in history.revisions(file, _MOST_COMMITS):
+        for _, commit, data in history.versions(file, _MOST_COMMITS, deployed):
             changes = diffs.differences([b"", *ran], [b"", *data.splitlines()])
             if not nearest or not changes:
                 nearest = commit, diffs.moved_line(line, changes)

@@ -117,8 +117,10 @@ class Stories:
         crash, secrets = incident.crash, self._secrets(incident)
         spec = self._config().services.get(incident.service)
         if spec and crash.cause == "environment" and (module := missing_module(crash)):
-            key = incident.id, module, int(time.monotonic() // _FRESH)
-            asked = await self._look(key, origins.requirement, module, tree_of(spec))
+            tree = Tree(incident.root, spec.user)
+            tree = tree_of(spec) if tree.is_installed else tree
+            key: object = incident.id, tree, module, int(time.monotonic() // _FRESH)
+            asked = await self._look(key, origins.requirement, module, tree)
             return None, asked and replace(asked, text=redact(asked.text[:1000], secrets))
         ran = incident.sources.get(crash.file or "")
         if not (ran and crash.file and crash.line and (kept := self.journal.blobs([ran]))):
@@ -128,7 +130,10 @@ class Stories:
             file = (await _sources([crash.file], incident.root, spec))[1][crash.file]
         if not history.top_of(file.parent):
             return None, None
-        blame = await self._look((incident.id, ran, line), origins.blame, file, kept[0], line)
+        commits = (each.new for each in incident.changed if each.what == "commit" and each.new)
+        deployed = next(commits, "HEAD").removesuffix("-dirty")  # A rollback may have left it.
+        key = incident.id, ran, line, deployed
+        blame = await self._look(key, origins.blame, file, kept[0], line, deployed)
         return blame and replace(blame, subject=redact(blame.subject[:1000], secrets)), None
 
     async def _look(self, key: object, find: Callable[..., _T], *arguments: object) -> _T | None:

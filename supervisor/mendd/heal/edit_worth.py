@@ -69,7 +69,7 @@ def _committed_before(path: Path, crashed: str, crashed_at: float) -> list[str]:
     """The versions in git that are older than the one that crashed, committed or not."""
     versions = []
     with contextlib.suppress(MenddError):
-        for at, data in history.versions(path, _MOST_COMMITS):
+        for at, _, data in history.versions(path, _MOST_COMMITS):
             with contextlib.suppress(ValueError):
                 versions.append((at, encoding.decode(data)))
     texts = [text for _, text in versions]

@@ -68,18 +68,9 @@ def edited_files(folder: Path, commit: Commit) -> list[Edited]:
     ]
 
 
-def versions(file: Path, most: int) -> Iterator[tuple[int, bytes]]:
-    """When its last commits were made, and what they left in the file, newest first."""
-    return ((at, data) for at, _, data in _versions(file, most))
-
-
-def revisions(file: Path, most: int) -> Iterator[tuple[str, bytes]]:
-    """The same, with each commit's id."""
-    return ((commit, data) for _, commit, data in _versions(file, most))
-
-
-def _versions(file: Path, most: int) -> Iterator[tuple[int, str, bytes]]:
-    options = ("--timestamp", f"--max-count={most}", "HEAD", "--", f":(literal){file.name}")
+def versions(file: Path, most: int, until: str = "HEAD") -> Iterator[tuple[int, str, bytes]]:
+    """Its last commits, newest first: the time and id of each, and what it left in the file."""
+    options = ("--timestamp", f"--max-count={most}", until, "--", f":(literal){file.name}")
     for row in git(file.parent, "rev-list", *options).decode().splitlines():
         at, commit = row.split()
         yield int(at), commit, blob(file.parent, f"{commit}:./{file.name}", MAX_OUTPUT)

@@ -58,7 +58,7 @@ def test_a_deployment_that_holds_is_the_next_to_go_back_to(project):
     project.mendd("deploy", "--", *PULL)
     assert all("version 2" in project.log(f"app:{n}") for n in (0, 1))
 
-    push(origin, BAD)
+    push(origin, BAD, "Look up the rate")
     serving = project.service("app:1")["pid"]
     said = project.mendd("deploy", "app", "--", *PULL, status=1).stderr
     assert "KeyError: 'rate'" in said
@@ -66,6 +66,7 @@ def test_a_deployment_that_holds_is_the_next_to_go_back_to(project):
     assert (project.lines("rollbacks"), head(origin, "../app")) == ([second], second)
     assert project.service("app:1")["pid"] == serving  # It never ran the bad commit.
     assert [each["resolution"] for each in project.incidents()] == ["recovered"]
+    assert "Look up the rate" in project.mendd("incidents", 1).stdout
     assert learned(project) == []
 
 
