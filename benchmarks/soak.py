@@ -3,7 +3,7 @@
     python benchmarks/soak.py [--minutes 60] [--seed 1]
 
 The daemon is killed at random in the first half. It is left alone in the second, so that a leak
-has time to show. The bounds by size are set so low that they are reached in about five minutes.
+has time to show. The bounds by size are set so low that they are reached in about ten minutes.
 If a check fails, it keeps the project, prints the end of the daemon's log, and exits with 1.
 """
 
@@ -33,7 +33,7 @@ from support.project import Project, wait_for
 from support.repository import Repository
 
 MB = 1 << 20
-BOUNDS = {"database": 4 * MB, "recordings": MB, "backups": MB}
+BOUNDS = {"database": 6 * MB, "recordings": MB, "backups": 2 * MB}
 TABLES = {
     "memory": {
         "database_max_size": BOUNDS["database"],
@@ -267,7 +267,7 @@ def soak(project, minutes, seed):
     for tenth in range(1, 11):
         while time.monotonic() < began + 6 * minutes * tenth:
             run.act(may_kill=tenth <= 5)
-            time.sleep(run.random.uniform(0.2, 1.5))
+            time.sleep(run.random.uniform(0.3, 1.8))
         samples.append(row := run.sample())
         figures = (f"{name} {value:.1f}" for name, value in row.items())
         print(f"{minutes * tenth / 10:5.1f} min", *figures, sep="  ", flush=True)

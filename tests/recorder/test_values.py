@@ -135,10 +135,10 @@ def test_a_secret_variable_is_also_taken_out_of_the_rest():
 
 def test_the_oldest_make_room_and_a_count_replaces_nothing():
     store = Store(None)
+    store.most_recorded = 2900
     for incident in (1, 2, 3):
         recordings.keep(store, incident, recording(calls=b"\xff" * 1000))
     recordings.keep(store, 3, recording(interpreter=None, count=9))
-    recordings.trim(store, 2900)
 
     assert recordings.get(store, 1) is None
     assert recordings.get(store, 2) == recordings.get(store, 3) == recording(calls=b"\xff" * 1000)

@@ -24,6 +24,7 @@ class Bounds:
         self.problems: dict[str, str] = {}
         self._home, self._journal = housekeeping.home, housekeeping.journal
         self._feed, self._config = housekeeping.feed, housekeeping.config
+        self._journal.store.most_recorded = self._config().memory.recordings_max_size
         self._sweeping = housekeeping.sweeping
         self._worker = Workers(seconds=_WORKER_TIME)
         self._backup_sizes: dict[str, int] = {}
@@ -44,9 +45,10 @@ class Bounds:
     async def hold(self) -> float | None:
         """Trim whatever is full. Where it is too soon for that, returns the seconds to wait."""
         store, settings = self._journal.store, self._config().memory
+        store.most_recorded = settings.recordings_max_size
         with contextlib.suppress(StoreError):
             store.limit_log(settings.database_max_size)
-            recordings.trim(store, int(settings.recordings_max_size * retention.FULL))
+            recordings.trim(store, store.most_recorded)
         waits = (
             await self._hold(self._backups, self._trim_backups),
             await self._hold(self._database, self._trim_database),

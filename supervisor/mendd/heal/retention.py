@@ -25,7 +25,7 @@ from mendd.store.journal import Journal
 
 RECENT = 10  # seconds for which an incident that has ended may still be in use
 # Shares of a bound. The rest is for the log, and for what is written while a worker trims.
-FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
+_FULL, _CROWDED, _TRIMMED_TO = 0.9, 0.8, 0.7
 
 
 class Usage(NamedTuple):
@@ -36,7 +36,7 @@ class Usage(NamedTuple):
 
     @property
     def is_full(self) -> bool:
-        return self.size > self.most * FULL
+        return self.size > self.most * _FULL
 
     @property
     def problem(self) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -63,6 +64,7 @@ class Store:
         A file that is opened `read_only` must exist, and stays in whatever format it has.
         """
         self.path = path
+        self.most_recorded = sys.maxsize  # bytes of recordings; the daemon sets it
         self.on_corrupt: Callable[[], None] = lambda: None
         with self._errors():
             if path and read_only:

@@ -21,6 +21,7 @@ def keep(store: Store, incident: int, recording: Recording, secrets: Sequence[st
     row = incident, time.time(), len(doc) + len(recording.calls), doc, recording.calls
     with store.transaction(durable=False):
         store.run("INSERT OR REPLACE INTO recordings VALUES (?, ?, ?, ?, ?)", *row)
+        trim(store, store.most_recorded)
 
 
 def size(store: Store) -> int:
