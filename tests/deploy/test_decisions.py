@@ -9,7 +9,7 @@ from mendd.code.applied import carry
 from mendd.crash.model import Crash
 from mendd.deploy.gate import was_lived_with
 from mendd.deploy.packages import requirements
-from mendd.deploy.rollback import why_not_unasked
+from mendd.deploy.rollback import who_goes_back, why_not_unasked
 from mendd.deploy.snapshots import code_of, differences
 from mendd.protocol.messages import Change
 from mendd.store.deployments import Deployment, GoodRun, Package, Python, Snapshot
@@ -88,6 +88,32 @@ def outside(type, message):
 def test_going_back_unasked(crash, now, earlier, words):
     why = why_not_unasked("app", crash, GoodRun(GOOD, 10), now, earlier, ["ours.py"])
     assert words in why if words else not why
+
+
+def test_an_edit_is_not_put_at_risk_just_because_the_good_run_had_it_too():
+    good, now = (replace(each, dirty=("theirs.py",)) for each in (GOOD, NEW))
+    assert "uncommitted" in why_not_unasked("app", CRASH, GoodRun(good, 10), now, [], [])
+
+
+@pytest.mark.parametrize(
+    ("commit", "moved", "expected"),
+    [
+        ("ccc", ("job", "web"), ["web", "job"]),
+        ("ccc", ("other",), []),
+        ("ccc", (), ["web", "job"]),
+        ("bbb", (), ["web"]),
+    ],
+)
+def test_a_job_that_is_behind_takes_nobody_further_back(commit, moved, expected):
+    goods = {"job": GoodRun(GOOD, 1), "web": GoodRun(NEW, 2)}
+    before = dict.fromkeys(goods, code_of(replace(GOOD, commit=commit)))
+    record = Deployment(id=1, by="", began_at=3, services=(*goods,), before=before, moved=moved)
+    assert who_goes_back(goods, record) == expected
+
+
+def test_a_change_that_is_only_partly_there_is_not_taken_out():
+    assert carry(text("XbcdY"), text("abcde"), text("XbcdY2"), whole=True) == text("abcde2")
+    assert carry(text("XbcdY"), text("abcde"), text("Xbcde2"), whole=True) is None
 
 
 CHANGED = (Change("commit", "", "aaa", "bbb"),)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import shutil
 import signal
 import subprocess
@@ -81,17 +82,36 @@ def _deploying() -> Iterator[None]:
 
 def _follow(state: Deployment, command: Sequence[str] = ()) -> None:
     shown = 0
-    while True:
-        for line in state.said[shown:]:
-            say(f"mendd: {line}", err=True)
-        shown = len(state.said)
-        if state.held is not None:
-            sys.exit(0 if state.held else 1)
-        if state.waits and command:
-            status, command = _run(command), ()
-            _despite_restarts(lambda: ask(ops.Deployed(state.id, status)))  # noqa: B023
-        time.sleep(_POLL)
-        state = _despite_restarts(lambda: ask(ops.Deployment(state.id)))  # noqa: B023
+    try:
+        while True:
+            for line in state.said[shown:]:
+                say(f"mendd: {line}", err=True)
+            shown = len(state.said)
+            if state.held is not None:
+                sys.exit(0 if state.held else 1)
+            if state.waits and command:
+                status, command = _run(command), ()
+                _despite_restarts(functools.partial(ask, ops.Deployed(state.id, status)))
+            time.sleep(_POLL)
+            state = _progress(state.id)
+    except KeyboardInterrupt:
+        say("mendd: it goes on without you. `mendd feed -f` shows how it ends", err=True)
+        sys.exit(128 + signal.SIGINT)
+
+
+def _progress(id: int) -> Deployment:
+    """An `essential` service that has not held ends mendd as soon as the verdict is written."""
+    try:
+        return _despite_restarts(functools.partial(ask, ops.Deployment(id)))
+    except NoDaemon:
+        from mendd.store import deployments
+        from mendd.store.database import Store
+
+        with contextlib.closing(Store(current_home().database)) as store:
+            record = deployments.get(store, id)
+        if not record or record.held is None:
+            raise
+        return Deployment(id=id, said=record.said, held=record.held, waits=False)
 
 
 def _run(command: Sequence[str]) -> int:
@@ -115,7 +135,7 @@ def _despite_restarts(request: Callable[[], _R]) -> _R:
         except MenddError as error:
             if isinstance(error, NoDaemon) and keeper_pid(current_home().lock) is None:
                 raise NoDaemon(
-                    "mendd has stopped. `mendd up` puts back any lifted fix, and goes on from here."
+                    "mendd has stopped, so nothing is judged. `mendd up` puts back any lifted fix."
                 ) from error
             if time.monotonic() > deadline:
                 raise

@@ -31,19 +31,19 @@ def written(before: str, after: str) -> set[str]:
     return {lines[n - 1].strip() for hunk in hunks(before, after) for n in hunk.new} - {""}
 
 
-def carry(before: str, after: str, now: str) -> str | None:
+def carry(before: str, after: str, now: str, *, whole: bool = False) -> str | None:
     """Make a change in another version of its file. None if the lines concerned have changed.
 
-    A part of it that is there already is left as it is.
+    A part of it that is there already is left as it is, or with `whole` is such a changed line.
     """
     if now in (before, after):
-        return after
+        return None if whole and now != before else after
     lines, new = lines_of(now), lines_of(after)
     old_places, new_places = _places(before, now), _places(after, now)
     for hunk in reversed(hunks(before, after)):
         if (place := _find(hunk.old, old_places)) is not None:
             lines[place - 1 : place - 1 + len(hunk.old)] = (new[n - 1] for n in hunk.new)
-        elif _find(hunk.new, new_places) is None:
+        elif whole or _find(hunk.new, new_places) is None:
             return None
     return "".join(lines)
 

@@ -10,6 +10,7 @@ Each stage is written down before it is carried out, and can be carried out agai
 import asyncio
 import contextlib
 import math
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ from mendd.base.redact import redact
 from mendd.base.text import one_line
 from mendd.config.model import Notice
 from mendd.deploy import rollback
-from mendd.deploy.fixes import Fix, Fixes, Unwritable, is_committed
+from mendd.deploy.fixes import Fix, Fixes, Unwritable
 from mendd.deploy.gate import Gate
 from mendd.deploy.good_runs import clock_time
 from mendd.deploy.looks import Looks
@@ -37,10 +38,11 @@ from mendd.protocol import telling
 from mendd.protocol.client import keeper_pid
 from mendd.store import deployments
 from mendd.store.database import StoreError
-from mendd.store.deployments import Deployment, GoodRun
-from mendd.store.incident import OPEN
+from mendd.store.deployments import Deployment, GoodRun, Stage
+from mendd.store.incident import OPEN, Incident
 
 _ABANDONED = "`mendd deploy` was ended while its command ran"
+_STOPPED = "mendd was stopped before it had ended"
 _MOST_SAID = 200
 _POLL = 0.05  # seconds between looks at whether `mendd deploy` is still there
 _GRACE = 1  # seconds for its command to end, once it has gone
@@ -84,7 +86,9 @@ class Course:
             "fail": self._fail,
         }
         async with contextlib.AsyncExitStack() as stack:
-            neighbours = None
+            neighbours, triggers = None, self._supervisor.triggers
+            triggers.unwatched = self.record.services
+            stack.callback(setattr, triggers, "unwatched", ())
             while self.record.stage != "ended":
                 try:
                     if neighbours is None:
@@ -94,13 +98,28 @@ class Course:
                 except (StoreError, Changed, OSError):  # The disk is full, or a file was saved.
                     await asyncio.sleep(_RETRY)
 
-    def put_back_now(self) -> None:
-        """For a daemon that finds the fixes lifted and nobody deploying, before it starts any."""
+    def take_over(self, *, was_down: bool) -> None:
+        """For a new daemon, before it starts any service.
+
+        Anything may have been done while mendd was down, so then nothing more is run.
+        """
         record = self.record
-        is_out = record.stage in ("command", "put-back") and not record.going_back
-        if is_out and not keeper_pid(self._healer.flow.home.deploy_lock):
+        if keeper_pid(self._healer.flow.home.deploy_lock) and not record.going_back:
+            return
+        if was_down or not record.going_back:
+            self.put_back_now()
+        if was_down:
+            stage: Stage = "fail" if record.stage in ("judge", "fail") else "put-back"
+            failure = record.failure or _STOPPED
+            self.record = replace(record, stage=stage, failure=failure, is_cut_short=True)
+
+    def put_back_now(self) -> None:
+        if self.record.stage in ("lift", "command", "put-back"):
             with contextlib.suppress(OSError, MenddError):
-                self._parts.fixes.put_back(record.fixes, record.fixes)
+                self._parts.fixes.put_back(self.record.fixes, self.record.fixes)
+
+    def end(self, *lines: str, held: bool = False) -> Deployment:
+        return self.write(*lines, stage="ended", held=held, settled_at=time.time())
 
     # The stages.
 
@@ -108,16 +127,16 @@ class Course:
         fixes, looks = self._parts.fixes, await self._look()
         for unit in self._units():  # What they have reported so far is not this deployment's.
             await self._healer.flow.errors.hear_out(unit)
+        record, kept = self.record, fixes.kept(self._neighbours(looks))
         # A fix that an earlier try has lifted is no longer in place.
-        in_place = [fix.case.id for fix in fixes.in_place(self._neighbours(looks))]
-        found = fixes.now(list(dict.fromkeys((*self.record.fixes, *in_place))))
-        upstream = await is_committed(found)
-        carried = [fix for fix in found if self.record.going_back or not upstream.get(fix)]
+        ids = {*record.fixes, *(fix.case.id for fix in fixes.in_place(kept))}
+        found = [fix for fix in kept if fix.case.id in ids or self._is_returned_to(fix)]
+        upstream, in_its_way = await fixes.in_git(found)
+        carried = [fix for fix in found if record.going_back or fix not in upstream]
         before = {name: code_of(look.snapshot) for name, look in looks.items()}
         self.write(fixes=tuple(fix.case.id for fix in carried), before=before)
-        lifted = [fix for fix in carried if upstream.get(fix) is False]  # They are in git's way.
         try:
-            fixes.lift(lifted)
+            lifted = fixes.lift(in_its_way)
         except Unwritable as error:
             return self.write(stage="put-back", failure=f"a kept fix could not be lifted: {error}")
         return self.write(*(f"lifted {fix}" for fix in lifted), stage="command")
@@ -128,16 +147,23 @@ class Course:
             await asyncio.sleep(_POLL)
         if (status := self.record.status) is None:
             await asyncio.sleep(_GRACE)
+        record = self.record
         failure = _ABANDONED if status is None else f"the command exited with {status}"
-        return self.write(stage="put-back", failure="" if status == 0 else failure)
+        return self.write(
+            stage="put-back",
+            failure="" if status == 0 else failure,
+            services=(*self._supervisor.services,) if record.is_for_all else record.services,
+        )
 
     async def _roll_back(self) -> Deployment:
         failure = ""
-        for unit, good in self._able_to_go_back():
+        for unit, good in self._able_to_go_back(self.record):
             if (name := unit.spec.name) not in self.record.ran:
                 if await self._has_gone_back(unit):
                     continue
                 doing = f"running {name}'s `rollback`, to {rollback.target_of(good.snapshot)}"
+                if good.snapshot.commit and code_of(good.snapshot) == self.record.before.get(name):
+                    doing += ". That is what it has now, since a run that holds counts as good"
                 self.write(doing, ran=(*self.record.ran, name))
             if name == self.record.ran[-1]:
                 failure = await rollback.run(unit, good.snapshot, f"{self.record.began_at} {name}")
@@ -149,8 +175,9 @@ class Course:
         record, fixes, looks = self.record, self._parts.fixes, await self._look()
         found = fixes.now(record.fixes)
         unwanted = [fix for fix in found if record.going_back and not self._suits(fix, looks)]
-        upstream = {fix.case.id for fix, is_in in (await is_committed(found)).items() if is_in}
+        upstream = {fix.case.id for fix in (await fixes.in_git(found))[0]}
         said = [f"left out {fix}: it was made for the newer code" for fix in unwanted]
+        mended = set[str]()
         try:
             wanted = [fix.case.id for fix in found if fix not in unwanted]
             for fix, how in fixes.put_back(record.fixes, wanted):
@@ -161,9 +188,18 @@ class Course:
                     said.append(f"put back {fix}")
                 elif fix.case.id in upstream and not record.going_back:
                     said.append(f"{fix} is upstream now")
+                if how != "unfit":
+                    mended |= {step.crash.fingerprint for step in fix.steps}
         except Unwritable as error:
             said.append(f"the kept fixes could not be put back: {error}")
-        return self.write(*said, stage="fail" if record.failure else "judge")
+        for incident in self._journal.incidents(*OPEN):  # Something started while they were out.
+            if incident.crash.fingerprint in mended and incident.last_seen_at >= record.began_at:
+                await self._recovered(incident, "once its fix was put back")
+        return self.write(
+            *said,
+            stage="fail" if record.failure else "judge",
+            settled_at=time.time() if record.going_back else None,
+        )
 
     async def _judge(self) -> Deployment:
         record, looks = self.record, await self._look()
@@ -178,12 +214,13 @@ class Course:
         try:
             self.gate = gate
             if failure := await gate.judge():
-                return self.write(stage="fail", failure=failure)
+                return self.write(stage="fail", failure=failure, is_cut_short=gate.was_stopped)
         finally:
             self.gate = None
+        self._healer.has_held([unit for unit in units if unit.spec.name in gate.services])
         verdict = f"{judged} held" if judged else "no service had to be restarted"
         if not record.going_back:
-            return self.write(f"deployed: {verdict}", stage="ended", held=True)
+            return self.end(f"deployed: {verdict}", held=True)
         for name in dict.fromkeys((*record.services, *gate.services)):
             await self._close_incidents(name)
         why = f"the deployment by {record.by} failed" if record.is_deploy else record.said[0]
@@ -193,29 +230,37 @@ class Course:
     async def _fail(self) -> Deployment:
         record, looks = self.record, await self._look()
         if record.going_back:
+            for incident in self._journal.incidents(*OPEN) if record.ran else ():
+                case = self._healer.case(incident)
+                if case and case.service in record.services and case.edited_files():
+                    await self._recovered(incident, "by a rollback")  # That is nobody's fix.
             self._tell("needs-human", said := f"the rollback failed: {record.failure}")
-            return self.write(said, stage="ended", held=False)
+            return self.end(said)
         said = f"the deployment failed: {record.failure}"
-        named = [name for name in record.services if name in looks]
-        moved = any(code_of(looks[name].snapshot) != record.before.get(name) for name in named)
+        now = {name: code_of(looks[name].snapshot) for name in record.services if name in looks}
+        moved = tuple(name for name, code in now.items() if code != record.before.get(name, code))
         if record.status is None or (record.status and not moved):
-            return self.write(said, "no service was restarted", stage="ended", held=False)
-        if self._able_to_go_back():
-            return self.write(said, stage="lift", going_back=True, failure="")
-        has_command = any(unit.spec.rollback for unit in self._units())
+            return self.end(said, "no service was restarted")
+        if record.is_cut_short:
+            return self.end(said, "it stays in place. `mendd rollback` takes it back")
+        if self._able_to_go_back(replace(record, moved=moved, before=now)):
+            return self.write(said, stage="lift", going_back=True, failure="", moved=moved)
+        has_command = any(u.spec.rollback for u in self._units() if u.spec.name in (moved or now))
         why = "there is no good run to go back to" if has_command else "there is no `rollback`"
-        return self.write(said, f"it stays in place: {why}", stage="ended", held=False)
+        return self.end(said, f"it stays in place: {why}")
 
     # Going back.
 
-    def _able_to_go_back(self) -> list[tuple[Unit, GoodRun]]:
-        """The latest good run first. If only some have visibly changed, only those."""
-        units = (unit for unit in self._units() if unit.spec.rollback and unit.replica == 0)
-        able = [(unit, good) for unit in units if (good := self._good_run(unit.spec.name))]
-        able.sort(key=lambda pair: -pair[1].at)
-        before = self.record.before
-        changed = [(u, g) for u, g in able if before.get(u.spec.name) != code_of(g.snapshot)]
-        return changed or able
+    def _able_to_go_back(self, record: Deployment) -> list[tuple[Unit, GoodRun]]:
+        units = {u.spec.name: u for u in self._units() if u.spec.rollback and u.replica == 0}
+        goods = {name: good for name in units if (good := self._good_run(name))}
+        return [(units[name], goods[name]) for name in rollback.who_goes_back(goods, record)]
+
+    def _is_returned_to(self, fix: Fix) -> bool:
+        """Whether it goes back to a run that had this fix, which has been overwritten since."""
+        good = self._good_run(fix.case.service) if self.record.going_back else None
+        had_it = good and fix.case.attempt.at < good.at
+        return bool(good and had_it and fix.paths.keys() <= set(good.snapshot.dirty))
 
     async def _has_gone_back(self, unit: Unit) -> bool:
         """Along with another service, whose `rollback` has been run."""
@@ -262,9 +307,12 @@ class Course:
             is_of_it = incident.changed and incident.code == record.before.get(service)
             never_held = good and not incident.survived and incident.last_seen_at > good.at
             if is_of_it or never_held or incident.opened_at >= record.began_at:
-                await self._healer.close_with(incident.id, events.Recovered("by a rollback"))
+                await self._recovered(incident, "by a rollback")
 
     # What the stages share.
+
+    async def _recovered(self, incident: Incident, how: str) -> None:
+        await self._healer.close_with(incident.id, events.Recovered(how))
 
     def _units(self) -> list[Unit]:
         services = self._supervisor.services
@@ -282,11 +330,16 @@ class Course:
         return [name for name, its in looks.items() if any(overlap(its.checkout, o) for o in ours)]
 
     def _changes(self, looks: dict[str, Look]) -> list[str]:
-        goods = {name: self._good_run(name) for name in self.record.services if name in looks}
-        pairs = ((good.snapshot, looks[name].snapshot) for name, good in goods.items() if good)
-        changes = dict.fromkeys(change for pair in pairs for change in differences(*pair))
+        """Where the services' last good runs differ, the latest counts."""
+        named = (name for name in self.record.services if name in looks)
+        goods = [(good, looks[name]) for name in named if (good := self._good_run(name))]
+        changes = {
+            (change.what, change.name, change.new): change
+            for good, look in sorted(goods, key=lambda pair: pair[0].at)
+            for change in differences(good.snapshot, look.snapshot)
+        }
         stale = self._supervisor.drift.advice()
-        return [*telling.changes(list(changes)), *[f"warning: {stale}"] * bool(stale)]
+        return [*telling.changes(list(changes.values())), *[f"warning: {stale}"] * bool(stale)]
 
     def _tell(self, notice: Notice, reason: str) -> None:
         self._parts.tell(notice, (self.record.ran or self.record.services)[0], reason)

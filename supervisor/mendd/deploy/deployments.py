@@ -1,7 +1,6 @@
 """This package's place in the daemon. One deployment or rollback is under way at a time."""
 
 import contextlib
-import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ from mendd.config.model import Notice
 from mendd.deploy import rollback
 from mendd.deploy.course import Course, Parts
 from mendd.deploy.fixes import Fixes
-from mendd.deploy.good_runs import GoodRuns, clock_time
+from mendd.deploy.good_runs import GoodRuns
 from mendd.deploy.looks import Looks
 from mendd.deploy.snapshots import code_of
 from mendd.deploy.waking import Waking
@@ -28,6 +27,14 @@ from mendd.store import deployments
 from mendd.store.database import StoreError
 from mendd.store.deployments import Deployment
 
+_MOST_JUDGED = 10  # deployments that a run is looked for in
+
+
+def _brought(record: Deployment, service: str, began_at: float) -> bool:
+    """Whether a run began on code that a deployment brought, or that a rollback was to leave."""
+    is_later = record.settled_at is not None and record.settled_at < began_at
+    return service in record.services and record.began_at <= began_at and not is_later
+
 
 class Deployments:
     def __init__(
@@ -42,8 +49,6 @@ class Deployments:
         self._parts = Parts(healer, supervisor, self._looks, self._fixes, self._notify)
         self._tasks = Tasks()
         self._course: Course | None = None  # the one that is under way
-        self._latest: Course | None = None
-        self._ended_at = math.inf
         self._failures: dict[Unit, Sighting] = {}  # the latest of each replica that is failing
         self._declined: dict[str, str] = {}  # why each service was last not rolled back
         self._closed = False
@@ -54,7 +59,8 @@ class Deployments:
     def deploy(self, op: ops.Deploy) -> messages.Deployment:
         units = self._supervisor.select(op.names or ["all"])
         names = dict.fromkeys(unit.spec.name for unit in units)
-        return self._begin(f"{op.by} is deploying", op.by, *names, is_deploy=True)
+        how = {"is_deploy": True, "is_for_all": not op.names or "all" in op.names}
+        return self._begin(f"{op.by} is deploying", op.by, *names, **how)
 
     def deployed(self, op: ops.Deployed) -> None:
         course = self._course
@@ -134,15 +140,12 @@ class Deployments:
         self._declined[name] = why
         return not why
 
-    async def _passes(self, unit: Unit) -> bool:
-        began_at = clock_time(unit.state.loaded)
-        if not (course := self._latest) or began_at < course.record.began_at:
-            return True
-        if unit.spec.name not in course.record.services or began_at > self._ended_at:
-            return True
-        if self._course:
+    async def _passes(self, service: str, began_at: float) -> bool:
+        if self._course and _brought(self._course.record, service, began_at):
             await self._tasks.wait("course")
-        return not course.record.failure
+        recent = deployments.recent(self._store, _MOST_JUDGED)
+        failed = (each for each in recent if not (each.is_deploy and each.held))
+        return not any(_brought(each, service, began_at) for each in failed)
 
     # The daemon's own life.
 
@@ -153,7 +156,7 @@ class Deployments:
         for record in deployments.recent(self._store, 1):
             if record.stage != "ended":
                 self._follow(course := Course(self._parts, record))
-                course.put_back_now()
+                course.take_over(was_down="/id" not in self._supervisor.keeper.hello.memos)
 
     async def close(self) -> None:
         self._closed = True
@@ -180,13 +183,13 @@ class Deployments:
             try:
                 await course.run()
             except Exception as error:
-                said = f"mendd failed ({error!r}); the daemon's log has more"
-                course.write(said, stage="ended", held=False)
+                course.put_back_now()
+                course.end(f"mendd failed ({error!r}); the daemon's log has more")
                 raise
             finally:
-                self._course, self._ended_at = None, time.time()
+                self._course = None
 
-        self._course, self._latest, self._ended_at = course, course, math.inf
+        self._course = course
         self._tasks.start("course", follow())
 
     def _notify(self, notice: Notice, service: str, reason: str) -> None:

@@ -46,40 +46,55 @@ class Fix:
 
     def added_to(self, texts: Texts) -> list[Texts] | None:
         """The files after each of its steps, or None if it does not fit them."""
-        return self._carried(texts, [(s.file, s.before, s.after) for s in self.steps])
+        return self._carried(texts, [(s.file, s.before, s.after) for s in self.steps], whole=False)
 
-    def taken_from(self, texts: Texts) -> Texts:
-        """The files without it. They stay as they are if its lines have been changed since."""
-        back = self._carried(texts, [(s.file, s.after, s.before) for s in self.steps[::-1]])
-        return back[-1] if back else texts
+    def taken_from(self, texts: Texts) -> Texts | None:
+        """The files without it, or None unless they hold all of it."""
+        changes = [(step.file, step.after, step.before) for step in reversed(self.steps)]
+        return back[-1] if (back := self._carried(texts, changes, whole=True)) else None
 
-    def _carried(self, texts: Texts, changes: list[tuple[str, str, str]]) -> list[Texts] | None:
+    def _carried(
+        self, texts: Texts, changes: list[tuple[str, str, str]], *, whole: bool
+    ) -> list[Texts] | None:
         stages = []
         for file, *keys in changes:
-            if len(self.case.journal.blobs(keys)) < 2:  # They are no longer kept.
+            if len(self.case.journal.blobs(set(keys))) < len(set(keys)):  # No longer kept.
                 return None
             old, new = (self.case.journal.blob(key).decode("latin-1") for key in keys)
             path = self.tree.path(file)
-            if path not in texts or (text := carry(old, new, texts[path])) is None:
+            if path not in texts or (text := carry(old, new, texts[path], whole=whole)) is None:
                 return None
             stages.append(texts := texts | {path: text})
         return stages
+
+
+def _peeled(fixes: Sequence[Fix], texts: Texts) -> tuple[list[Fix], Texts]:
+    """The fixes that the files hold, and the files without them. A later may rest on an earlier."""
+    held = list[Fix]()
+    for fix in reversed(fixes):
+        if without := fix.taken_from(texts):
+            held, texts = [fix, *held], without
+    return held, texts
 
 
 class Fixes:
     def __init__(self, healer: Healer, wrote: Callable[[str], None]) -> None:
         self._healer, self._journal, self._wrote = healer, healer.driver.journal, wrote
 
-    def in_place(self, services: Iterable[str]) -> list[Fix]:
-        """Those that the services' files hold now, oldest first."""
+    def kept(self, services: Iterable[str]) -> list[Fix]:
+        """Oldest first."""
         kept = [a for name in services for a in self._journal.kept_for(name) if not a.by_person]
-        ids = [attempt.incident for attempt in sorted(kept, key=lambda attempt: attempt.at)]
-        fixes, found = self.now(ids), list[Fix]()
-        texts = self._read(fixes)
-        for fix in reversed(fixes):
-            texts, before = fix.taken_from(texts), texts
-            found = [fix, *found] if texts != before else found
-        return found
+        return self.now([each.incident for each in sorted(kept, key=lambda each: each.at)])
+
+    def in_place(self, fixes: Sequence[Fix]) -> list[Fix]:
+        return _peeled(fixes, self._read(fixes))[0]
+
+    async def in_git(self, fixes: Sequence[Fix]) -> tuple[list[Fix], list[Fix]]:
+        """Of those whose files git tracks: the ones that the last commit has, and the others."""
+        committed = await asyncio.to_thread(_committed, self._read(fixes))
+        upstream = _peeled(fixes, committed)[0]
+        tracked = (fix for fix in fixes if fix.paths.keys() <= committed.keys())
+        return upstream, [fix for fix in tracked if fix not in upstream]
 
     def now(self, ids: Sequence[int]) -> list[Fix]:
         """Where their services find their files now."""
@@ -88,9 +103,11 @@ class Fixes:
             for case in self._still_kept(ids)
         ]
 
-    def lift(self, fixes: Sequence[Fix]) -> None:
-        texts = self._read(fixes)
-        self._write(fixes, texts, self._without(fixes, texts))
+    def lift(self, fixes: Sequence[Fix]) -> list[Fix]:
+        """Returns those that were there."""
+        lifted, without = _peeled(fixes, texts := self._read(fixes))
+        self._write(fixes, texts, without)
+        return lifted
 
     def put_back(self, ids: Sequence[int], wanted: Sequence[int]) -> list[tuple[Fix, How]]:
         """Those `wanted` go into today's files.
@@ -105,24 +122,15 @@ class Fixes:
 
     async def only_ours(self, services: Iterable[str]) -> list[str]:
         """The files that differ from their last commit in nothing but kept fixes."""
-        fixes = self.in_place(services)
-        texts = self._without(fixes, self._read(fixes))
-        committed = await asyncio.to_thread(_committed, texts)
-        return [path for path, text in texts.items() if text == committed.get(path)]
-
-    @staticmethod
-    def _without(fixes: Sequence[Fix], texts: Texts) -> Texts:
-        for fix in reversed(fixes):
-            texts = fix.taken_from(texts)
-        return texts
+        fixes = self.kept(services)
+        committed = await asyncio.to_thread(_committed, texts := self._read(fixes))
+        ours, theirs = (_peeled(fixes, each)[1] for each in (texts, committed))
+        return [path for path, text in ours.items() if text == theirs.get(path)]
 
     def _merge(self, fixes: Sequence[Fix], *, is_home: bool) -> list[tuple[Fix, How]]:
         """With `is_home`, each fix is recorded as a change to these files, so that undo works."""
-        texts = was = self._read(fixes)
-        there, results = set[Fix](), list[tuple[Fix, How]]()
-        for fix in reversed(fixes):
-            texts, before = fix.taken_from(texts), texts
-            there |= {fix} if texts != before else set()
+        there, texts = _peeled(fixes, was := self._read(fixes))
+        results = list[tuple[Fix, How]]()
         for fix in fixes:
             if stages := fix.added_to(texts):
                 if is_home:
@@ -177,17 +185,13 @@ class Fixes:
             self._wrote(path)
 
 
-async def is_committed(fixes: Sequence[Fix]) -> dict[Fix, bool]:
-    """For each fix whose files git tracks, whether the last commit has it."""
-    texts = await asyncio.to_thread(_committed, {path for fix in fixes for path in fix.paths})
-    tracked = (fix for fix in fixes if fix.paths.keys() <= texts.keys())
-    return {fix: fix.taken_from(texts) != texts for fix in tracked}
-
-
-def _committed(paths: Iterable[str]) -> Texts:
+def _committed(now: Texts) -> Texts:
+    """The files as the last commit has them, but with the line endings of the checkout."""
     texts = {}
-    for path in map(Path, paths):
+    for path in now:
         with contextlib.suppress(MenddError, OSError):
-            data = history.blob(path.parent, f"HEAD:./{path.name}", MAX_SIZE)
-            texts[str(path)] = data.decode("latin-1")
+            data = history.blob(Path(path).parent, f"HEAD:./{Path(path).name}", MAX_SIZE)
+            if "\r\n" in now[path] and b"\r\n" not in data:
+                data = data.replace(b"\n", b"\r\n")
+            texts[path] = data.decode("latin-1")
     return texts

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 
+from mendd.deploy.good_runs import ended_early
 from mendd.heal import commands, write_gate
 from mendd.heal.healer import Healer
 from mendd.heal.intake import Sighting
@@ -12,6 +13,7 @@ from mendd.process import rolling
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.store import deployments
+from mendd.store.database import Store
 from mendd.store.incident import Incident
 
 
@@ -28,6 +30,10 @@ class Gate:
         self.window = max((unit.spec.window for unit in self._servers), default=0)
         self._since = math.inf  # when they began to be restarted
         self._failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    @property
+    def was_stopped(self) -> bool:
+        return not all(unit.state.wanted for unit in (*self._servers, *self._jobs))
 
     def hear(self, seen: Sighting) -> None:
         is_judged = seen.unit in (*self._servers, *self._jobs) and seen.began >= self._since
@@ -68,7 +74,7 @@ class Gate:
         return ""
 
     async def _holds(self, unit: Unit) -> str:
-        problem = await _lasts(unit)
+        problem = await _lasts(unit, self._healer.driver.journal.store)
         if not problem and unit.spec.exercise and unit.replica == 0:
             problem = await commands.failure_of(unit, "exercise")
         if not problem and unit.state.phase == "running":
@@ -93,7 +99,7 @@ def was_lived_with(known: Incident, deployed_at: float, good_at: float) -> bool:
     return known.opened_at < deployed_at and not is_gone and not came_later
 
 
-async def _lasts(unit: Unit) -> str:
+async def _lasts(unit: Unit, store: Store) -> str:
     """A restart that someone asks for begins its window again."""
     spec, run = unit.spec, unit.state.run
     while True:
@@ -109,7 +115,7 @@ async def _lasts(unit: Unit) -> str:
         if not (last := state.last) or last.run < run:
             return ""
         if last.ending != "asked":
-            return write_gate.ended_early(spec, last) if last.ending == "succeeded" else "it failed"
+            return ended_early(store, spec, last) if last.ending == "succeeded" else "it failed"
         run = last.run + 1
 
 

@@ -5,17 +5,20 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
+from msgspec.structs import replace
+
 from mendd.base.tasks import Tasks
+from mendd.config.model import Service
 from mendd.deploy.looks import Looks
 from mendd.deploy.snapshots import code_of, differences
-from mendd.heal import events, follow_up
+from mendd.heal import events, follow_up, write_gate
 from mendd.heal.case import tree_of
 from mendd.heal.healer import Healer
 from mendd.heal.transitions import allows
-from mendd.process.lifecycle import State
+from mendd.process.lifecycle import Exit, State
 from mendd.process.unit import Unit
-from mendd.store.database import StoreError
-from mendd.store.deployments import GoodRun, Snapshot, good_run, keep_good_run
+from mendd.store.database import Store, StoreError
+from mendd.store.deployments import GoodRun, good_run, keep_good_run
 from mendd.store.incident import OPEN, Incident
 
 _LOOK_AFTER = 1  # seconds into a run, or a quarter of its window if that is sooner
@@ -26,11 +29,18 @@ def clock_time(moment: float) -> float:
     return time.time() - (time.monotonic() - moment)
 
 
+def ended_early(store: Store, spec: Service, last: Exit) -> str:
+    """Whatever stayed up in its last good run is a server, unless it is said to be a job."""
+    good = good_run(store, spec.name)
+    serves = good and good.stayed_up and spec.job is None and not spec.is_job
+    return write_gate.ended_early(replace(spec, job=False) if serves else spec, last)
+
+
 class GoodRuns:
     def __init__(
-        self, healer: Healer, looks: Looks, passes: Callable[[Unit], Awaitable[bool]]
+        self, healer: Healer, looks: Looks, passes: Callable[[str, float], Awaitable[bool]]
     ) -> None:
-        """`passes` is False for a run that a deployment began, once that deployment has failed."""
+        """`passes` is False for a run that began at this time, in a deployment which has failed."""
         self._healer, self._looks, self._passes = healer, looks, passes
         self._driver, self._journal = healer.driver, healer.driver.journal
         self._tasks = Tasks()
@@ -43,9 +53,8 @@ class GoodRuns:
         """Tell an incident how what its service runs differs from its last good run."""
         now, _, changed_at, _ = await self._looks.at(unit)
         incident, good = self._journal.incident(id), good_run(self._journal.store, unit.spec.name)
-        if (
-            not incident.code or changed_at < incident.last_seen_at - incident.lasted
-        ):  # It ran this.
+        has_run_it = changed_at < incident.last_seen_at - incident.lasted
+        if has_run_it or not incident.code:
             changed = differences(good.snapshot, now) if good else ()
             self._driver.send(id, events.Compared(changed, code_of(now)))
 
@@ -61,17 +70,23 @@ class GoodRuns:
             snapshot, _, changed_at, _ = await self._looks.at(unit, just_started=True)
             if changed_at > clock_time(state.loaded) or unit.state.outdated:
                 return  # That is not what it runs.
-            if await follow_up.holds(unit, state.run, state.loaded) and await self._passes(unit):
-                self._ran_well(unit, snapshot, clock_time(state.loaded))
+            if not await follow_up.holds(unit, state.run, state.loaded):
+                return
+            last, began_at = unit.state.last, clock_time(state.loaded)
+            end = last if last and last.run == state.run else None
+            if end and ended_early(self._journal.store, unit.spec, end):
+                return
+            if await self._passes(unit.spec.name, began_at):
+                self._ran_well(unit, GoodRun(snapshot, time.time(), not end), began_at)
 
-    def _ran_well(self, unit: Unit, snapshot: Snapshot, began_at: float) -> None:
-        name, code, store = unit.spec.name, code_of(snapshot), self._journal.store
+    def _ran_well(self, unit: Unit, run: GoodRun, began_at: float) -> None:
+        name, code, store = unit.spec.name, code_of(run.snapshot), self._journal.store
         if incidents := self._journal.incidents(*OPEN, service=name):
             good = good_run(store, name)
             is_new = good and code_of(good.snapshot) != code
             if is_new and any(_came_with(each, code, began_at) for each in incidents):
                 return
-        keep_good_run(store, name, GoodRun(snapshot, time.time()))
+        keep_good_run(store, name, run)
         for incident in incidents:
             if _is_left_behind(incident, code, unit) and allows(incident, events.Recovered):
                 self._driver.send(incident.id, events.Recovered("after a change to what it runs"))
@@ -85,10 +100,8 @@ def _came_with(incident: Incident, code: str, began_at: float) -> bool:
 
 def _is_left_behind(incident: Incident, code: str, unit: Unit) -> bool:
     """It failed at start, in other code than now holds. An edit to its files gets a trial."""
-    at_start, tree = (
-        not incident.survived and incident.lasted < unit.spec.window,
-        tree_of(unit.spec),
-    )
+    at_start = not incident.survived and incident.lasted < unit.spec.window
+    tree = tree_of(unit.spec)
     unedited = all(tree.digest(file) == was for file, was in incident.sources.items())
     is_other = incident.code not in ("", code)
     return at_start and is_other and unedited and incident.state == "needs-human"

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from mendd.base.users import other_user
 from mendd.config.model import Service
@@ -38,9 +38,20 @@ def why_not_unasked(
         return "it has not held since the last rollback"
     if any(each.before[service] == code_of(now) and service in each.services for each in gone_back):
         return "it has been rolled back from this very code before"
-    if edited := [file for file in now.dirty if file not in (*good.snapshot.dirty, *own_files)]:
+    if edited := [file for file in now.dirty if file not in own_files]:
         return f"{edited[0]} has uncommitted edits, which that might destroy"
     return ""
+
+
+def who_goes_back(goods: Mapping[str, GoodRun], record: Deployment) -> list[str]:
+    """The latest good run first, since a job's or a stopped service's may be several behind."""
+    names = sorted(goods, key=lambda name: -goods[name].at)
+    if record.moved:
+        return [name for name in names if name in record.moved]
+    codes = {name: code_of(good.snapshot) for name, good in goods.items()}
+    unproven = [name for name in names if record.before.get(name) not in codes.values()]
+    # Where there is neither git nor a link, a change of files does not show.
+    return unproven or [name for name in names if record.before.get(name) == codes[name]]
 
 
 def target_of(good: Snapshot) -> str:
@@ -52,6 +63,8 @@ async def run(unit: Unit, good: Snapshot, key: str) -> str:
     spec = unit.spec
     assert spec.rollback
     launch = command_launch(spec, 0, spec.rollback)
+    if not os.path.isdir(spec.cwd):  # A link that leads nowhere is what must be taken back.
+        launch["cwd"] = good.folder
     with _file_for(spec, requirements(good.packages)) as path:
         launch["env"] |= {
             "MENDD_GOOD_COMMIT": good.commit,

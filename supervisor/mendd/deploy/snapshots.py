@@ -59,17 +59,20 @@ def look_at(services: Sequence[Wanted], salt: bytes) -> list[Look]:
     looks = []
     for spec, python in services:
         root, (release, links) = os.path.realpath(spec.cwd), _release_of(spec)
-        code = Path(max(root, release, key=len))
-        above = [code, *code.parents]
-        top = str(history.top_of(code) or "")
+        places = (release, root) if release.startswith(f"{root}/") else (root, release)
+        above = dict.fromkeys(up for each in map(Path, places) for up in (each, *each.parents))
+        top = str(history.top_of(Path(places[0])) or history.top_of(Path(places[1])) or "")
+        if links:
+            python = _by_way_of(links[0], release, root, python)
         checkout = checkout_at(top) if top else _Checkout()
         program = python.program and os.path.join(root, python.program)
         interpreter, sites = about(program, spec.user) if program else ("", [])
-        folders = [str(code), *(os.path.join(root, each) for each in python.path), *sites]
+        folders = [*places, *(os.path.join(root, each) for each in python.path), *sites]
         node = tuple(filter(os.path.isdir, (f"{up}/node_modules" for up in above)))
         found = installed(tuple(folders), node)
         snapshot = Snapshot(
             release=release,
+            folder=root,
             commit=checkout.commit,
             dirty=checkout.dirty,
             python=python,
@@ -82,9 +85,19 @@ def look_at(services: Sequence[Wanted], salt: bytes) -> list[Look]:
         )
         steps = (*links, *checkout.marks, *filter(None, [program]))
         changed_at = max([found.changed_at, *map(changed_at_of, steps)])
-        marks = (*steps, *folders[1:], *node)
+        marks = (*steps, *folders[len(places) :], *node)
         looks.append(Look(snapshot, marks, changed_at, top or release))
     return looks
+
+
+def _by_way_of(link: str, release: str, root: str, python: Python) -> Python:
+    """A script's first line names its own release's Python. The next release has another."""
+
+    def linked(path: str) -> str:
+        whole = os.path.normpath(os.path.join(root, path))
+        return link + whole[len(release) :] if path and whole.startswith(f"{release}/") else path
+
+    return Python(linked(python.program), tuple(map(linked, python.path)))
 
 
 def same_python(earlier: Snapshot, spec: Service, salt: bytes) -> bool:
@@ -112,7 +125,7 @@ def _release_of(spec: Service) -> tuple[str, list[str]]:
     named = (os.path.normpath(os.path.join(spec.cwd, word)) for word in words)
     for path in (spec.cwd, *(each for each in named if each.startswith(f"{spec.cwd}/"))):
         way = (str(step) for step in (Path(path), *Path(path).parents))
-        if links := [step for step in way if os.path.islink(step) and os.path.isdir(step)]:
+        if links := [step for step in way if os.path.islink(step) and not os.path.isfile(step)]:
             return os.path.realpath(links[0]), links
     return spec.cwd, []
 

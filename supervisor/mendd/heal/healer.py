@@ -165,6 +165,10 @@ class Healer:
                 for service in services:
                     self._settle(service)
 
+    def has_held(self, units: Collection[Unit]) -> None:
+        """After a deployment: how they failed before it, or during it, no longer counts."""
+        self._parking.forget(units)
+
     def mend(self, case: Case) -> None:
         """Run the flow, or have it run once more if it is running."""
         if self._closed or case.service in self._paused:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -31,6 +31,7 @@ class Triggers:
     ) -> None:
         self.due: dict[str, float] = {}
         self.tasks = Tasks()
+        self.unwatched: Collection[str] = ()  # the services that a deployment will restart
         self._home, self._units, self._note, self._refresh = home, units, note, refresh
         self._logs: set[str] = set()
         self._own_writes: dict[str, tuple[int, ...]] = {}
@@ -77,6 +78,8 @@ class Triggers:
         from mendd.process.watch import watching
 
         def changed(paths: list[str]) -> None:
+            if unit.spec.name in self.unwatched:
+                return
             theirs = [p for p in paths if self._own_writes.get(os.path.realpath(p)) != signature(p)]
             units = [other for other in self._units.values() if other.spec.name == unit.spec.name]
             if theirs and any(each.state.wanted for each in units) and not unit.spec.schedule:

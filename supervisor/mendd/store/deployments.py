@@ -27,6 +27,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a service would run if it were started at one moment."""
 
     release: str  # the real folder
+    folder: str = ""  # where its `cwd` led
     commit: str = ""
     dirty: tuple[str, ...] = ()  # the tracked files that differ from the commit, by real path
     python: Python = Python()
@@ -41,6 +42,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class GoodRun(Struct, frozen=True):
     snapshot: Snapshot
     at: float  # when it had outlived its window, or succeeded
+    stayed_up: bool = False  # rather than came to an end
 
 
 # A deployment goes down this list, and leaves out a rollback that is not needed.
@@ -56,12 +58,16 @@ class Deployment(Struct, frozen=True, kw_only=True):
     services: tuple[str, ...]
     stage: Stage = "lift"
     going_back: bool = False  # the command is `rollback`, and not the person's own
+    is_for_all: bool = False  # so also for the services that its command adds
     is_deploy: bool = False  # it began as one, so going back does not make it a success
     fixes: tuple[int, ...] = ()  # the incidents whose kept fixes it carries, oldest first
     before: dict[str, str] = {}  # by service, a digest of its code before the command
     status: int | None = None  # of the person's command
+    moved: tuple[str, ...] = ()  # the services whose code the person's command has changed
     ran: tuple[str, ...] = ()  # the services whose `rollback` has been begun
     failure: str = ""
+    is_cut_short: bool = False  # by a person, which is no reason to go back
+    settled_at: float | None = None  # a run that began later is none of its doing
     said: tuple[str, ...] = ()
     held: bool | None = None
 

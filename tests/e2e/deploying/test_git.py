@@ -277,3 +277,47 @@ def test_what_cannot_be_done_is_refused_before_anything_is(project):
     ]:
         assert words in project.mendd(*arguments, status=status).stderr
     assert not (project.root / "ran").exists()
+
+
+def test_a_server_that_now_exits_at_once_has_not_held(project):
+    origin = cloned(project)
+    project.up(app=service(rollback=RESET))
+    good = wait_good(project).snapshot.commit
+    push(origin, "print('usage: main.py serve')")
+    assert "should have stayed up" in project.mendd("deploy", "--", *PULL, status=1).stderr
+    assert (head(origin, "../app"), project.service("app")["state"]) == (good, "running")
+
+
+def test_a_rollback_is_not_run_for_what_the_command_left_alone(project):
+    origin = cloned(project)
+    other = service(command="sleep 600", cwd="other", rollback="touch ../rolled")
+    project.write("other/main.py", "")
+    project.up(app=service(), other=other)
+    wait_good(project), wait_good(project, "other")
+    push(origin, BAD)
+    assert "it stays in place" in project.mendd("deploy", "--", *PULL, status=1).stderr
+    assert not (project.root / "rolled").exists()
+
+
+def test_a_rollback_brings_back_the_fix_that_the_good_run_had(project):
+    origin = with_a_kept_fix(project, rollback=RESET)
+    assert "what it has now" in project.mendd("rollback", "app").stderr
+    push(origin, BAD.replace("gauge.sample(tank, scale=3)", "len(tank)"))
+    origin.git("-C", "../app", "checkout", ".")
+    pull(origin)
+    project.mendd("rollback", "app")
+    assert (project.read("app/main.py"), len(project.incidents())) == (GOOD, 1)
+
+
+def test_a_fix_that_is_upstream_is_known_in_a_checkout_with_crlf(project):
+    teach_rename(project)
+    origin = cloned(project, MENDABLE)
+    origin.git("-C", "../app", "config", "core.autocrlf", "true")
+    (project.root / "app/main.py").unlink()
+    origin.git("-C", "../app", "checkout", ".")
+    project.up(app=service(heal="auto")).wait_incident("healed")
+    push(origin, version(2))
+    assert "is upstream now" in project.mendd("deploy", "--", *PULL).stderr
+    push(origin, version(3))
+    project.mendd("deploy", "--", *PULL)
+    assert (project.root / "app/main.py").read_bytes() == version(3).replace("\n", "\r\n").encode()

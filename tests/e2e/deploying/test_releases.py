@@ -80,3 +80,11 @@ def test_a_kept_fix_goes_along_into_each_new_release(project, layout):
     assert len(project.incidents()) == 1
     project.mendd("undo", 1)
     assert project.read("current/main.py") == version(3, MENDABLE)
+
+
+def test_a_link_that_leads_nowhere_is_rolled_back(project):
+    release(project, 1, GOOD)
+    switch(project, 1)
+    project.up(app=service(cwd="current", rollback=RELINK))
+    wait_good(project)
+    assert "rolled back: app held" in project.mendd("deploy", "--", *to("typo"), status=1).stderr

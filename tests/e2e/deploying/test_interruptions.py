@@ -1,0 +1,123 @@
+"""What else may happen while a deployment or a rollback is under way."""
+
+import signal
+import subprocess
+
+import pytest
+
+from mendd.protocol.client import keeper_pid
+from support.deploying import (
+    BAD,
+    GOOD,
+    MENDABLE,
+    PULL,
+    RESET,
+    cloned,
+    good_run,
+    head,
+    push,
+    service,
+    version,
+    wait_good,
+    wait_said,
+    with_a_kept_fix,
+)
+from support.healing import learned
+from support.project import wait_for
+
+
+def watched(project, *command):
+    deploy = project.spawn("deploy", "--", *command, stderr=subprocess.PIPE, text=True)
+    wait_said(project, "and watching for")
+    return deploy
+
+
+def test_a_crash_while_a_fix_is_lifted_is_not_mended_by_a_person(project):
+    origin = with_a_kept_fix(project)
+    push(origin, version(2, MENDABLE))
+    project.mendd("deploy", "--", f"mendd restart app; {' '.join(PULL)}")
+    wait_for(lambda: project.incidents()[1]["state"] == "closed", "the crash to be closed")
+    assert project.incidents()[1]["resolution"] == "recovered"
+    assert [each for each in learned(project) if each["origin"] == "person"] == []
+    assert project.read("app/main.py") == version(2)
+
+
+def test_stopping_a_service_ends_its_deployment_without_a_rollback(project):
+    origin = cloned(project)
+    project.up(app=service(rollback=RESET), slow=service(command="sleep 600", window=600))
+    wait_good(project)
+    new = push(origin, version(2))
+    deploy = watched(project, *PULL)
+    project.mendd("stop", "slow")
+    assert "stopped meanwhile" in deploy.communicate(timeout=40)[1]
+    assert (deploy.returncode, head(origin, "../app")) == (1, new)
+
+
+def test_ctrl_c_says_that_the_watching_goes_on(project):
+    project.up(app=service(cwd=".", command="sleep 600", window=600))
+    deploy = watched(project, "true")
+    deploy.send_signal(signal.SIGINT)
+    assert "goes on" in deploy.communicate(timeout=40)[1]
+    assert deploy.returncode == 130
+
+
+def test_a_rollback_that_down_has_cut_short_is_not_run_again_by_up(project):
+    with_a_kept_fix(project, rollback="echo began >> ../rollbacks; sleep 600")
+    project.spawn("rollback", "app", stderr=subprocess.DEVNULL)
+    wait_for(lambda: project.lines("rollbacks"))
+    project.mendd("down")
+    project.up()
+    wait_said(project, "the rollback failed: mendd was stopped")
+    assert (project.lines("rollbacks"), project.read("app/main.py")) == (["began"], GOOD)
+    assert len(project.incidents()) == 1
+
+
+def test_a_service_that_the_command_adds_is_judged(project):
+    idle = service(cwd=".", command="sleep 600")
+    project.configure(app=idle, new=idle | {"command": "exit 3"})
+    project.home.config.rename(project.root / "next.toml")
+    project.up(app=idle)
+    done = project.mendd("deploy", "--", "cp next.toml config.toml; mendd reload", status=1)
+    assert "failed: new" in done.stderr
+
+
+@pytest.mark.parametrize("settings", [{}, {"rollback": RESET}])
+def test_an_essential_service_ends_mendd_unless_it_has_been_rolled_back(project, settings):
+    origin = cloned(project)
+    project.up(app=service(essential=True, **settings))
+    wait_good(project)
+    push(origin, BAD)
+    assert "KeyError" in project.mendd("deploy", "--", *PULL, status=1).stderr
+    if settings:
+        project.mendd("deploy", "--", "true")
+    else:
+        wait_for(lambda: keeper_pid(project.home.lock) is None, "mendd to end")
+
+
+def test_watch_does_not_restart_a_service_while_its_fix_is_lifted(project):
+    origin = with_a_kept_fix(project, watch=["*.py"])
+    push(origin, version(2, MENDABLE))
+    project.mendd("deploy", "--", f"{' '.join(PULL)}; sleep 1")
+    assert len(project.incidents()) == 1
+    project.write("app/main.py", version(3))
+    wait_for(lambda: "version 3" in project.log("app"), "the watch to be back")
+
+
+def test_no_run_of_a_deployment_that_failed_is_good(project):
+    origin = cloned(project)
+    first = head(origin)
+    job = service(command="true", job=True)
+    project.up(app=service(rollback=RESET, exercise="grep -q 'version 1' main.py"), job=job)
+    wait_good(project), wait_good(project, "job")
+    push(origin, version(2))
+    project.mendd("deploy", "--", f"{' '.join(PULL)}; mendd start job", status=1)
+    assert good_run(project, "job").snapshot.commit == first
+
+    project.configure(app=service(exercise="false"))
+    project.mendd("reload")
+    project.mendd("deploy", "--", *PULL, status=1)
+    project.kill_daemon()
+    project.configure(app=service(), clock=service(command="sleep 600"))
+    project.mendd("reload")
+    wait_good(project, "clock")
+    assert good_run(project).snapshot.commit == first
