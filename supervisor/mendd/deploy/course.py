@@ -13,6 +13,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from mendd.heal.case import secrets_for
 from mendd.heal.files import Changed
 from mendd.heal.healer import Healer
 from mendd.heal.trial import overlap
+from mendd.lessons import history
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.protocol import telling
@@ -139,6 +141,8 @@ class Course:
             lifted = fixes.lift(in_its_way)
         except Unwritable as error:
             return self.write(stage="put-back", failure=f"a kept fix could not be lifted: {error}")
+        for checkout in {looks[name].checkout for name in self._neighbours(looks)}:
+            await asyncio.to_thread(history.refresh, Path(checkout))
         return self.write(*(f"lifted {fix}" for fix in lifted), stage="command")
 
     async def _deploy(self) -> Deployment:

@@ -148,22 +148,13 @@ def _installed(python: Sequence[str], node: Sequence[str]) -> _Installed:
 
 
 def _checkout_at(top: str) -> _Checkout:
-    def said(*arguments: str, end: str = "\0", **env: str) -> list[str]:
-        return os.fsdecode(history.git(Path(top), *arguments, env=env)).split(end)[:-1]
-
     with contextlib.suppress(MenddError, OSError, ValueError):
         questions = ("--absolute-git-dir", "--git-common-dir", "HEAD", "--symbolic-full-name")
-        own, common, commit, branch = said("rev-parse", *questions, "HEAD", end="\n")
+        said = os.fsdecode(history.git(Path(top), "rev-parse", *questions, "HEAD"))
+        own, common, commit, branch = said.split("\n")[:-1]
         marks = f"{own}/HEAD", *(os.path.join(top, common, each) for each in (branch, "reftable"))
-        # To compare a file, git would first put it through the repository's own filter.
-        filters = [key for key in said("config", "-z", "-l", "--name-only") if key[:7] == "filter."]
-        off = {"GIT_CONFIG_COUNT": str(len(filters))}
-        for number, key in enumerate(filters):
-            off |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
-        plain = [part for key in filters if "=" not in key for part in ("-c", f"{key}=")]
-        options = ("--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=all")
-        rows = said(*plain, "status", *options, **off)[:_MOST_DIRTY]
-        return _Checkout(commit, tuple(os.path.join(top, row[3:]) for row in rows), marks)
+        dirty = history.uncommitted(Path(top))[:_MOST_DIRTY]
+        return _Checkout(commit, tuple(os.path.join(top, file) for file in dirty), marks)
     return _Checkout()
 
 

@@ -1,6 +1,6 @@
 """Using a git repository without running anything that the repository chose.
 
-Only plumbing is used, and only on objects: no hook, filter, pager, diff driver or fetch runs.
+No hook, filter, pager, diff driver or fetch runs.
 """
 
 import contextlib
@@ -87,6 +87,34 @@ def blame(file: Path, commit: str, line: int) -> Commit | None:
     if "boundary" in said and b"true" in git(file.parent, "rev-parse", "--is-shallow-repository"):
         return None
     return Commit(output.partition(" ")[0], said.get("author", ""), said.get("summary", ""))
+
+
+def uncommitted(top: Path) -> list[str]:
+    """The tracked files that differ from the last commit."""
+    options = ("--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=all")
+    return [row[3:] for row in os.fsdecode(_unfiltered(top, "status", *options)).split("\0")[:-1]]
+
+
+def refresh(folder: Path) -> None:
+    """Have git look again at files that were written back as they had been.
+
+    Until then, commands such as `git reset --keep` take them for edited, and refuse to run.
+    """
+    if top := top_of(folder):
+        with contextlib.suppress(MenddError, OSError):
+            _unfiltered(top, "update-index", "-q", "--ignore-submodules", "--refresh")
+
+
+def _unfiltered(top: Path, *arguments: str) -> bytes:
+    """To compare a file, git would first put it through the repository's own filter."""
+    keys = os.fsdecode(git(top, "config", "-z", "-l", "--name-only")).split("\0")
+    filters = [key for key in keys if key.startswith("filter.")]
+    off = {"GIT_CONFIG_COUNT": str(len(filters))}
+    for number, key in enumerate(filters):
+        off |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+    # Before 2.31, git does not read those variables.
+    plain = [part for key in filters if "=" not in key for part in ("-c", f"{key}=")]
+    return git(top, *plain, *arguments, env=off)
 
 
 def top_of(folder: Path) -> Path | None:
