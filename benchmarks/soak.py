@@ -93,7 +93,7 @@ def services(project):
         "restored": broken_service(project, CRASHES_LATER, folder="restored"),
         "web": web | {"window": 2},
         "api": {"command": "python main.py", "cwd": "api"},
-        "shop": shop | {"window": 2, "rollback": 'git reset -q --hard "$MENDD_GOOD_COMMIT"'},
+        "shop": shop | {"window": 2, "rollback": 'git reset -q --keep "$MENDD_GOOD_COMMIT"'},
     }
 
 

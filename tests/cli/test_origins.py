@@ -20,17 +20,18 @@ def repository(tmp_path):
 def test_the_line_is_followed_through_edits_line_ends_and_a_revert(repository):
     file, crashed = repository.path / "app.py", b"z = 0\na = 1\nb = 2 / 0\n"
     edited = b"new = 1\r\n" + crashed.replace(b"\n", b"\r\n")
-    assert (blame(file, edited, 4).subject, blame(file, edited, 4).author) == ("Divide", "test")
-    assert blame(file, edited, 1) == Blame()
+    found = blame(file, edited, 4, "HEAD")
+    assert (found.subject, found.author) == ("Divide", "test")
+    assert blame(file, edited, 1, "HEAD") == Blame()
     repository.commit("Revert", "z = 0\na = 1\nb = 2")
-    assert blame(file, crashed, 3).subject == "Divide"
-    assert blame(repository.path / "untracked.py", crashed, 3) is None
+    assert blame(file, crashed, 3, "HEAD").subject == "Divide"
+    assert blame(repository.path / "untracked.py", crashed, 3, "HEAD") is None
 
 
 def test_a_shallow_clone_blames_nobody(repository, tmp_path):
     repository.git("clone", "-q", "--depth=1", f"file://{repository.path}", tmp_path / "clone")
     file = tmp_path / "clone/app.py"
-    assert blame(file, file.read_bytes(), 3) is None
+    assert blame(file, file.read_bytes(), 3, "HEAD") is None
 
 
 def test_nothing_that_the_repository_names_is_run(repository, tmp_path):
@@ -38,7 +39,7 @@ def test_nothing_that_the_repository_names_is_run(repository, tmp_path):
     for key in ("filter.x.clean", "filter.x.smudge", "diff.x.textconv", "core.fsmonitor"):
         repository.git("config", key, f"touch {tmp_path}/ran; cat")
     file = repository.path / "app.py"
-    assert blame(file, file.read_bytes(), 3).subject == "Divide"
+    assert blame(file, file.read_bytes(), 3, "HEAD").subject == "Divide"
     assert not (tmp_path / "ran").exists()
 
 

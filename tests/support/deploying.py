@@ -24,7 +24,7 @@ print("version 1")
 MENDABLE = GOOD.replace("gauge.sample", "gauge.poll")
 BAD = GOOD.replace('print("version 1")', 'print({}["rate"])')
 PULL = ("git", "-C", "app", "pull", "-q", "--ff-only")
-RESET = 'echo "$MENDD_GOOD_COMMIT" >> ../rollbacks; git reset -q --hard "$MENDD_GOOD_COMMIT"'
+RESET = 'echo "$MENDD_GOOD_COMMIT" >> ../rollbacks; git reset -q --keep "$MENDD_GOOD_COMMIT"'
 RELINK = (
     'echo "$MENDD_GOOD_RELEASE" >> ../../rollbacks; ln -sfn "$MENDD_GOOD_RELEASE" ../../current'
 )

@@ -10,12 +10,10 @@ import pytest
 import support.project
 from mendd.store import deployments
 from mendd.store.database import Store
-from support.deploying import GOOD, MENDABLE, PULL, head, push, version, with_a_kept_fix
-from support.deploying import RESET as RESET_ALL
+from support.deploying import GOOD, MENDABLE, PULL, RESET, head, push, version, with_a_kept_fix
 from support.project import wait_for
 
 HOOK = Path(support.project.__file__).with_name("faults")
-RESET = RESET_ALL.replace("--hard", "--keep")
 FAILS = MENDABLE.replace('print("version 1")', 'print({}["rate"])')
 MOST_STEPS = {"deploy": 30, "bad-deploy": 60, "rollback": 26}  # a test below keeps these true
 EVERY_FAULT = [

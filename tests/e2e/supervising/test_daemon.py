@@ -222,9 +222,11 @@ def test_a_jump_of_the_wall_clock_changes_no_timeout(project, jump):
     offset = project.write("offset", "0")
     project.write("clock/sitecustomize.py", SHIFTED_CLOCK.format(offset=str(offset)))
     project.env["PYTHONPATH"] = str(project.root / "clock")
+    (project.root / "quiet").mkdir()  # A change in its folder would end a service's wait.
+    long_wait = {"cwd": "quiet", "backoff_min": 600, "backoff_max": 600}
     project.up(
         slow={"command": IDLE, "ready": {"log": "never"}, "start_timeout": 600},
-        patient={"command": "echo >> patient; exit 1", "backoff_min": 600, "backoff_max": 600},
+        patient={"command": "echo >> ../patient; exit 1"} | long_wait,
         hasty={"command": "echo >> hasty; exit 1", "backoff_min": 0.2, "backoff_max": 0.2},
         job={"command": "echo >> job", "schedule": "* * * * * *"},
     )

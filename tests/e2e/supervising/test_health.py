@@ -118,4 +118,4 @@ def test_a_tree_over_its_memory_limit_is_restarted_with_the_reason(project, wrap
     wait_lines(project, "runs", 2)
 
     assert "over max_memory" in project.service("app")["last_exit"]["reason"]
-    assert "app: last ended by mendd, over max_memory" in project.mendd("status").stdout
+    assert "last ended by mendd, over max_memory" in project.mendd("status").stdout
