@@ -83,20 +83,20 @@ def all_pids() -> list[int]:
 
 def parent_of(pid: int) -> int | None:
     """None once the process has ended, reaped or not."""
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = _stat(pid)
     return int(fields[1]) if fields and fields[0] not in b"ZX" else None
 
 
 def age_of(pid: int, born: float | None) -> float | None:
     """Seconds since the process began. Once it has gone, only its own word `born` can tell."""
-    if fields := _read(f"/proc/{pid}/stat").rpartition(b")")[2].split():
+    if fields := _stat(pid):
         born = int(fields[19]) / os.sysconf("SC_CLK_TCK")
     return None if born is None else time.clock_gettime(time.CLOCK_BOOTTIME) - born
 
 
 def usage_of(pid: int) -> tuple[float, int]:
     """Its seconds of CPU, with its reaped children's, and its resident bytes. 0 once it is gone."""
-    ticks = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15]
+    ticks = _stat(pid)[11:15]
     pages = _read(f"/proc/{pid}/statm").split()[1:2]
     spent = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
     return spent, sum(map(int, pages)) * resource.getpagesize()
@@ -205,6 +205,11 @@ def copy_attributes(folder: int, name: str, target: int) -> None:
         source = f"/proc/self/fd/{folder}/{name}"
         for key in os.listxattr(source, follow_symlinks=False):
             os.setxattr(target, key, os.getxattr(source, key, follow_symlinks=False))
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after its name, which may hold anything. Empty once it has gone."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(path: str) -> bytes:

@@ -22,6 +22,7 @@ Phase = Literal[
     "stopped", "waiting", "starting", "running", "stopping", "backoff", "done", "failed"
 ]
 
+Ending = Literal["succeeded", "crashed", "asked", "unhealthy"]
 RETRY_PARKED = 60  # seconds between the tries of a parked service
 _READING = 5  # seconds left after such a try, in which the healer may park it again
 _QUICKEST_CYCLE = 1  # seconds from start to start, for a server that crashes as soon as it is ready
@@ -35,7 +36,7 @@ class Exit(Struct, frozen=True, kw_only=True):
     at: float
     lasted: float
     # asked: by a person, the schedule or a trial. unhealthy: mendd ended it, for `reason`.
-    ending: Literal["succeeded", "crashed", "asked", "unhealthy"]
+    ending: Ending
     reason: str = ""
     was_ready: bool = False  # it has a `ready` check, which this run passed
 
@@ -57,7 +58,7 @@ class State(Struct, frozen=True, kw_only=True):
     was_ready: bool = False  # this run has passed its `ready` check
     parked: bool = False  # it needs a person, even while it is being tried again
     outdated: bool = False  # this run began under settings that have since changed
-    setting: str = ""  # what else this run began with: see `Unit.setting`
+    folder_id: str = ""  # `Unit.folder_id` as this run began
 
     @property
     def loaded(self) -> float:
@@ -76,7 +77,7 @@ class State(Struct, frozen=True, kw_only=True):
 
 class Started(Struct, frozen=True):
     pid: int
-    setting: str = ""
+    folder_id: str = ""
 
 
 class Exited(Struct, frozen=True):
@@ -97,11 +98,11 @@ Result = tuple[State, tuple[Effect, ...]]
 
 def step(spec: Service, state: State, event: Event, now: float) -> Result:
     match event:
-        case Started(pid, setting):
+        case Started(pid, folder_id):
             if state.phase == "starting" and spec.ready is None:
                 proven_at = now + stable_after(spec) if state.parked else None
                 state = replace(state, phase="running", deadline=proven_at)
-            return replace(state, pid=pid, began=now, setting=setting), ()
+            return replace(state, pid=pid, began=now, folder_id=folder_id), ()
         case Exited():
             return _exited(spec, state, event, now) if state.alive else (state, ())
         case Unhealthy(reason):
@@ -183,7 +184,7 @@ def _exited(spec: Service, state: State, event: Exited, now: float) -> Result:
 
 
 def _how_it_ended(spec: Service, state: State, event: Exited, now: float) -> Exit:
-    ending: Literal["succeeded", "crashed", "asked", "unhealthy"]
+    ending: Ending
     reason = state.reason
     if state.phase == "stopping":
         ending = "unhealthy" if reason else "asked"

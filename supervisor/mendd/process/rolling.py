@@ -34,15 +34,13 @@ class Rolls:
         self._under_way: set[asyncio.Task[Problems]] = set()
         self._next: dict[str, asyncio.Task[Problems]] = {}
 
-    async def run(
-        self, units: list[Unit], *, force: bool = False, only_outdated: bool = False
-    ) -> Problems:
+    async def run(self, units: list[Unit], *, only_outdated: bool = False) -> Problems:
         """Those that are not serving go first. With `only_outdated`, the others must just be up."""
         left = self._in_order(sorted(units, key=lambda u: (_serves(u.state), u.state.outdated)))
         while left:
             unit = left.pop(0)
             async with self._turns[unit.spec.name]:
-                problem = await _take_turn(unit, force, only_outdated, last=not left)
+                problem = await _take_turn(unit, only_outdated, last=not left)
             if problem:
                 return {unit: problem} | dict.fromkeys(left, LEFT_ALONE)
         return {}
@@ -79,7 +77,7 @@ class Rolls:
         await asyncio.gather(*self._under_way, return_exceptions=True)
 
 
-async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool) -> str:
+async def _take_turn(unit: Unit, only_outdated: bool, *, last: bool) -> str:
     if not unit.state.wanted or (only_outdated and unit.state.phase == "done"):
         return ""
     if only_outdated and not unit.state.outdated:
@@ -87,7 +85,7 @@ async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool
             unit, unit.state.run + (unit.state.phase in ("stopping", "waiting"))
         )
     else:
-        problem = await renew(unit, force)
+        problem = await renew(unit)
     if problem or last or not unit.spec.ready:
         return problem
     # Some servers, such as gunicorn, say that they are ready before their workers have loaded.
@@ -95,7 +93,7 @@ async def _take_turn(unit: Unit, force: bool, only_outdated: bool, *, last: bool
     return _failure(unit, await within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
 
 
-async def renew(unit: Unit, force: bool) -> str:
+async def renew(unit: Unit, force: bool = False) -> str:
     """Restart it, or send its `reload_signal` if that will do. Returns what went wrong."""
     try:  # A replica that may not start again must not be stopped.
         async with asyncio.timeout(unit.spec.start_timeout):
@@ -144,7 +142,7 @@ async def _reloaded(unit: Unit, run: int) -> str:
 def signal_will_do(unit: Unit) -> bool:
     """New workers inherit their parent's folder, its environment and any code that it loaded."""
     state = unit.state
-    same = not state.outdated and state.setting == unit.setting()
+    same = not state.outdated and state.folder_id == unit.folder_id()
     return _serves(state) and same and is_direct(unit.spec.command) and not preloads(unit.spec)
 
 

@@ -155,14 +155,14 @@ class Supervisor:
             still = [unit for unit in units if self.units.get(unit.name) is unit]
             self.start([u for u in still if self.intent.wanted.get(u.name, True)], restart=True)
 
-    async def roll(self, units: Iterable[Unit], *, force: bool = False) -> str:
+    async def roll(self, units: Iterable[Unit]) -> str:
         """Bring them onto the code and settings now in place, each ready before the next.
 
         Stops at the first that fails, and returns what went wrong. Stopped units and jobs are left
-        alone. With `force`, each is restarted even where its `reload_signal` would do.
+        alone.
         """
         services = [unit for unit in units if not (unit.spec.is_job or unit.spec.schedule)]
-        problems = await self.rolls.run(services, force=force)
+        problems = await self.rolls.run(services)
         return next((f"{unit.name} {problem}" for unit, problem in problems.items()), "")
 
     def freeze(self) -> None:
@@ -185,7 +185,7 @@ class Supervisor:
         match report.event:
             case "started":
                 unit.folder = os.path.realpath(unit.spec.cwd)
-                unit.send(Started(report.pid, unit.setting()), report.at)
+                unit.send(Started(report.pid, unit.folder_id()), report.at)
                 self._note(unit, "started", f"started (pid {report.pid})")
             case "exited":
                 self._exited(unit, report)

@@ -102,8 +102,8 @@ class Unit:
         launch = service_launch(self.spec, self.replica, self._home, foreground=foreground)
         return launch | {"armed": self._armed}
 
-    def setting(self) -> str:
-        """A digest of what a start would take besides its settings. Only `reload_signal` asks."""
+    def folder_id(self) -> str:
+        """Changes when `cwd` leads to another folder. Only `reload_signal` needs to know."""
         if not self.spec.reload_signal:
             return ""
         folder = os.path.realpath(self.spec.cwd)

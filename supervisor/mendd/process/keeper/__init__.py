@@ -3,9 +3,9 @@
 It outlives upgrades, so its protocol with the daemon has a version and only ever gains fields.
 Messages are JSON lines on a socket pair.
 
-    keeper -> daemon    first {"version", "features", "memos", "slots", "closing"}, then numbered
-                        events: started, exited, printed, hinted, excerpt, ready, problem, reload,
-                        listen, shutdown
+    keeper -> daemon    first {"version", "features", "memos", "slots", "closing", "foreground",
+                        "sequence"}, then numbered events: started, exited, printed, hinted,
+                        excerpt, ready, problem, synced, reload, listen, shutdown
     daemon -> keeper    {"ack": N, "ops": [...]}: start, stop, signal, arm, expect, forget,
                         excerpt, unlisten, memo, sync, quit
 

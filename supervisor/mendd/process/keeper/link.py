@@ -26,7 +26,7 @@ class Link:
         """Begin again with a new daemon, whose end of the connection is returned."""
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
-        self._loop.watch(self._socket.fileno(), self._receive)
+        self._loop.watch(self._socket.fileno(), self._read)
         self._incoming, self._blocked = bytearray(), False
         self._outgoing = bytearray(_line(hello | {"sequence": self._sequence}))
         self._outgoing += b"".join(line for _, line in self._unacknowledged)
@@ -55,10 +55,7 @@ class Link:
             self._outgoing.clear()
         if self._blocked != bool(self._outgoing):
             self._blocked = not self._blocked
-            self._loop.watch(self._socket.fileno(), self._receive, writable=self._blocked)
-
-    def _receive(self) -> None:
-        self._read()
+            self._loop.watch(self._socket.fileno(), self._read, writable=self._blocked)
 
     def _read(self) -> bool:
         if not self._socket:

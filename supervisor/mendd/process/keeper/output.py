@@ -94,7 +94,7 @@ class Output:
         self._partial_since = 0.0
         self._timer: Timer | None = None
         os.set_blocking(fd, False)
-        loop.watch(fd, self._on_readable)
+        loop.watch(fd, self._read)
 
     def catch_up(self) -> None:
         """Take what is in the pipe, without waiting for a writer that lingers."""
@@ -105,9 +105,6 @@ class Output:
     def close(self) -> None:
         self.catch_up()
         self._close_pipe()
-
-    def _on_readable(self) -> None:
-        self._read()
 
     def _read(self) -> bool:
         try:
