@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from mendd.cli.common import current_home, json_option, print_json, say
-from mendd.cli.precedents_common import counted
 from mendd.cli.rules import catch_up
+from mendd.protocol.display import count
 from mendd.store.database import Store
 
 
@@ -41,5 +41,5 @@ def audit(incidents: tuple[int, ...], as_json: bool) -> None:
     else:
         for flaw in flaws:
             say(f"{flaw.kind}: {flaw.record}: {flaw.problem}\n    {flaw.command}")
-        say(f"{counted(len(flaws), 'finding')}." if flaws else "Memory is in order.")
+        say(f"{count(len(flaws), 'finding')}." if flaws else "Memory is in order.")
     sys.exit(bool(flaws))

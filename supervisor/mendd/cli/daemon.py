@@ -16,6 +16,7 @@ from mendd.home import Home
 from mendd.process import keeper
 from mendd.protocol import ops
 from mendd.protocol.client import keeper_pid
+from mendd.protocol.display import count
 
 _START_PATIENCE = 60  # seconds; clearing up after a killed keeper can take ten
 
@@ -133,7 +134,7 @@ def _take_out_unproven_patches(home: Home) -> bool:
         return False
     if warnings := restore_abandoned(home):
         raise MenddError("mendd is down, but:\n" + "\n".join(f"  {each}." for each in warnings))
-    say(f"Restored {len(found)} file{'s' * (len(found) > 1)} that still held an unproven patch.")
+    say(f"Restored {count(len(found), 'file')} that still held an unproven patch.")
     return True
 
 

@@ -88,7 +88,3 @@ def diff_of(precedent: Precedent, context: int) -> str:
     sides = (text.removesuffix("\n").split("\n") for text in (precedent.before, precedent.after))
     before, after = sides
     return "\n".join(list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:])
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -15,7 +15,6 @@ from mendd.cli.crash_log import log_path, read_log
 from mendd.cli.precedents_common import (
     Opened,
     check_service,
-    counted,
     diff_of,
     meaning_of,
     open_memory,
@@ -34,6 +33,7 @@ from mendd.lessons.from_git import Skipped
 from mendd.lessons.history import Commit
 from mendd.lessons.lesson import Unrelated, crash_in, make_precedent
 from mendd.protocol.client import user_name
+from mendd.protocol.display import count
 from mendd.store.exchange import Archive, dump_all
 from mendd.store.precedent import Meaning, Precedent
 
@@ -184,7 +184,7 @@ def import_command(paths: tuple[Path, ...]) -> None:
         given = (precedent for archive in archives for precedent in archive.precedents)
         ours = [p if p.scope == "fleet" else replace(p, project=memory.project) for p in given]
         report = _take(memory, ours)
-    say(report + (f" Took {counted(retracted, 'retraction')}." if retracted else ""))
+    say(report + (f" Took {count(retracted, 'retraction')}." if retracted else ""))
     if strangers := {p.service for p in ours if p.scope == "service"} - set(memory.config.services):
         names = ", ".join(sorted(strangers))
         advice = "Widen them with `mendd precedents scope ID project`."
@@ -205,7 +205,7 @@ def export_command(path: Path | None) -> None:
         return
     write_archive(path, archive)
     precedents, stones = len(archive.precedents), len(archive.tombstones)
-    say(f"Wrote {counted(precedents, 'precedent')} and {counted(stones, 'retraction')} to {path}.")
+    say(f"Wrote {count(precedents, 'precedent')} and {count(stones, 'retraction')} to {path}.")
 
 
 @click.command("from-git")
@@ -229,11 +229,11 @@ def from_git_command(folder: Path, dry_run: bool, scope: Scope | None, service: 
         say(f"Skipped commit {commit.id[:12]}: {one_line(subject, 100)}\n  {one_line(why, 400)}")
     for p in new:
         say(f"{p.id}  {one_line(p.crash.headline, 100)}\n  {p.crash.file}, {p.evidence}")
-    say(f"Read {counted(len(commits), 'commit')} that named an exception.")
+    say(f"Read {count(len(commits), 'commit')} that named an exception.")
     if skipped:
         say(f"Skipped {len(skipped):,} of them, for the reasons above.")
     if dry_run:
-        say(f"Would add {counted(len(new), 'precedent')}. Nothing was changed.")
+        say(f"Would add {count(len(new), 'precedent')}. Nothing was changed.")
         return
     with open_memory(changes=True) as memory:
         report = _take(memory, found.values())
@@ -283,7 +283,7 @@ def _take(memory: Opened, precedents: Iterable[Precedent]) -> str:
     known = len(given) - added - retracted
     rest = {"already known": known, "of them newly marked": marked, "retracted": retracted}
     skipped = ", ".join(f"{number:,} {why}" for why, number in rest.items() if number)
-    return f"Added {counted(added, 'precedent')}" + (f" ({skipped})." if skipped else ".")
+    return f"Added {count(added, 'precedent')}" + (f" ({skipped})." if skipped else ".")
 
 
 COMMANDS = [add_command, seed_command, import_command, export_command, from_git_command]

@@ -6,9 +6,9 @@ import click
 import msgspec
 
 from mendd.cli.common import current_home, json_option, print_json, say
-from mendd.cli.precedents_common import counted, open_memory
+from mendd.cli.precedents_common import open_memory
 from mendd.learn.report.figures import report
-from mendd.protocol.display import duration, one_line, trend
+from mendd.protocol.display import count, duration, one_line, trend
 from mendd.protocol.upkeep import MOST_WEEKS, Report, Week
 
 _HEADERS = "WEEK CRASHES REPEATS SURVIVED MENDED ROLLBACKS ESCALATED RECOVERY COST"
@@ -38,8 +38,8 @@ def report_command(weeks: int, folder: Path | None, as_json: bool) -> None:
             from mendd.learn.report.pages import write_pages
             from mendd.learn.rules import load_rules
 
-            count = write_pages(memory.store, load_rules(current_home()), folder)
-            say(f"Wrote {counted(count, 'page')} to {folder}.", err=as_json)
+            pages = write_pages(memory.store, load_rules(current_home()), folder)
+            say(f"Wrote {count(pages, 'page')} to {folder}.", err=as_json)
 
 
 def _print(figures: Report) -> None:
@@ -66,4 +66,4 @@ def _row(week: Week) -> list[str]:
     )
     recovery = "-" if week.recovery_seconds is None else duration(week.recovery_seconds)
     cost = f"${week.model_cost:.{2 if week.model_cost >= 0.1 else 4}f}" if week.model_cost else "-"
-    return [week.week, *(f"{count:,}" for count in counts), recovery, cost]
+    return [week.week, *(f"{each:,}" for each in counts), recovery, cost]

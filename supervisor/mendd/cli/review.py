@@ -8,8 +8,9 @@ import msgspec
 
 from mendd.base.text import one_line
 from mendd.cli.common import current_home, json_option, print_json, say
-from mendd.cli.precedents_common import counted, open_memory
+from mendd.cli.precedents_common import open_memory
 from mendd.errors import MenddError
+from mendd.protocol.display import count
 
 if TYPE_CHECKING:
     from mendd.learn.review.opinions import Opinion
@@ -102,7 +103,7 @@ def _print_opinion(opinion: "Opinion", findings: str) -> None:
         say(f"  {place}{remark.text}" + "".join(f" [{id}]" for id in remark.cites))
     if found.withheld:
         say(
-            f"  Left out {counted(found.withheld, 'part')} of the answer: claims about the past, "
+            f"  Left out {count(found.withheld, 'part')} of the answer: claims about the past, "
             "unknown ids, or edits that do not fit the file."
         )
     say(f"\nVerdict: {one_line(found.verdict or 'none given')}")

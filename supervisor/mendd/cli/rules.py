@@ -13,7 +13,6 @@ import msgspec
 from mendd.base.saving import save
 from mendd.base.text import one_line
 from mendd.cli.common import announce_memory_change, current_home, json_option, print_json, say
-from mendd.cli.precedents_common import counted
 from mendd.config.load import load_config
 from mendd.config.model import Config
 from mendd.config.problems import nearest
@@ -21,6 +20,7 @@ from mendd.config.secrets import secrets_of
 from mendd.errors import BadInput, MenddError
 from mendd.home import Home
 from mendd.protocol.client import user_name
+from mendd.protocol.display import count
 from mendd.store.database import Store
 
 if TYPE_CHECKING:
@@ -242,8 +242,8 @@ def _print_findings(rules: int, result: "Survey") -> None:
         say(f"{place}: {'advice: ' * each.advice}{one_line(each.what)} [{each.rule}]")
         if each.fix:
             say(f"    {one_line(each.fix)}")
-    found, files = counted(len(result.findings), "finding"), counted(result.files, "file")
-    say(f"{found} in {files}, by {counted(rules, 'rule')}.")
+    found, files = count(len(result.findings), "finding"), count(result.files, "file")
+    say(f"{found} in {files}, by {count(rules, 'rule')}.")
     if advice := sum(each.advice for each in result.findings):
         say(f"{advice:,} of them {'is' if advice == 1 else 'are'} advice, which fails no check.")
 
@@ -259,7 +259,7 @@ def _print_fixes(home: Home, rules: "list[Rule]", result: "Survey") -> None:
         else:
             sys.stdout.buffer.write(patch)
         if left:
-            say(f"{file}: {counted(left, 'finding')} must be fixed by hand", err=True)
+            say(f"{file}: {count(left, 'finding')} must be fixed by hand", err=True)
 
 
 def _fail_on(problems: list[str]) -> None:

@@ -36,6 +36,8 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
     """
     import tomli_w
 
+    from mendd.config.variables import escape
+
     if not command[0].strip():
         raise BadInput("The command is empty. Try: mendd run -- python app.py")
     line = (
@@ -50,8 +52,8 @@ def run_command(command: tuple[str, ...], name: str | None, restart: str, heal: 
     if keeper_pid(home.lock) is not None:
         raise MenddError(f"That is running here already. See `{status}`.")
     service = {
-        "command": line or [word.replace("${", "$${") for word in command],
-        "cwd": os.getcwd().replace("${", "$${"),
+        "command": line or [escape(word) for word in command],
+        "cwd": escape(os.getcwd()),
         "restart": restart,
         "heal": heal,
     }

@@ -152,7 +152,7 @@ class Rehearsal(Struct, frozen=True, kw_only=True):
 class Attempt(Struct, frozen=True, kw_only=True):
     number: int
     at: float
-    drafter: str  # replay, model or person
+    drafter: str  # replay, model, person (an edit) or proposal (an offered patch)
     outcome: str
     reason: str
     note: str

@@ -27,8 +27,8 @@ def variable(name: str, *, split: bool = False) -> str:
     return f"\0*{name}\0" if split else f"\0{name}\0"
 
 
-def number(start: int = 0, form: str = "d") -> str:
-    return f"\0+{start}+{form}\0"
+def number(start: int = 0) -> str:
+    return f"\0+{start}+d\0"
 
 
 def variables_in(text: str) -> list[str]:
