@@ -7,9 +7,7 @@ from textual.app import SuspendNotSupported
 
 from mendd.errors import MenddError
 from mendd.protocol.editor import edit_command
-from mendd.protocol.messages import (
-    Story,
-)
+from mendd.protocol.messages import Story
 from mendd_tui.shell import Shell
 
 

@@ -10,13 +10,7 @@ from msgspec.structs import replace
 
 from mendd.errors import MenddError, NoDaemon
 from mendd.protocol import ops
-from mendd.protocol.messages import (
-    Entry,
-    Incident,
-    Replica,
-    Status,
-    Story,
-)
+from mendd.protocol.messages import Entry, Incident, Replica, Status, Story
 from mendd_tui.link import Link
 
 OPEN = ("proposed", "needs-human", "trial", "healing")

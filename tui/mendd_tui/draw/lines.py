@@ -29,9 +29,9 @@ def said(text: str | None, style: str = "", limit: int = 1000) -> Content:
     return Content.styled(one_line(text or "", limit), style)
 
 
-def printed(text: str, style: str = "") -> Content:
+def printed(text: str) -> Content:
     """A line of a service's output, with its spacing."""
-    return Content.styled(plain(text).expandtabs(), style)
+    return Content(plain(text).expandtabs())
 
 
 def prose(*parts: Content | str | tuple[str, str]) -> Line:

@@ -9,7 +9,7 @@ from mendd.protocol.upkeep import Report, ServiceWeeks, Week
 from mendd_tui.draw.charts import bar
 from mendd_tui.draw.lines import BAD, BLANK, GOOD, MUTED, WARN, Line, said
 
-EVERYTHING = "all services"  # No service has a space in its name.
+EVERYTHING = "all services"
 _HEADER = "WEEK CRASHES REPEATS SURVIVED MENDED ROLLBACKS ESCALATED RECOVERY   COST "
 
 

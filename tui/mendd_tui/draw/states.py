@@ -5,10 +5,7 @@ import math
 from textual.content import Content
 
 from mendd.protocol.display import duration
-from mendd.protocol.messages import (
-    Incident,
-    Replica,
-)
+from mendd.protocol.messages import Incident, Replica
 from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, said
 
 _SERVICE = {"running": GOOD, "done": GOOD, "stopped": MUTED, "needs-human": f"bold {BAD}"}

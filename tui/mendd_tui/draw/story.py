@@ -7,12 +7,7 @@ from textual.content import Content
 from mendd.crash.model import Crash
 from mendd.protocol import telling
 from mendd.protocol.display import date, trend
-from mendd.protocol.messages import (
-    Attempt,
-    Entry,
-    Incident,
-    Story,
-)
+from mendd.protocol.messages import Attempt, Entry, Incident, Story
 from mendd.protocol.telling import current_attempt
 from mendd_tui.draw import code, precedent
 from mendd_tui.draw.charts import bar

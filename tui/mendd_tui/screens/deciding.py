@@ -9,10 +9,7 @@ from textual.content import Content
 
 from mendd.protocol import ops
 from mendd.protocol.client import user_name
-from mendd.protocol.messages import (
-    Incident,
-    Story,
-)
+from mendd.protocol.messages import Incident, Story
 from mendd.protocol.telling import changes, current_attempt
 from mendd_tui.draw import story
 from mendd_tui.editing import edit

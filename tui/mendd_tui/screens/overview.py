@@ -9,9 +9,7 @@ from textual.containers import Container, Horizontal
 from textual.content import Content
 
 from mendd.protocol import ops
-from mendd.protocol.messages import (
-    Replica,
-)
+from mendd.protocol.messages import Replica
 from mendd_tui.draw.states import needs_person
 from mendd_tui.mirror import OPEN
 from mendd_tui.screens.deciding import Deciding

@@ -4,9 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from mendd.protocol import ops
-from mendd.protocol.messages import (
-    Precedent,
-)
+from mendd.protocol.messages import Precedent
 from mendd_tui.draw import precedent
 from mendd_tui.draw.lines import MUTED, said
 from mendd_tui.screens.asking import Asking

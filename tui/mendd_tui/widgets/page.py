@@ -14,8 +14,8 @@ _MARGINS = 4  # columns of border, padding and scroll bar
 class Page(TextPane):
     filterable = False
 
-    def __init__(self, *, id: str = "page", label: str = "", empty: str = "") -> None:
-        super().__init__(id=id, label=label, empty=empty)
+    def __init__(self, *, label: str = "", empty: str = "") -> None:
+        super().__init__(id="page", label=label, empty=empty)
         self._subject: Hashable = None
         self._lines: list[Line] = []
         self._painted = False

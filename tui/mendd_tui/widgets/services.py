@@ -6,9 +6,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from mendd.protocol.display import cpu, memory, survived, uptime
-from mendd.protocol.messages import (
-    Replica,
-)
+from mendd.protocol.messages import Replica
 from mendd_tui.draw import service
 from mendd_tui.draw.lines import MUTED, said
 from mendd_tui.draw.states import service_state

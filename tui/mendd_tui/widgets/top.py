@@ -1,14 +1,11 @@
 """The top of every screen: the state of things in one line, and anything that is wrong."""
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
 from textual.widgets import Static
 
-from mendd.protocol.messages import (
-    Bank,
-)
+from mendd.protocol.messages import Bank
 from mendd_tui.draw.lines import BAD, BUSY, GOOD, MUTED, WARN, count, said
 from mendd_tui.draw.states import needs_person
 from mendd_tui.mirror import Mirror
@@ -23,7 +20,7 @@ class PlaceTab(Static):
         super().__init__(text, id=f"to-{place}", classes="here" * here)
         self._place = place
 
-    async def on_click(self, event: events.Click) -> None:
+    async def on_click(self) -> None:
         await self.app.run_action(f"go('{self._place}')")
 
 
