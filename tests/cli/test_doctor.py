@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import sqlite3
 
@@ -122,9 +123,9 @@ def test_a_place_that_anyone_can_write_is_named_with_the_remedy(used, place):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs services as other users")
 def test_a_service_that_could_become_root_is_reported(home):
-    home.config.write_text(SERVICE + "user = 54321\n")
+    home.config.write_text(SERVICE + 'user = "nobody"\n')
     assert run(home).exit_code == 0
-    os.chown(home.config, 54321, 0)
+    shutil.chown(home.config, "nobody")
     ((_, message),) = failures(home)
     assert f"can write {home.config} and so become root" in message
 

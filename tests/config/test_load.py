@@ -385,3 +385,9 @@ def test_npm_is_warned_of_where_it_would_lose_a_held_socket(load, text, warned):
     warnings = warnings_for(load(f"[services.api]\n{text}").services["api"], {})
 
     assert ("does not pass the socket" in "".join(warnings)) == warned
+
+
+@pytest.mark.parametrize("user", ["54321", "no-such-user"])
+def test_a_user_without_an_account_is_warned_of(load, user):
+    service = load(f'[services.api]\ncommand = "true"\nuser = "{user}"\n').services["api"]
+    assert list(warnings_for(service, {})) == [f'its user, "{user}", does not exist.']

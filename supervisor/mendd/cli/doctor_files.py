@@ -12,6 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mendd.base.users import other_user
 from mendd.config.model import Config
 from mendd.heal import backups, retention
 from mendd.home import Home
@@ -104,25 +105,17 @@ def _open_to_services(home: Home, config: Config) -> Iterator[str]:
     places = [*_trusted(home), *((p, s) for p, s in above if not s.st_mode & stat.S_ISVTX)]
     for name, service in config.services.items():
         try:
-            uid, groups = _account(service.user or "0")
-        except (KeyError, ValueError):
+            user = other_user(service.user)
+        except OSError:
             yield f"{name} runs as {service.user}, who does not exist here. Check its `user`."
             continue
-        for path, status in places if uid else ():
-            in_group = status.st_gid in groups and status.st_mode & stat.S_IWGRP
-            if status.st_uid == uid or in_group or status.st_mode & stat.S_IWOTH:
+        if user is None:
+            continue
+        for path, status in places:
+            in_group = status.st_gid in user.groups and status.st_mode & stat.S_IWGRP
+            if status.st_uid == user.uid or in_group or status.st_mode & stat.S_IWOTH:
                 quoted = shlex.quote(str(path))
                 yield (
                     f"{name} runs as {service.user}, who can write {path} and so become root. "
                     f"Run `chown root {quoted}; chmod go-w {quoted}`, or move the configuration."
                 )
-
-
-def _account(user: str) -> tuple[int, list[int]]:
-    """The uid and groups of a name or a number. A number needs no account."""
-    uid = int(user) if user.isdecimal() else pwd.getpwnam(user).pw_uid
-    try:
-        account = pwd.getpwuid(uid)
-    except KeyError:
-        return uid, [uid]
-    return uid, os.getgrouplist(account.pw_name, account.pw_gid)

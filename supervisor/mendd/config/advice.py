@@ -1,11 +1,11 @@
 """What would stop one service on this machine, though the configuration is sound."""
 
 import os
-import pwd
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 
+from mendd.base.users import other_user
 from mendd.config.model import REPLICA, Service
 from mendd.config.shell import SHELL_WORDS, is_direct
 
@@ -20,8 +20,12 @@ def warnings_for(service: Service, environ: Mapping[str, str]) -> Iterator[str]:
         yield f'its program, "{program}", is not found or is not executable.'
     if "\u00a0" in service.command_line:
         yield "its command holds a no-break space, which does not part words."
-    if service.user is not None:
-        yield from _user_warnings(service.user)
+    try:
+        other_user(service.user)
+    except PermissionError:
+        yield f'only root can run it as "{service.user}".'
+    except OSError:
+        yield f'its user, "{service.user}", does not exist.'
     if service.log_file and os.path.isdir(service.log_file):
         yield f"its log_file, {service.log_file}, is a folder."
     if service.needs_own_pid and not is_direct(service.command):
@@ -54,13 +58,3 @@ def _can_run(program: str, service: Service, environ: Mapping[str, str]) -> bool
         return shutil.which(os.path.join(service.cwd, program)) is not None
     folders = service.env.get("PATH", environ.get("PATH", os.defpath)).split(os.pathsep)
     return any(shutil.which(os.path.join(service.cwd, folder, program)) for folder in folders)
-
-
-def _user_warnings(user: str) -> Iterator[str]:
-    try:
-        uid = int(user) if user.isdecimal() else pwd.getpwnam(user).pw_uid
-    except (KeyError, ValueError):
-        yield f'its user, "{user}", does not exist.'
-        return
-    if os.geteuid() not in (0, uid):
-        yield f'only root can run it as "{user}".'
