@@ -391,3 +391,10 @@ def test_npm_is_warned_of_where_it_would_lose_a_held_socket(load, text, warned):
 def test_a_user_without_an_account_is_warned_of(load, user):
     service = load(f'[services.api]\ncommand = "true"\nuser = "{user}"\n').services["api"]
     assert list(warnings_for(service, {})) == [f'its user, "{user}", does not exist.']
+
+
+def test_packages_are_plain_names(load, refusal):
+    config = load(API + 'packages = [" shop-core ", "shop.api", "@shop/web"]')
+    assert config.services["api"].packages == ("shop-core", "shop.api", "@shop/web")
+    for written in ("shop, api", "shop api", "shop==1.2", "shop[web]"):
+        assert "Give each package alone" in refusal(API + f'packages = "{written}"')

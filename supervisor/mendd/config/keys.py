@@ -156,7 +156,7 @@ SERVICE = _table(
     ),
     rerun_safe=Key(v.BOOLEAN, "Whether a job may be run again just to try a fix."),
     packages=Key(
-        v.list_of(v.NAME), "Installed packages that are its own. Fixes to them are only offered."
+        v.list_of(v.PACKAGE), "Installed packages that are its own. Fixes to them are only offered."
     ),
     rollback=Key(v.COMMAND, "Takes it back to its last good run."),
     publish=Key(v.COMMAND, "Run after `mendd branch`, to push the branch or open a pull request."),

@@ -293,6 +293,12 @@ def _optional(value: Any) -> str | None:
     return None if (text := exact_text(value)) is None else text.strip()
 
 
+def _package(value: Any) -> str | None:
+    if (name := _text(value)) and not re.fullmatch(r"[\w@][\w./-]*", name := name.strip()):
+        raise Invalid(' Give each package alone and without a version, as in ["shop", "api"].')
+    return name
+
+
 def _user(value: Any) -> str | None:
     return str(value) if type(value) is int and 0 <= value < 2**32 else _text(value)
 
@@ -305,6 +311,7 @@ TEXT = Kind("text", _text, _STRING, secret=True)
 SECRET = Kind("text", _optional, _STRING, secret=True)
 WORD = Kind("text, a number or a boolean", _word, _WORD, secret=True)
 NAME = Kind("a name", _text, _STRING)
+PACKAGE = NAME._replace(parse=_package)
 PATH = Kind("a path", _path, _STRING)
 PATHS = list_of(PATH)
 USER = Kind("a user's name or number", _user, _STRING_OR_INTEGER)
