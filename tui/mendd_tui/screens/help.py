@@ -13,7 +13,7 @@ _HELP = {
         "A": "approve it, and vouch for the same change in this service",
         "e  m": "edit the failing line in $EDITOR; ask the model for one draft",
         "z  c": "undo a kept fix; confirm one that is unproven",
-        "D": "dismiss the incident",
+        "b  D": "roll the service back; dismiss the incident",
     },
     ("Services", ""): {
         "r  space": "restart; start or stop",
