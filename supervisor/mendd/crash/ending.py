@@ -3,7 +3,6 @@
 import re
 import signal
 
-from mendd.crash.model import Raised
 from mendd.crash.report import Report
 
 # How many lines of ordinary work may follow a report that is still taken for the crash. Even a
@@ -78,8 +77,7 @@ def _is_booting(report: Report) -> bool:
 def _whole(reports: list[Report]) -> Report:
     """The last report, unless it is the start of another's chain, from a worker that was killed."""
     last = reports[-1]
-    cause = Raised(type=last.type, message=last.message, frames=last.frames)
-    whole = (each for each in reversed(reports) if cause in each.chain and _is_booting(each))
+    whole = (each for each in reversed(reports) if last.raised in each.chain and _is_booting(each))
     return next(whole, last)
 
 

@@ -22,7 +22,7 @@ _BAD_NUMBER = ("invalid literal for int", "could not convert string to float")
 
 def fault_in(crash: Crash) -> str | None:
     """What is wrong around the service, if this crash or one that it wraps is of that sort."""
-    errors = (Raised(type=crash.type, message=crash.message, frames=crash.frames), *crash.chain)
+    errors = (crash.raised, *crash.chain)
     for index, error in enumerate(errors):
         if removed_module(error):
             return None

@@ -38,6 +38,11 @@ class Crash(Struct, frozen=True, kw_only=True):
     exit_status: int | None = None  # negative for a signal
 
     @property
+    def raised(self) -> Raised:
+        """The error itself, in the form of those in its chain."""
+        return Raised(type=self.type, message=self.message, frames=self.frames)
+
+    @property
     def culprit(self) -> Frame | None:
         return next((frame for frame in reversed(self.frames) if frame.own), None)
 

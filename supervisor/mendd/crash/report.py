@@ -32,6 +32,11 @@ class Report(Struct, frozen=True, kw_only=True):
     libraries: re.Pattern[str] | None = None  # files that are not the service's, wherever they lie
     undecided: str = ""  # why it cannot be blamed on code, in plain words
 
+    @property
+    def raised(self) -> Raised:
+        """The error itself, in the form of those in its chain."""
+        return Raised(type=self.type, message=self.message, frames=self.frames)
+
 
 def with_cause(chain: tuple[Raised, ...], *causes: Raised) -> tuple[Raised, ...]:
     """A longer chain. Past the limit the middle goes, since the first cause says the most."""

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from mendd.crash.model import Frame, Raised
+from mendd.crash.model import Frame
 from mendd.crash.report import MESSAGE_LINES, Report, with_cause
 
 HINTS = ("\tat ", ".java:", "Exception in thread", "main class")
@@ -84,5 +84,4 @@ def _frame(call: re.Match[str]) -> Frame:
 
 
 def _caused(report: Report, cause: Report) -> Report:
-    raised = Raised(type=cause.type, message=cause.message, frames=cause.frames)
-    return replace(report, chain=with_cause(report.chain, raised), end=cause.end)
+    return replace(report, chain=with_cause(report.chain, cause.raised), end=cause.end)

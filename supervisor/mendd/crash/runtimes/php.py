@@ -44,8 +44,7 @@ def read(lines: list[str]) -> list[Report]:
         if is_next:
             earlier = reports.pop()
             finality = earlier.finality
-            cause = Raised(type=earlier.type, message=earlier.message, frames=earlier.frames)
-            chain = with_cause((cause,), *earlier.chain)
+            chain = with_cause((earlier.raised,), *earlier.chain)
         reports.append(
             Report(
                 runtime="php",

@@ -7,7 +7,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from mendd.crash.lines import is_log_line
-from mendd.crash.model import Frame, Raised
+from mendd.crash.model import Frame
 from mendd.crash.report import CAUSE, CONTEXT, HEADER, MESSAGE_LINES, Finality, Report, with_cause
 
 HINTS = ('File "',)
@@ -170,8 +170,7 @@ def _finality(outermost: Frame, line_before: str) -> Finality:
 
 
 def _chained(report: Report, earlier: Report) -> Report:
-    raised = Raised(type=earlier.type, message=earlier.message, frames=earlier.frames)
-    return replace(report, chain=with_cause(report.chain, raised, *earlier.chain))
+    return replace(report, chain=with_cause(report.chain, earlier.raised, *earlier.chain))
 
 
 def _group(lines: list[str], start: int, depth: int) -> Report | None:

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from mendd.crash.model import Frame, Raised
+from mendd.crash.model import Frame
 from mendd.crash.report import MESSAGE_LINES, Report, with_cause
 
 HINTS = (":in `", ":in '", ": syntax error")
@@ -31,9 +31,10 @@ def read(lines: list[str]) -> list[Report]:
         if found := _RAISED.match(line):
             report = _raised(found, lines, index + 1)
             if reports and reports[-1].end == index and reports[-1].finality == "likely":
-                cause = Raised(type=report.type, message=report.message, frames=report.frames)
                 first = reports.pop()
-                report = replace(first, chain=with_cause(first.chain, cause), end=report.end)
+                report = replace(
+                    first, chain=with_cause(first.chain, report.raised), end=report.end
+                )
             reports.append(report)
         elif (found := _SYNTAX.match(line)) and found["file"].endswith(".rb"):
             report = Report(runtime="ruby", type="SyntaxError", message=found[3], end=index + 1)

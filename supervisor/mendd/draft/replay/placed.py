@@ -82,8 +82,7 @@ def numbers_alike(types: tuple[str, ...]) -> tuple[str, ...]:
 
 def faults(crash: Crash, locate: Locate) -> Iterator[PlacedFault]:
     """The crash from each frame that can be placed, deepest first, and then what led to it."""
-    last = Raised(type=crash.type, message=crash.message, frames=crash.frames)
-    for raised in (last, *crash.chain):
+    for raised in (crash.raised, *crash.chain):
         own = [at for at, frame in enumerate(raised.frames) if frame.own][-FRAME_LIMIT:]
         said, fault = fault_of(raised), None
         for depth, at in zip(range(len(own) - 1, -1, -1), own, strict=True):
