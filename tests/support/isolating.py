@@ -97,7 +97,8 @@ async def serve(fd, config):
                 function, service, arguments, options = connection.recv()
                 spec = Service(name="app", command="true", **service)
                 unit = SimpleNamespace(spec=spec, replica=0, keeper=keeper)
-                connection.send(await getattr(isolation, function)(unit, *arguments, **options))
+                subject = spec if function == "why_unavailable" else unit
+                connection.send(await getattr(isolation, function)(subject, *arguments, **options))
     keeper.send("quit", status=0)
     await keeper.close()
     listening.cancel()

@@ -65,7 +65,7 @@ class Comparison:
         if isinstance(old, ast.Call):
             return "func" not in changed
         if isinstance(old, ast.BinOp):
-            return not any(is_literal(olds[r]) and not is_docstring(olds[r]) for r in changed)
+            return not any(is_literal(olds[r]) for r in changed)
         return True
 
     def repeats(self, old: ast.AST, part: ast.AST) -> bool:

@@ -32,7 +32,7 @@ def _launcher_folders(frames: tuple[Frame, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(folders))[:8]
 
 
-def _is_library(path: str, root: str = "/") -> bool:
+def _is_library(path: str, root: str) -> bool:
     """Whether an absolute, normalised path belongs to a runtime or an installed package."""
     below = path[len(root.rstrip("/")) :]
     if _PACKAGES.search(path) or _TOOLS.search(below):

@@ -25,7 +25,7 @@ def depths(lines: list[str], is_python: bool) -> Depths:
     return [None if depth is None else depth - first for depth in found]
 
 
-def refit(old: list[str], new: list[str], is_python: bool, *, keep: bool = True) -> list[str]:
+def refit(old: list[str], new: list[str], is_python: bool, *, keep: bool) -> list[str]:
     """`new`, laid out to stand in for `old`. With `keep`, unchanged lines are `old`'s own."""
     was, now = depths(old, is_python), depths(new, is_python)
     fitted = _indented(new, now, _indents(old, was, "    " if is_python else "  "))

@@ -65,7 +65,7 @@ def bind_subjects(
     theirs = operands(node)
     for role, old in operands(anchor).items():
         if role in theirs and not _is_number(old) and not before.reference(old):
-            _bind(binder, old, theirs[role], [(after, each) for each in mentioned])
+            _bind(binder, old, theirs[role], after, mentioned)
     if isinstance(node, ast.expr):
         binder.bound.setdefault(before.key(anchor), node)
     needed: dict[ast.AST, str] = {}
@@ -81,7 +81,7 @@ def bind_subjects(
 
 
 def _bind(
-    binder: Binder, old: ast.AST, node: ast.AST, mentioned: list[tuple[Source, ast.AST]]
+    binder: Binder, old: ast.AST, node: ast.AST, after: Source, mentioned: list[ast.AST]
 ) -> None:
     before, source = binder.before, binder.source
     binder.bound[before.key(old)] = node
@@ -100,7 +100,7 @@ def _bind(
     elif _argument_of(source, node, "len") is None:
         # Here the count is all there is. It is zero just when the collection would be empty.
         binder.bound[before.key(old)] = node
-        uses = [a.parent(e) for a, e in mentioned if a.key(e) == before.key(counted)]
+        uses = [after.parent(each) for each in mentioned if after.key(each) == before.key(counted)]
         tests = ast.UnaryOp | ast.If | ast.IfExp | ast.BoolOp
         if all(
             isinstance(use, tests) or last_name(getattr(use, "func", old)) == "len" for use in uses

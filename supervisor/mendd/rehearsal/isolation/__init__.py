@@ -64,12 +64,11 @@ async def run_with_files(
     return await _run(unit.keeper.run, launch, files, seconds, None)
 
 
-async def why_unavailable(unit: Unit | Service) -> str:
+async def why_unavailable(spec: Service) -> str:
     """Why a service's commands cannot be isolated, or "". It needs no keeper.
 
     Only success is remembered, since a person may remove the obstacle.
     """
-    spec = unit if isinstance(unit, Service) else unit.spec
     if (spec.cwd, spec.user) not in _working:
         launch = command_launch(spec, 0, ("/bin/sh", "-c", ":"))
         ran = await _run(_run_without_keeper, launch, {}, _SETTING_UP, {})

@@ -11,8 +11,7 @@ from mendd.code.outline import names_blamed
 from mendd.code.source import Source
 from mendd.code.syntax import Function, Importing, Loop, is_output
 from mendd.crash.fault import fault_of
-from mendd.crash.model import Crash
-from mendd.draft.checks.finding import failing_lines
+from mendd.crash.model import Crash, Frame
 from mendd.draft.checks.python.statements import Reachable, Statement
 
 _WORK = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr | ast.Delete
@@ -30,7 +29,8 @@ class Difference:
         self.olds = Reachable(before).statements
         self.news = Reachable(after, earlier=before.text).statements
         self.fault, self.blamed = fault_of(crash), names_blamed(crash)
-        self._failing = failing_lines(crash, after.file)
+        places: tuple[Frame | Crash, ...] = (*crash.frames, crash)
+        self._failing = {each.line for each in places if each.file == after.file and each.line}
         self.removed: list[Statement] = []
         self.added: list[Statement] = []
         for olds, news in changed_runs(self.olds, self.news, lambda s: s.key(as_written=True)):

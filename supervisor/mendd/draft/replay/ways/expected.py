@@ -106,12 +106,12 @@ def results(source: Source, node: ast.AST, subject: ast.AST) -> Iterator[str]:
 
 def _of_neighbours(source: Source, function: Function, subject: ast.AST) -> Iterator[str]:
     """What the functions beside it return after a test of a value of the same name."""
-    names = {source.text_of(subject)}
-    tests = {form.format(*names) for form in ("{}", "not {}", "{} is None", "{} == 0")}
+    name = source.text_of(subject)
+    tests = (name, f"not {name}", f"{name} is None", f"{name} == 0")
     beside = (each for each in source.block(function) if isinstance(each, Function))
     for other in sorted(beside, key=lambda each: abs(each.lineno - function.lineno)):
         for check in other.body:
             if isinstance(check, ast.If) and (test := source.text_of(check.test)) in tests:
-                match check.orelse if test in names else check.body:
+                match check.orelse if test == name else check.body:
                     case [ast.Return(value=ast.expr() as value)] if is_fixed(value):
                         yield source.text_of(value)
