@@ -6,6 +6,7 @@ from mendd.code.encoding import MAX_SOURCE
 from mendd.code.source import source_of
 from mendd.crash.model import Crash
 from mendd.draft.replay import Unfit, derive, find, rewrite, variants
+from mendd.draft.replay.drafter import replayed
 from mendd.draft.types import Declined, Draft, Site
 from mendd.store.precedent import Precedent, Tuning
 from mendd.store.ranking import failing_line, shape_of
@@ -45,13 +46,7 @@ def _by_shape(site: Site, precedent: Precedent, objection: str) -> Draft | None:
     ]
     for pattern in derive(precedent):
         if matches := find(pattern, source, on_line):
-            return Draft(
-                drafter="replay",
-                file=file,
-                before=text,
-                after=rewrite(source, matches),
-                precedents=(precedent.id,),
-                note=f"In the precedent, {pattern.summary}. Replayed by its wider variant.",
-                doubt=f"it matches by shape alone, though {objection}",
-            )
+            note = f"In the precedent, {pattern.summary}. Replayed by its wider variant."
+            doubt = f"it matches by shape alone, though {objection}"
+            return replayed(site, precedent, file, rewrite(source, matches), note, doubt)
     return None

@@ -85,7 +85,7 @@ def _lets_other_code_in(source: Source, node: ast.AST, container: ast.AST, entry
     ):
         return False
     name = last_name(node.func)
-    own = any(isinstance(each, Function) and each.name == name for each in source.nodes)
+    own = any(each.name == name for each in source.all(Function))
     holders = source.variables(container) & source.variables(node.func)
     return own or bool(holders) or source.is_variable(node.func)
 

@@ -5,7 +5,7 @@ import hashlib
 from typing import Any
 
 from mendd.code.source import Source
-from mendd.code.syntax import Function, label, parts, within
+from mendd.code.syntax import Definition, label, parts, within
 from mendd.crash.kinds import kinds_of
 from mendd.draft.nature.edits import Edit, changed_lines
 from mendd.draft.nature.facts import Facts
@@ -85,5 +85,5 @@ def _home(source: Source, node: ast.AST) -> str:
 
 def _is_fixed(source: Source, node: ast.Name) -> bool:
     """Whether a name is a function, a class or a constant, and so more than a label."""
-    defined = any(isinstance(b, Function | ast.ClassDef) for b in source.bindings(node.id, node))
+    defined = any(isinstance(b, Definition) for b in source.bindings(node.id, node))
     return defined or source.is_called(node) or node.id.isupper()

@@ -101,44 +101,28 @@ def _guesses(
     vouched = "it is a guess, and not the change that is vouched for"
     for way in ways:
         source = placed[0].source
-        before = site.sources[source.file]
         try:
             after = rewrite(
                 source, [Match(source, source.statement(placed[0].suspects[0]), way.write)]
             )
         except (Unfit, SyntaxError):
             continue
-        yield Draft(
-            drafter="replay",
-            file=source.file,
-            before=before,
-            after=_BOM * before.startswith(_BOM) + after,
-            precedents=(precedent.id,),
-            note=f"The precedent mended a fault of the same family. This guess {way.summary}.",
-            doubt=way.doubt or vouched * (precedent.meaning == "equivalent"),
-            guess=True,
-        )
+        note = f"The precedent mended a fault of the same family. This guess {way.summary}."
+        doubt = way.doubt or vouched * (precedent.meaning == "equivalent")
+        yield replace(replayed(site, precedent, source.file, after, note, doubt), guess=True)
 
 
 def _respelt(site: Site, precedent: Precedent) -> Draft:
     file, frame = site.crash.file or "", site.crash.culprit
-    before = site.sources.get(file, "")
-    text = before.removeprefix(_BOM)
+    text = site.sources.get(file, "").removeprefix(_BOM)
     if not frame or not any(shows(frame, line) for line in text.split("\n")):
         raise Unfit(_STALE)
     summary, after, new_name = respell(precedent.before, precedent.after, text)
     mended = _compiled(after, file, "the file would still not compile")
     if after == text:
         raise Unfit(f"the code that failed is not like the precedent's, where {summary}")
-    return Draft(
-        drafter="replay",
-        file=file,
-        before=before,
-        after=_BOM * before.startswith(_BOM) + after,
-        precedents=(precedent.id,),
-        note=f"In the precedent, {summary}.",
-        doubt=used_elsewhere(mended, *new_name) if new_name else "",
-    )
+    doubt = used_elsewhere(mended, *new_name) if new_name else ""
+    return replayed(site, precedent, file, after, f"In the precedent, {summary}.", doubt)
 
 
 def _placed(site: Site) -> list[PlacedFault]:
@@ -175,17 +159,26 @@ def _draft(site: Site, precedent: Precedent, patterns: list[Pattern], fault: Pla
     matches = _bind(patterns, fault)
     source = matches[0].source
     broken = {fault.missing(node) for node in fault.suspects if node in source.imports}
-    before = site.sources[source.file]
     places = len({match.node for match in matches})
     summary = "; ".join(dict.fromkeys(pattern.summary for pattern in patterns[:3]))
+    note = f"In the precedent, {summary}. Replayed in {places} place{'s' * (places > 1)}."
+    doubt = next((match.doubt for match in matches if match.doubt), patterns[0].caveat)
+    return replayed(site, precedent, source.file, rewrite(source, matches, broken), note, doubt)
+
+
+def replayed(
+    site: Site, precedent: Precedent, file: str, after: str, note: str, doubt: str
+) -> Draft:
+    """The draft that gives a file the text `after`, with its byte-order mark if it had one."""
+    before = site.sources[file]
     return Draft(
         drafter="replay",
-        file=source.file,
+        file=file,
         before=before,
-        after=_BOM * before.startswith(_BOM) + rewrite(source, matches, broken),
+        after=_BOM * before.startswith(_BOM) + after,
         precedents=(precedent.id,),
-        note=f"In the precedent, {summary}. Replayed in {places} place{'s' * (places > 1)}.",
-        doubt=next((match.doubt for match in matches if match.doubt), patterns[0].caveat),
+        note=note,
+        doubt=doubt,
     )
 
 

@@ -7,7 +7,7 @@ from mendd.code.edits import Unfit
 from mendd.code.imports import aliases_behind, is_fallback
 from mendd.code.source import Source
 from mendd.code.stdlib import exists, has_moved
-from mendd.code.syntax import brief, is_head, under
+from mendd.code.syntax import brief, under
 from mendd.draft.replay.moves import Move, is_typo, references
 from mendd.draft.replay.pattern import Match, Pattern, check_count, find
 from mendd.draft.replay.placed import PlacedFault
@@ -153,8 +153,7 @@ def _is_taken_apart(source: Source, result: ast.AST) -> bool:
         case ast.Assign(targets=[ast.Tuple() | ast.List()]):
             return True
         case ast.Attribute():
-            outer = source.parent(parent)  # A method, such as `strip`, is its type's own.
-            return not (isinstance(outer, ast.Call) and is_head(parent, outer))
+            return not source.is_called(parent)  # A method, such as `strip`, is its type's own.
     return False
 
 

@@ -19,7 +19,7 @@ from mendd.draft.replay.literals import Literal
 from mendd.draft.replay.members import same_defaults
 from mendd.draft.replay.origins import origins
 from mendd.draft.replay.pattern import Match, Pattern, find
-from mendd.draft.replay.placed import PlacedFault
+from mendd.draft.replay.placed import PlacedFault, looped
 from mendd.draft.replay.reshape import Reshape
 from mendd.draft.replay.same_fault import check_callee, check_owner, check_use, is_single_use
 
@@ -150,7 +150,7 @@ def _is_wording(node: ast.AST) -> bool:
 def operands(node: ast.AST) -> dict[str, ast.AST]:
     """The values that an operation is given, by role."""
     if isinstance(node, ast.For | Comprehension):
-        return {"iter": node.iter if isinstance(node, ast.For) else node.generators[0].iter}
+        return {"iter": looped(node)}
     found = parts(node)
     if isinstance(node, ast.Call):
         del found["func"]

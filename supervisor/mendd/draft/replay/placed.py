@@ -9,7 +9,16 @@ from typing import Any
 from msgspec import Struct
 
 from mendd.code.source import Source
-from mendd.code.syntax import Comprehension, is_literal, is_text, last_name, name_of, under
+from mendd.code.syntax import (
+    Comprehension,
+    form,
+    is_literal,
+    is_text,
+    last_name,
+    name_of,
+    parts,
+    under,
+)
 from mendd.crash.fault import Fault, fault_of
 from mendd.crash.model import Crash, Frame, Raised
 
@@ -120,7 +129,7 @@ def _suspects(
     return [n for n in able if isinstance(n, ast.Call) and name_of(n) in said.functions] or able
 
 
-def _looped(node: ast.AST) -> ast.AST:
+def looped(node: ast.AST) -> ast.AST:
     """What a loop runs over, which is where newer Pythons report it. Otherwise the node."""
     if isinstance(node, Comprehension):
         return node.generators[0].iter
@@ -137,7 +146,7 @@ def _on_line(source: Source, line: int) -> list[ast.AST]:
     def is_there(node: Any) -> bool:
         if isinstance(node, ast.alias):
             node = source.parent(node)
-        if line in (getattr(node, "lineno", None), getattr(_looped(node), "lineno", None)):
+        if line in (getattr(node, "lineno", None), getattr(looped(node), "lineno", None)):
             return True
         # A step in a chain of methods is reported on the line of its name.
         member = node.func if isinstance(node, ast.Call) else node
@@ -173,12 +182,8 @@ def _able_to_raise(
 
 
 def may_fail(kind: str, message: str, node: ast.AST) -> bool:
-    if kind == "ZeroDivisionError" and isinstance(node, ast.BinOp | ast.AugAssign):
-        left, right = (
-            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
-        )
-        divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
-        return divides and not is_text(left) and not is_literal(right)
+    if kind == "ZeroDivisionError" and form(node) == ("operator", "divide"):
+        return not is_text(parts(node)["left"]) and not is_literal(parts(node)["right"])
     if kind in ("KeyError", "IndexError") and isinstance(node, ast.Subscript):
         if kind == "KeyError" and isinstance(node.slice, ast.Constant):
             return message in ("", repr(node.slice.value))
@@ -200,7 +205,7 @@ def _underlined(source: Source, line: int, frame: Frame, nodes: list[ast.AST]) -
     exact = [
         node
         for node in nodes
-        if any((source.start(n), source.end(n)) == (start, end) for n in (node, _looped(node)))
+        if any((source.start(n), source.end(n)) == (start, end) for n in (node, looped(node)))
     ]
     running_on = [node for node in starting if source.end(node) > source.offset(line + 1)]
     ending = [node for node in nodes if source.end(node) == end]
