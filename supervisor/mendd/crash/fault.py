@@ -221,7 +221,7 @@ def fault_of(error: Crash | Raised) -> Fault:
     said = first_line(error.message)
     fault = _worded(error.type or "", said)
     if fault.family == "syntax" and (isinstance(error, Raised) or error.runtime == "python"):
-        fault = _misspelt(next((f.source for f in reversed(error.frames) if f.own), ""))
+        fault = _syntax_fault(next((f.source for f in reversed(error.frames) if f.own), ""))
     suggestion = _SUGGESTION.search(error.message)
     return replace(
         fault,
@@ -258,7 +258,7 @@ def _filled(meaning: Fault, found: dict[str, str]) -> Fault:
     )
 
 
-def _misspelt(line: str) -> Fault:
+def _syntax_fault(line: str) -> Fault:
     """What "invalid syntax" is about, where the line of Python itself shows it."""
     code = without_literals(line)
     if found := _RESERVED.search(code):

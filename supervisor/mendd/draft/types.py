@@ -30,7 +30,7 @@ class Site(Struct, frozen=True, kw_only=True):
 class Draft(Struct, frozen=True, kw_only=True):
     """A change to one file."""
 
-    drafter: str  # replay or model
+    drafter: str  # replay, model, person, or proposal for a patch that was handed in
     file: str
     before: str
     after: str

@@ -38,7 +38,7 @@ class Edit:
     shape: Hashable  # equal for the same edit to other operands and variables
     old: Any = None
     new: Any = None
-    was: str = ""  # the name that it takes away, as `name_of` spells it
+    was: str = ""  # the name that it takes away, as `full_name` spells it
     now: str = ""  # the name that it puts there, if it does nothing else
     is_vague: bool = False  # whether the same could be done to almost any code
 
@@ -88,7 +88,7 @@ def _is_sweeping(before: str, after: str) -> bool:
     return sum(map(len, ((old - new) + (new - old)).elements())) > MAX_CHANGE
 
 
-def name_of(source: Source, node: ast.AST) -> str:
+def full_name(source: Source, node: ast.AST) -> str:
     """`os.path.join`, `builtins.x` for an `x` that the file never binds, or `.x` for a member."""
     if imported := source.imports.get(node):
         return imported.loads
@@ -133,7 +133,9 @@ class _Differ:
         went = _unexplained(olds - news, self.before, [edit.old for edit in found])
         came = _unexplained(news - olds, self.after, [edit.new for edit in found])
         for old in went:
-            alike = (new for new in came if self._local(old, new) or len(went) == len(came) == 1)
+            alike = (
+                new for new in came if self._bind_same_name(old, new) or len(went) == len(came) == 1
+            )
             was = self.before.imports[old].loads
             if new := next(alike, None):
                 came.remove(new)
@@ -145,7 +147,7 @@ class _Differ:
             now = self.after.imports[new].loads
             yield Edit(("import", None, now), None, new, "", now)
 
-    def _local(self, old: ast.AST, new: ast.AST) -> bool:
+    def _bind_same_name(self, old: ast.AST, new: ast.AST) -> bool:
         return self.before.imports[old].local == self.after.imports[new].local
 
     def _block(self, olds: list[Any], news: list[Any]) -> Iterator[Edit]:
@@ -210,8 +212,8 @@ class _Differ:
         if _fronts_flags(_terms(self.before, old), _terms(self.after, new)):
             yield Edit("flags to the front", old, new, is_vague=True)
             return
-        was = name_of(self.before, old)
-        now = new.id if self.after.is_variable(new) else name_of(self.after, new)
+        was = full_name(self.before, old)
+        now = new.id if self.after.is_variable(new) else full_name(self.after, new)
         if was[:1] == now[:1] == ".":
             renames = self.before.key(old.value) == self.after.key(new.value)
         else:
@@ -254,13 +256,13 @@ class _Differ:
             came = [each for each in new.keywords if f"{each.arg}=" not in ours]
             names = callee_of(self.before, old), callee_of(self.after, new)
             shape = self._shape(went, came)
-            was = name_of(self.before, went[0]) if len(went) == 1 else ""
+            was = full_name(self.before, went[0]) if len(went) == 1 else ""
             values = (
                 [self.before.key(k.value) for k in went],
                 [self.after.key(k.value) for k in came],
             )
             respelt = was and values[0] == values[1] and not renamed
-            now = name_of(self.after, came[0]) if respelt else ""
+            now = full_name(self.after, came[0]) if respelt else ""
             module = names[0].rpartition(".")[0]
             if not came and not renamed and module != "builtins" and stdlib.is_module(module):
                 names = module, module  # Python takes a keyword from all of a module at once.
@@ -274,7 +276,7 @@ class _Differ:
         if any(hasattr(n, "lineno") and len(s.text_of(n)) > MAX_CHANGE for s, n in sides):
             raise ValueError("an edit is too large to compare")
         head = old.func if isinstance(old, ast.Call) else old
-        was = name_of(self.before, head) if old and not (new and self._wraps(head, new)) else ""
+        was = full_name(self.before, head) if old and not (new and self._wraps(head, new)) else ""
         is_vague = not isinstance(old, _TELLING) or bool(new and self._wraps(old, new))
         # Where an edit shows little by itself, the place in which it is made is part of it.
         shows_little = isinstance(old, ast.expr) and (is_vague or isinstance(old, ast.Constant))
@@ -357,7 +359,7 @@ def _bindings(source: Source) -> set[tuple[str, str, str]]:
 
 def _unexplained(imports: Counter[Import], source: Source, edited: list[Any]) -> list[ast.AST]:
     """Those of the imports that none of the edited code uses."""
-    used = {name_of(source, n) for node in edited if node for n in ast.walk(node)}
+    used = {full_name(source, n) for node in edited if node for n in ast.walk(node)}
     return [
         node
         for node, each in source.imports.items()

@@ -14,7 +14,7 @@ from mendd.code.syntax import last_name, under, within
 from mendd.crash.fault import Fault, fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
-from mendd.draft.nature.edits import Edit, change_between, move_of, name_of
+from mendd.draft.nature.edits import Edit, change_between, full_name, move_of
 from mendd.draft.nature.leftovers import is_anothers, may_stay
 from mendd.draft.replay.moves import is_typo
 from mendd.store.precedent import Precedent
@@ -47,7 +47,7 @@ class Facts:
         self.before, self.after, self.crash = before, after, crash
         self.change = change_between(before, after, crash.runtime, file or "")
         self.fault = fault_of(crash)
-        self.shapes = Counter(edit.shape for edit in self.change.edits)
+        self.edit_shapes = Counter(edit.shape for edit in self.change.edits)
         frames = [*reversed(crash.frames), *(f for raised in crash.chain for f in raised.frames)]
         self._lines = [*dict.fromkeys(f.line for f in frames if f.own and f.file == file)]
 
@@ -61,7 +61,7 @@ class Facts:
 
     @cached_property
     def gone(self) -> set[str]:
-        """What the error says is missing, as `name_of` spells it."""
+        """What the error says is missing, as `full_name` spells it."""
         fault, source = self.fault, self.change.before
         if not fault.is_gone or not fault.name:
             return set()
@@ -73,10 +73,10 @@ class Facts:
         nodes = [node for statement in self.failing for node in within(statement)]
         if fault.family == "keyword":
             keywords = (each for n in nodes if isinstance(n, ast.Call) for each in n.keywords)
-            names = {name_of(source, each) for each in keywords if each.arg == fault.name}
+            names = {full_name(source, each) for each in keywords if each.arg == fault.name}
             return {name for name in names if len(names) == 1 or fault.owner in name}
         members = (n for n in nodes if isinstance(n, ast.Attribute) and n.attr == fault.name)
-        return named if fault.imported else named | {name_of(source, each) for each in members}
+        return named if fault.imported else named | {full_name(source, each) for each in members}
 
     def is_gone(self, name: str) -> bool:
         return any(under(name, each) for each in self.gone)
@@ -94,7 +94,7 @@ class Facts:
             return self._line_of(rf"\b{re.escape(name)}\b")
         keywords = (each for each in source.all(ast.keyword) if each.arg == name)
         named = (*source.named[name], *source.imports, *keywords)
-        uses: list[Any] = [node for node in named if self.is_gone(name_of(source, node))]
+        uses: list[Any] = [node for node in named if self.is_gone(full_name(source, node))]
         uses += [
             n for n in source.all(ast.Constant) if n.value == name and _is_asked_for(source, n)
         ]
@@ -112,7 +112,7 @@ class Facts:
         """Whether it makes all of the precedent's change, and no other."""
         taught = facts_of(precedent)
         needed = {edit.shape for edit in taught.change.edits if not self._may_skip(edit, taught)}
-        return needed <= self.shapes.keys() and not self.beside(precedent)
+        return needed <= self.edit_shapes.keys() and not self.beside(precedent)
 
     def beside(self, precedent: Precedent) -> list[Edit]:
         """The edits for which the precedent gives no ground."""
@@ -120,7 +120,7 @@ class Facts:
         return [edit for edit in self.change.edits if not self._is_taught(edit, taught)]
 
     def _is_taught(self, edit: Edit, taught: "Facts") -> bool:
-        if edit.shape not in taught.shapes:
+        if edit.shape not in taught.edit_shapes:
             alike = (_swap(each) == _swap(edit) for each in taught.change.edits if each.now)
             return stdlib.has_moved(edit.was, edit.now) and any(alike)
         source = self.change.before
@@ -136,7 +136,7 @@ class Facts:
             return source.statement(edit.old) in self.failing  # Elsewhere it may be the file's own.
         if edit.was or edit.now:  # That one name has gone does not show that its neighbours have.
             return self._is_forced(edit) or any(edit.was == e.was for e in taught.change.edits)
-        return not edit.is_vague or self.shapes[edit.shape] <= taught.shapes[edit.shape]
+        return not edit.is_vague or self.edit_shapes[edit.shape] <= taught.edit_shapes[edit.shape]
 
     def _is_forced(self, edit: Edit) -> bool:
         """Whether it replaces what is missing, or a neighbour that is known to have gone too."""
@@ -160,7 +160,7 @@ class Facts:
     def overlaps(self, precedent: Precedent) -> bool:
         """Whether the precedent makes one of the same edits, or replaces the same missing name."""
         theirs = facts_of(precedent).change.edits
-        return any(edit.shape in self.shapes or self.is_gone(edit.was) for edit in theirs)
+        return any(edit.shape in self.edit_shapes or self.is_gone(edit.was) for edit in theirs)
 
     @property
     def owners(self) -> set[str]:

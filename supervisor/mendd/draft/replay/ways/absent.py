@@ -42,9 +42,8 @@ class Check:
         source, text = editor.source, atom(editor.source, self.subject)
         if not is_repeatable(source, self.subject) and name_of(self.subject) != "get":
             calls = [name_of(each) for each in within(source.statement(self.subject))]
-            if (
-                calls.count(name_of(self.subject)) > 2
-            ):  # A call and its function both have the name.
+            # A call and its function both have the name.
+            if calls.count(name_of(self.subject)) > 2:
                 raise Unfit("the test could change the order of two calls")
             name = "found"
             while source.named[name]:
