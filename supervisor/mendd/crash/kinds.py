@@ -14,7 +14,7 @@ from msgspec import Struct
 from mendd.crash.fault import Fault, fault_of
 from mendd.crash.masks import first_line, message_template, source_template, template
 from mendd.crash.model import Crash
-from mendd.crash.removed import removed_module
+from mendd.crash.removed import PYTHON_2_BUILTINS, removed_module
 
 
 class Kind(Struct, frozen=True):
@@ -37,10 +37,6 @@ _FAMILIES: dict[Kin, str] = {  # A missing key and a division by zero are each o
     "arguments": "a wrong number of arguments",
     "changed": "a collection that changed while a loop went over it",
 }
-_PYTHON_2_NAMES = re.compile(
-    "apply|basestring|buffer|cmp|execfile|file|intern|long|raw_input|reduce|reload|StandardError"
-    "|unichr|unicode|xrange"
-)
 _EMPTY = re.compile(r"m(?:in|ax)\(\) .*empty|.*index out of range|pop from (?:an )?empty")
 _BYTES = re.compile(r"bytes-like|\bbytes\b.*\bstr\b|\bstr\b.*\bbytes\b|encoded before hashing")
 _FORMAT = re.compile(r"not (?:all arguments converted|enough arguments for format)")
@@ -125,7 +121,7 @@ def kin_of(crash: Crash) -> tuple[Kin, ...]:
         "key": fault.family == "key",
         "empty": crash.type in ("IndexError", "ValueError") and _EMPTY.match(said),
         "zero": fault.family == "zero-division",
-        "misspelt": (fault.family == "name" and not _PYTHON_2_NAMES.fullmatch(name))
+        "misspelt": (fault.family == "name" and name not in PYTHON_2_BUILTINS.split())
         or (member and not converts and (own or fault.suggestion)),
         "unset": fault.family == "unbound" or own,
         "bytes": converts or (refused and not none and _BYTES.search(said)),

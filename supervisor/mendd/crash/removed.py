@@ -1,12 +1,19 @@
-"""Modules that Python no longer ships. Code that still imports one has to change."""
+"""Modules and built-ins that Python no longer has. Code that still uses one has to change."""
 
 from mendd.crash.fault import fault_of
 from mendd.crash.model import Crash, Raised
 
+PYTHON_2_BUILTINS = (
+    "apply basestring buffer cmp execfile file intern long raw_input reduce reload StandardError"
+    " unichr unicode xrange"
+)
+PYTHON_2_MODULES = (
+    "BaseHTTPServer ConfigParser Cookie HTMLParser Queue SimpleHTTPServer SocketServer StringIO"
+    " Tkinter __builtin__ cPickle cStringIO cookielib copy_reg htmlentitydefs httplib urllib2"
+    " urlparse xmlrpclib"
+)
 _REMOVED = {
-    "3.0": "BaseHTTPServer ConfigParser Cookie HTMLParser Queue SimpleHTTPServer SocketServer"
-    " StringIO Tkinter __builtin__ cPickle cStringIO cookielib copy_reg htmlentitydefs httplib"
-    " urllib2 urlparse xmlrpclib",
+    "3.0": PYTHON_2_MODULES,
     "3.8": "macpath",
     "3.9": "_dummy_thread dummy_threading",
     "3.10": "formatter parser symbol",

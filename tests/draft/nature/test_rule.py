@@ -121,6 +121,11 @@ def check(nature, objection):
         (ASYNC, "async_ = 1 | " + ASYNC, CHOICE),
         ("-xrange(1) | +range(1)", None, "Python 2"),
         ("-import Queue | +import queue | -Queue.Queue() | +queue.Queue()", None, "Python 2"),
+        (
+            "-import copy_reg | +import copyreg | -copy_reg.pickle | +copyreg.pickle",
+            None,
+            "Python 2",
+        ),
     ],
 )
 def test_with_an_unmarked_precedent(judge, lesson, draft, objection):

@@ -14,6 +14,7 @@ from mendd.code.syntax import last_name, under, within
 from mendd.crash.fault import Fault, fault_of
 from mendd.crash.kinds import kinds_of
 from mendd.crash.model import Crash
+from mendd.crash.removed import PYTHON_2_BUILTINS, PYTHON_2_MODULES
 from mendd.draft.nature.edits import Edit, change_between, full_name, move_of
 from mendd.draft.nature.leftovers import is_anothers, may_stay
 from mendd.draft.replay.moves import is_typo
@@ -29,16 +30,14 @@ _UNIT = re.compile(
 )
 # Code that uses one of these was written when `/`, `str`, `round` and `map` meant something else.
 _PYTHON_2 = {
-    "builtins": "apply basestring buffer cmp execfile file intern long raw_input reduce reload"
-    " StandardError unichr unicode xrange",
+    "builtins": PYTHON_2_BUILTINS,
     "itertools": "ifilter ifilterfalse imap izip izip_longest",
     "operator": "div getslice idiv isCallable repeat sequenceIncludes",
     "os": "getcwdu",
     "string": "atof atoi join letters lowercase maketrans uppercase",
     "sys": "maxint",
     "urllib": "quote quote_plus unquote unquote_plus urlencode urlopen urlretrieve",
-    "": "BaseHTTPServer commands ConfigParser Cookie cookielib cPickle cStringIO HTMLParser httplib"
-    " md5 Queue sets SocketServer StringIO thread Tkinter urllib2 urlparse xmlrpclib __builtin__",
+    "": f"{PYTHON_2_MODULES} commands md5 sets thread",
 }
 
 
