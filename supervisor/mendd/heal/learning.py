@@ -67,7 +67,7 @@ async def lessons(
             step,
             case.text(step.before),
             case.text(step.after),
-            focus=step.drafter in ("person", "proposal"),
+            focus=step.may_hold_more,
             author=_author(attempt, step),
             origin="person" if attempt.by_person else "healed",
             evidence=proof,

@@ -66,6 +66,11 @@ class Step(Struct, frozen=True, kw_only=True):
     only_proposed: str = ""  # why it is never tried unasked, in any mode
     failed_before: str = ""  # `test` or `exercise`, if that failed with this fault unpatched
 
+    @property
+    def may_hold_more(self) -> bool:
+        """Whether it comes from a person, who may have changed more than the crash needed."""
+        return self.drafter in ("person", "proposal")
+
 
 class TrialRun(Struct, frozen=True, kw_only=True):
     """Which run is on trial, so that the next daemon can go on watching it."""

@@ -1,6 +1,7 @@
 import textwrap
 
 import pytest
+from msgspec.structs import replace
 
 from mendd.learn.rules.check import disproof
 from mendd.learn.rules.fixes import fixed
@@ -262,6 +263,17 @@ def test_a_rule_goes_with_its_evidence_and_new_evidence_brings_it_back(history, 
     assert (history.rules(), mirrored(history)) == ([], [])
     history.fix("job", *clock_fix("beat"))
     assert [each.incidents for each in history.rules()] == [(2, 3)]
+
+
+def test_a_rule_goes_with_a_precedent_that_an_offered_fix_has_only_repeated(history):
+    before, after = clock_fix()
+    first = history.fix("api", before, f"{after}RETRIES = 3\n", focus=True)
+    offered = {"drafter": "proposal", "steps": (replace(first.steps[0], drafter="proposal"),)}
+    rewrite(history.journal, 1, offered | {"learned": ()})
+    history.fix("job", *clock_fix("beat"))
+    assert len(history.rules()) == 1
+    history.precedents.retract(first.learned[0], "wrong", "ada")
+    assert history.rules() == []
 
 
 def test_an_edited_rule_is_neither_overwritten_nor_withdrawn(history):

@@ -92,7 +92,7 @@ def _lesson(
     return make_precedent(
         step.crash,
         *texts,
-        focus=attempt.drafter == "person",
+        focus=step.may_hold_more,
         author=step.drafter,
         origin="healed",
         evidence="",
