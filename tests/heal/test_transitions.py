@@ -163,6 +163,12 @@ def test_a_proposals_notice_leads_with_what_it_decides():
     assert told.reason == "When `amount` is missing, it uses 0. It is a choice"
 
 
+@pytest.mark.parametrize(("unappliable", "verb"), [(False, "approve"), (True, "diff")])
+def test_a_proposals_notice_names_a_command_that_works(unappliable, verb):
+    [told] = of(Tell, play(PLACES["queued"], on.Withheld("it waits", unappliable))[1])
+    assert told.command == f"{verb} 1 --attempt 1"
+
+
 @pytest.mark.parametrize("seen", [NOT_CODE, SEEN], ids=["environment", "code"])
 def test_a_person_is_told_once_and_again_when_it_comes_back(seen):
     give_up = [on.Exhausted("gate-closed", "unknown")] * (seen is SEEN)

@@ -207,6 +207,7 @@ class Withheld(Event, frozen=True):
     """The draft may not be tried unasked."""
 
     reason: str
+    unappliable: bool = False  # nor if a person approves it, since its file cannot be written
 
 
 class Deferred(Event, frozen=True):

@@ -16,7 +16,7 @@ from mendd.heal.case import Case
 from mendd.heal.drafting import Drafters, Unanswered
 from mendd.heal.errors import Errors
 from mendd.heal.evidence import evidence
-from mendd.heal.permission import permission_for
+from mendd.heal.permission import permission_for, unappliable
 from mendd.heal.rehearsing import Rehearsals
 from mendd.heal.targets import Target, outdated, stands_on_disk, targets
 from mendd.heal.trial import Trial, Trials
@@ -57,7 +57,7 @@ class Flow:
                 async with self.trials.clean_tree(attempt.root):
                     case.send(await commands.provoke(case, self.errors.hear_out))
             else:
-                case.send(events.Withheld(allowed.reason))
+                case.send(events.Withheld(allowed.reason, bool(unappliable(attempt))))
                 return
 
     async def _try(self, trial: Trial) -> None:

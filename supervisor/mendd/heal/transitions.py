@@ -418,7 +418,8 @@ def _withheld(incident: Incident, event: on.Withheld, now: float) -> Result:
     story = f"{attempt.decides} {reason[:1].upper()}{reason[1:]}" if attempt.decides else reason
     said = [Say("proposed", f"a fix waits for approval: {story}")] * (incident.state != "proposed")
     incident = _hand_over(_in(_revise(incident, attempt), "proposed", reason), now)
-    command = f"approve {incident.id} --attempt {attempt.number}"
+    verb = "diff" if event.unappliable else "approve"
+    command = f"{verb} {incident.id} --attempt {attempt.number}"
     incident, told = _tell(incident, "proposed", story, now, command, str(attempt.number))
     return incident, [*said, *told]
 

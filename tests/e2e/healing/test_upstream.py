@@ -1,5 +1,6 @@
 """Fixes that go upstream: as a branch, from read-only source, and from an installed package."""
 
+import json
 import os
 import subprocess
 import sys
@@ -163,9 +164,12 @@ def test_source_that_its_user_cannot_write_gets_a_proposal_and_a_branch(public_p
     for path in owned:
         os.chown(path, 54321, 54321)
     app = {"command": "/usr/bin/python3 main.py", "cwd": "app", "heal": "auto", "user": "nobody"}
-    project.up(app=app | {"publish": "id -u"})
+    hook = {"notify": {"command": "cat > next && mv next told", "on": ["proposed"]}}
+    project.up(hook, app=app | {"publish": "id -u"})
 
     incident = project.wait_incident("proposed")
+    wait_for((project.root / "told").exists)
+    assert json.loads(project.read("told"))["command"].endswith(" diff 1 --attempt 1")
     assert incident["attempts"][-1]["rehearsal"]["verdict"] == "fixes"
     refusal = project.mendd("approve", 1, status=1).stderr
     assert "nobody may not write" in refusal and "`mendd branch 1`" in refusal
