@@ -100,7 +100,7 @@ def test_the_starter_pack_has_no_duplicates(store, memory):
     with store.transaction():
         for each in read_archive(STARTER).precedents:
             memory.add(each)
-    assert memory.count() > 50 and run(store).merged == []
+    assert len(memory.all()) > 50 and run(store).merged == []
 
 
 def test_a_wider_scope_is_proposed_for_what_worked_in_two_services(store, journal, memory):
@@ -122,11 +122,11 @@ def test_a_wider_scope_is_proposed_for_what_worked_in_two_services(store, journa
 
 def test_an_archived_incident_keeps_its_record_and_its_kept_fix(store, journal):
     incident = past_incident(journal, "rolled-back", "kept")
-    failed, kept = journal.attempts(incident.id)
+    failed, kept = journal.incident(incident.id).attempts
     expired = run(store).expired
     assert (expired.incidents, expired.feed_entries, expired.blobs) == (1, 1, 1)
     assert journal.incident(incident.id).output == ""
-    assert journal.attempts(incident.id) == [failed, kept] and journal.barred(failed)
+    assert journal.incident(incident.id).attempts == (failed, kept) and journal.barred(failed)
     assert [journal.blob(each).decode() for each in kept.files["job.py"]] == [BEFORE, AFTER]
     with pytest.raises(MenddError, match="no longer kept"):
         journal.blob(failed.steps[0].after)

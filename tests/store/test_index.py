@@ -21,6 +21,6 @@ def test_the_version_is_raised_whenever_the_keys_change():
     rows = store.rows("SELECT n, shelf, fix, site FROM precedent_keys ORDER BY n, shelf")
     store.close()
     now = fingerprint([each.id for each in pack]), fingerprint(rows)
-    then = RECORDED.get(index.keys_version(), ("", ""))
+    then = RECORDED.get(index.KEYS_VERSION, ("", ""))
     assert now[0] == then[0], f"The starter pack or the version is new. Record {now} above."
-    assert now[1] == then[1], f"The keys have changed. Raise `keys_version`, and record {now}."
+    assert now[1] == then[1], f"The keys have changed. Raise `KEYS_VERSION`, and record {now}."

@@ -29,7 +29,7 @@ def recalled(memory, error=ZERO, source="x = a / b", project="shop", service="ap
 def test_a_precedent_is_stored_once(memory):
     one = precedent_of()
     assert (memory.add(one), memory.add(one)) == (True, False)
-    assert (memory.all(), memory.count(), memory.find(one.id[:4].upper())) == ([one], 1, one)
+    assert (memory.all(), memory.find(one.id[:4].upper())) == ([one], one)
 
 
 def test_an_unknown_or_ambiguous_prefix_is_an_error(memory):
@@ -106,12 +106,7 @@ def test_a_retracted_precedent_never_returns_but_can_still_be_shown(memory):
     memory.record(one.id, won=True)
     memory.set_scope(one.id, "fleet")
     assert not memory.add(one)
-    assert (recalled(memory), memory.all(), memory.count(), memory.search("mean")) == (
-        [],
-        [],
-        0,
-        [],
-    )
+    assert (recalled(memory), memory.all(), memory.search("mean")) == ([], [], [])
     assert (memory.get(one.id).before, memory.tombstone(one.id).why) == (one.before, "wrong")
 
 
@@ -132,7 +127,7 @@ def test_a_failed_transaction_leaves_nothing(store, memory):
     with pytest.raises(RuntimeError), store.transaction():
         memory.add(precedent_of())
         raise RuntimeError
-    assert (memory.count(), recalled(memory), store.rows("SELECT * FROM outbox")) == (0, [], [])
+    assert (memory.all(), recalled(memory), store.rows("SELECT * FROM outbox")) == ([], [], [])
 
 
 def test_search_needs_every_word_and_takes_them_literally(memory):
@@ -144,7 +139,7 @@ def test_search_needs_every_word_and_takes_them_literally(memory):
 def test_keys_are_rebuilt_when_a_release_changes_the_kinds(store, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(kinds, "kinds_of", lambda crash: (kinds.Kind("old", "old"),))
-        earlier.setattr(index, "keys_version", lambda: "0")
+        earlier.setattr(index, "KEYS_VERSION", "0")
         old = Precedents(store)
         old.add(one := precedent_of())
     assert recalled(old) == []

@@ -20,10 +20,10 @@ class Commands:
     def __init__(self, supervisor: Supervisor, refuse_if_closing: Callable[[], None]) -> None:
         self._supervisor, self._refuse_if_closing = supervisor, refuse_if_closing
 
-    async def start(self, names: list[str], wait: bool = True) -> Outcomes:
+    async def start(self, names: list[str], wait: bool) -> Outcomes:
         return await self._start(names, wait, restart=False)
 
-    async def restart(self, names: list[str], wait: bool = True, rolling: bool = False) -> Outcomes:
+    async def restart(self, names: list[str], wait: bool, rolling: bool) -> Outcomes:
         return await self._start(names, wait, restart=True, rolling=rolling)
 
     async def stop(self, names: list[str]) -> Outcomes:

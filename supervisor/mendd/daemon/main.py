@@ -33,6 +33,7 @@ from mendd.deploy.deployments import Deployments
 from mendd.draft import worker
 from mendd.errors import MenddError
 from mendd.heal import abandoned
+from mendd.heal.case import tree_of
 from mendd.heal.drafting import Drafters
 from mendd.heal.driver import Driver
 from mendd.heal.errors import Errors
@@ -270,11 +271,8 @@ class Daemon:
                 self.traces.handle(report)
         elif report.slot and (unit := self.supervisor.handle(report)):
             with self._despite_a_bug(report):
-                self._tell_healer(unit, report)
-
-    def _tell_healer(self, unit: Unit, report: Report) -> None:
-        if report.event == "exited" and not self.closing:
-            self.healer.on_exit(unit, report)
+                if report.event == "exited" and not self.closing:
+                    self.healer.on_exit(unit, report)
 
     def _on_recording(self, name: str, recording: Recording) -> None:
         if unit := self.supervisor.units.get(name):
@@ -288,9 +286,7 @@ class Daemon:
             self._tasks.start(("ended", unit), self._after_success(unit))
 
     async def _after_success(self, unit: Unit) -> None:
-        async with self.healer.flow.trials.sole_use(
-            os.path.realpath(unit.spec.cwd)
-        ):  # Let its trial end first.
+        async with self.healer.flow.trials.sole_use(tree_of(unit.spec).root):  # after its trial
             self._end_with(unit)
 
     def _end_with(self, unit: Unit) -> None:

@@ -58,7 +58,7 @@ def _row(unit: Unit, usage: Usage | None, due: float | None, survived: int) -> R
         healthy=not unit.unhealthy if unit.spec.live and state.phase == "running" else None,
         last_exit=_last_exit(state.last) if state.last else None,
         next_run=next_run,
-        detail=detail(unit, next_run),
+        detail=_detail(unit, next_run),
         survived=survived,
     )
 
@@ -73,7 +73,7 @@ def _last_exit(last: Exit) -> LastExit:
     )
 
 
-def detail(unit: Unit, next_run: float | None = None) -> str:
+def _detail(unit: Unit, next_run: float | None) -> str:
     state, notes = unit.state, list[str]()
     if state.parked and (state.alive or state.deadline):
         notes.append("it is tried again every minute")

@@ -27,7 +27,7 @@ class Storage(NamedTuple):
         return replace(config, heal=Heal(drafters=()), model=None, memory=alone)
 
 
-def open_storage(home: Home, aside: str = "") -> Storage:
+def open_storage(home: Home, aside: str) -> Storage:
     """`aside` is where an earlier daemon has put a corrupt database."""
     try:
         try:

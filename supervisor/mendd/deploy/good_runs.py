@@ -41,7 +41,7 @@ class GoodRuns:
         self, healer: Healer, looks: Looks, passes: Callable[[str, float], Awaitable[bool]]
     ) -> None:
         """`passes` is False for a run that began at this time, in a deployment which has failed."""
-        self._healer, self._looks, self._passes = healer, looks, passes
+        self._looks, self._passes = looks, passes
         self._driver, self._journal = healer.driver, healer.driver.journal
         self._tasks = Tasks()
 

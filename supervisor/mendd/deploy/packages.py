@@ -72,8 +72,9 @@ def _with_added(folder: str) -> Iterator[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def _ask(program: str, changed_at: int, name: str | None) -> list[str]:
-    user = other_user(name)
+def _ask(program: str, changed_at: int, user_name: str | None) -> list[str]:
+    """`changed_at` is only for the cache, so that a Python which was replaced is asked again."""
+    user = other_user(user_name)
     return subprocess.run(
         [program, "-S", "-c", f"import sys; del sys.path[0]; {_ABOUT}"],
         stdin=subprocess.DEVNULL,

@@ -13,17 +13,25 @@ from mendd.crash.model import Crash, Frame
 from mendd.store.incident import Attempt
 
 
+def with_frames(crash: Crash, change: Callable[[Frame], Frame]) -> Crash:
+    """With each of its frames, and each of its chain's, put through `change`."""
+    chain = (replace(raised, frames=tuple(map(change, raised.frames))) for raised in crash.chain)
+    return replace(crash, frames=tuple(map(change, crash.frames)), chain=tuple(chain))
+
+
+def with_files(crash: Crash, rename: Callable[[str], str]) -> Crash:
+    """With each of the service's own files under the name that `rename` gives it."""
+    crash = with_frames(crash, lambda f: replace(f, file=rename(f.file)) if f.own else f)
+    return replace(crash, file=crash.file and rename(crash.file))
+
+
 def follow(crash: Crash, file: str, changes: Sequence[Hunk]) -> Crash | None:
     """The same crash in the changed file, or None if its failing line was changed."""
 
-    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(
-            replace(f, line=moved_line(f.line, changes)) if f.file == file and f.line else f
-            for f in stack
-        )
+    def moved(f: Frame) -> Frame:
+        return replace(f, line=moved_line(f.line, changes)) if f.file == file and f.line else f
 
-    chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
-    crash = replace(crash, frames=frames(crash.frames), chain=chain)
+    crash = with_frames(crash, moved)
     if crash.file != file or not crash.line:
         return crash
     line = moved_line(crash.line, changes)

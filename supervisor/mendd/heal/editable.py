@@ -6,8 +6,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 import mendd
 from mendd.base.redact import redact
 from mendd.code import diffs, encoding
@@ -24,7 +22,7 @@ from mendd.process.unit import Unit
 from mendd.recorder.hook import mendd_packages
 
 MOST_FILES = 8
-_INSTALLED = {"site-packages", "dist-packages", "node_modules", "__pypackages__"}
+_INSTALLED = {*mendd_packages.FOLDERS, "__pypackages__"}
 _TEST_FOLDERS = {"test", "tests", "__tests__"}
 _TEST_FILES = ("test_*", "*_test.*", "*_tests.*", "test.*", "tests.py", "conftest.py")
 _TEST_FILES_JS = ("*.test.*", "*.spec.*")
@@ -64,13 +62,7 @@ def crash_in(spec: Service, output: bytes, status: int | None, tree: Tree) -> Fo
     crash = read_crash(output, root=Path(tree.root), exit_status=status, packages=packages)
     named = {frame.file for frame in blame.own_frames(crash) if "\0" not in frame.file}
     real = {file: found for file in named if not (found := tree.resolve(file)).startswith("..")}
-
-    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(replace(f, file=real.get(f.file, f.file)) if f.own else f for f in stack)
-
-    chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
-    file = crash.file and real.get(crash.file, crash.file)
-    crash = replace(crash, frames=frames(crash.frames), chain=chain, file=file)
+    crash = blame.with_files(crash, lambda file: real.get(file, file))
     links = {name: to for name, to in real.items() if name != to}
     return Found(redact_crash(crash, secrets_for(spec)), links, tree)
 
@@ -85,7 +77,7 @@ def editable_files(
     """`patched` stands in for files that a trial had changed when this crash happened."""
     frames = blame.own_frames(crash)
     files: dict[str, bytes] = {}
-    for file in list(dict.fromkeys(filter(None, (crash.file, *(f.file for f in frames))))):
+    for file in dict.fromkeys(filter(None, (crash.file, *(f.file for f in frames)))):
         try:
             data = read_editable(tree, file, home)
             data = (patched or {}).get(file, data)

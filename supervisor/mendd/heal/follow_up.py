@@ -13,7 +13,7 @@ from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 
 
-async def next_good_run(unit: Unit, after: int = 0) -> tuple[int, float]:
+async def next_good_run(unit: Unit, after: int) -> tuple[int, float]:
     """The number and the start of the next run that holds, the present one included."""
     while True:
         after = max(after + 1, unit.state.run + (0 if unit.state.alive else 1))

@@ -210,9 +210,8 @@ class Healer:
                 self._again.remove(case.id)
                 try:
                     await self.flow.mend(case)
-                    if (
-                        case.id in self._again and case.is_open
-                    ):  # Reviews may follow each other without a pause.
+                    # Reviews may follow each other without a pause.
+                    if case.id in self._again and case.is_open:
                         self._settle(case.service, done=case.id)
                 except StoreError as error:
                     case.say("problem", f"healing is on hold: {error}")

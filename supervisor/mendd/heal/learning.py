@@ -61,7 +61,7 @@ async def lessons(
     """A precedent for each step of the latest attempt, but those that memory holds already."""
     attempt, found = case.attempt, dict[str, Precedent]()
     for step in attempt.steps if proof and not attempt.no_lesson else ():
-        model = case.precedents.get(step.equivalent_to) if step.equivalent_to else None
+        vouched = case.precedents.get(step.equivalent_to) if step.equivalent_to else None
         lesson = await workers.call(
             _lesson,
             step,
@@ -71,8 +71,8 @@ async def lessons(
             author=_author(attempt, step),
             origin="person" if attempt.by_person else "healed",
             evidence=proof,
-            meaning="choice" if step.choice else model.meaning if model else "",
-            condition=model.condition if model else "",
+            meaning="choice" if step.choice else vouched.meaning if vouched else "",
+            condition=vouched.condition if vouched else "",
             scope=memory.default_scope,
             project=memory.project,
             service=case.service,

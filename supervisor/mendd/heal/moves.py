@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from mendd.crash.model import Crash, Frame
+from mendd.crash.model import Crash
+from mendd.heal.blame import with_files
 from mendd.heal.files import Tree
 from mendd.recorder.recording import Recording
 from mendd.store.incident import Incident, Step
@@ -33,12 +34,7 @@ def renamed(path: str, names: Names) -> str:
 
 
 def renamed_crash(crash: Crash, names: Names) -> Crash:
-    def frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(replace(f, file=renamed(f.file, names)) if f.own else f for f in stack)
-
-    chain = tuple(replace(raised, frames=frames(raised.frames)) for raised in crash.chain)
-    file = crash.file and renamed(crash.file, names)
-    return replace(crash, frames=frames(crash.frames), chain=chain, file=file)
+    return with_files(crash, lambda file: renamed(file, names))
 
 
 def renamed_step(step: Step, names: Names) -> Step:

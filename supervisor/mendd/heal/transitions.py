@@ -35,14 +35,9 @@ from mendd.store.precedent import Precedent
 
 Result = tuple[Incident, list[Effect]]
 
-REOPENS: tuple[Resolution, ...] = (
-    "recovered",
-    "removed",
-    "displaced",
-    "quiet",
-)  # if it crashes again
+# An incident that was closed in one of these ways opens again when its fault comes back.
+REOPENS: tuple[Resolution, ...] = ("recovered", "removed", "displaced", "quiet")
 RATE_MINUTES = 60
-_EDITED = "the file was edited during its trial"
 # How an attempt that came to nothing is put to a person. {0} is its reason, {1} its incident.
 _FAILURES: dict[Outcome, str] = {
     "refused": "the draft was refused: {0}",
@@ -50,7 +45,7 @@ _FAILURES: dict[Outcome, str] = {
     "extended": "the fix led to another crash: {0}",
     "inconclusive": "no verdict on the fix: {0}. `mendd approve {1}` tries it again",
     "failed": "the edit did not hold, and is left as it is: {0}",
-    "superseded": _EDITED,
+    "superseded": "the file was edited during its trial",
     "rejected": "{0}",
     "undone": "{0}",
     "withdrawn": "{0}",
@@ -84,7 +79,7 @@ def actions(incident: Incident, *, has_model: bool, has_rollback: bool = False) 
         "confirm": on.Confirm in can,
         "undo": on.Undo in can,
         "rollback": has_rollback and incident.state in _WAITING and _was_deployed(incident),
-        "edit": incident.state in ("proposed", "needs-human") and incident.sources,
+        "edit": incident.state in _WAITING and incident.sources,
         "ask-model": on.AskModel in can and has_model and on.Approve not in can,
         "dismiss": on.Dismiss in can,
     }

@@ -80,7 +80,9 @@ class Trial:
             return False
         is_its_run = seen.unit is self.unit and record.run and seen.run >= record.run
         if seen.survived:
-            return bool(is_its_run) and self._has_it(seen, attempt) and self._spoils(seen, attempt)
+            # After a reload, the old workers finish their requests on the old code.
+            has_it = attempt.by_person or seen.began >= record.applied
+            return bool(is_its_run) and has_it and self._spoils(seen, attempt)
         if is_its_run:
             if seen.run == record.run:
                 self.crash = seen.crash
@@ -93,11 +95,6 @@ class Trial:
             self.unit.wake_waiters()
             return True
         return False
-
-    @staticmethod
-    def _has_it(seen: Sighting, attempt: Attempt) -> bool:
-        """After a reload, the old workers finish their requests on the old code."""
-        return attempt.by_person or not attempt.trial or seen.began >= attempt.trial.applied
 
     def _spoils(self, seen: Sighting, attempt: Attempt) -> bool:
         """An error fails the trial if it is the one to be mended, or arises in the change."""

@@ -44,23 +44,22 @@ class Flaw(Struct, frozen=True):
 
 
 def audit(home: Home, store: Store, now: datetime) -> list[Flaw]:
-    shelf, folders = read_rules(home), service_folders(home)
+    files, folders = read_rules(home), service_folders(home)
     precedents = Precedents(store).all()
-    flaws = [Flaw("broken", id, why, _retire(id)) for id, why in shelf.broken.items()]
-    for rule in shelf.rules:
+    flaws = [Flaw("broken", id, why, _retire(id)) for id, why in files.broken.items()]
+    for rule in files.rules:
         flaws += _of_rule(home, rule, folders, now)
-    flaws += _rules_at_odds(shelf.rules)
-    flaws += _precedents_at_odds(precedents, shelf.rules)
+    flaws += _rules_at_odds(files.rules)
+    flaws += _precedents_at_odds(precedents, files.rules)
     flaws += _orphans(precedents, folders, learning.project_name(store))
     return [*flaws, *_overwritten(Journal(store), folders)]
 
 
 def let_go(store: Store, incident: int) -> None:
     """Accept that a kept fix is no longer in its file. What was learned from it stays."""
-    journal = Journal(store)
-    if not (kept := journal.attempts(journal.incident(incident).id, "kept")):
+    if not (kept := Journal(store).incident(incident).latest_if("kept")):
         raise MenddError(f"Incident {incident} has no kept fix. See `mendd incidents {incident}`.")
-    learning.let_fix_go(store, incident, kept[-1].number)
+    learning.let_fix_go(store, incident, kept.number)
 
 
 def _of_rule(home: Home, rule: Rule, folders: dict[str, str], now: datetime) -> Iterator[Flaw]:

@@ -29,7 +29,7 @@ class Correction(Struct, frozen=True, kw_only=True):
 def corrections(journal: Journal) -> list[Correction]:
     """Oldest first."""
     attempts = journal.with_outcome(*MISTAKES, *INFRASTRUCTURE)
-    found = [correction_of(journal, each) for each in attempts if each.drafter != "person"]
+    found = [correction_of(journal, each) for each in attempts if not each.by_person]
     return sorted([*found, *_approvals(journal), *_model_problems(journal)], key=lambda c: c.at)
 
 

@@ -96,7 +96,5 @@ def _stands_alone(source: Source, lines: range) -> bool:
     section = next((source.section_at[n] for n in lines if n in source.section_at), None)
     if section is None:
         return True  # blank lines and comments
-    is_whole = (
-        section.lines[0] in lines and section.lines[-1] in lines
-    )  # not only its decorator or head
+    is_whole = section.lines[0] in lines and section.lines[-1] in lines  # not only its head
     return is_whole and bool(section.name or is_import(source.cut(section.lines)))

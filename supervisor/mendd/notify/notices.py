@@ -71,7 +71,7 @@ class Notices:
         if not self._receivers:
             return
         self._last_id = max(time.time_ns(), self._last_id + 1)
-        entry, joined = Entry(self._last_id, message), table.in_transaction(self._store)
+        entry, joined = Entry(self._last_id, message), self._store.in_transaction
         self._wake.set()
         if not joined and time.monotonic() < self._store_due:
             self._entries[entry.id] = entry
@@ -80,7 +80,7 @@ class Notices:
             table.save(self._store, {entry.id: _encoded(entry)})
         except StoreError:
             self._entries[entry.id], self._store_due = entry, time.monotonic() + STORE_PAUSE
-            if joined and not table.in_transaction(self._store):
+            if joined and not self._store.in_transaction:
                 raise
 
     def told_down(self) -> list[str]:

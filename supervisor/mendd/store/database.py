@@ -80,6 +80,10 @@ class Store:
                 self._db.close()
                 raise
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._db.in_transaction
+
     def close(self) -> None:
         self._db.close()
 
@@ -141,7 +145,7 @@ class Store:
 
         A commit always survives `kill -9`. A durable one also survives a power cut.
         """
-        if self._db.in_transaction:
+        if self.in_transaction:
             yield
             return
         self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -150,7 +154,7 @@ class Store:
             yield
             self.run("COMMIT")
         finally:
-            if self._db.in_transaction:
+            if self.in_transaction:
                 self.run("ROLLBACK")
 
     def _migrate(self) -> None:

@@ -45,7 +45,7 @@ class GoodRun(Struct, frozen=True):
     stayed_up: bool = False  # rather than came to an end
 
 
-# A deployment goes down this list, and leaves out a rollback that is not needed.
+# `deploy/course.py` draws how they follow each other.
 Stage = Literal["lift", "command", "put-back", "judge", "fail", "ended"]
 
 

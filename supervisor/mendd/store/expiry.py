@@ -20,7 +20,7 @@ _Row = TypeVar("_Row")
 
 def expire(store: Store, before: float) -> Expired:
     journal = Journal(store)
-    settled = {each.id for each in _incidents(journal) if _is_settled(journal, each, before)}
+    settled = {each.id for each in _incidents(journal) if _is_settled(each, before)}
     spared = set(journal.ids()) - settled
     recordings.expire(store, before)
     return Expired(
@@ -35,14 +35,12 @@ def _incidents(journal: Journal) -> Iterator[Incident]:
     return map(journal.incident, journal.ids())  # one at a time: each may hold 16 KB of output
 
 
-def _is_settled(journal: Journal, incident: Incident, before: float) -> bool:
+def _is_settled(incident: Incident, before: float) -> bool:
     """Resolved long enough ago, with no fix that waits for proof or for its file's restoring."""
     if incident.state in OPEN or (incident.ended_at or incident.last_seen_at) >= before:
         return False
-    attempts = journal.attempts(incident.id)
-    return not any(
-        a.exposed or (a.outcome == "kept" and incident.proven is False) for a in attempts
-    )
+    is_unproven = incident.proven is False
+    return not any(a.exposed or (a.outcome == "kept" and is_unproven) for a in incident.attempts)
 
 
 def _archive(journal: Journal, settled: set[int], before: float) -> int:
@@ -58,7 +56,7 @@ def _archive(journal: Journal, settled: set[int], before: float) -> int:
             for a in incident.attempts
         )
         bare = replace(incident, attempts=attempts)
-        if id in settled and _is_settled(journal, incident, before):
+        if id in settled and _is_settled(incident, before):
             sources = incident.sources if incident.latest_if("kept") else {}
             bare = replace(bare, output="", sources=sources, unreproduced="")
         return bare if bare != incident else None
@@ -106,7 +104,7 @@ def expire_blobs(journal: Journal, settled: Set[int] = frozenset()) -> int:
     store.run("DELETE FROM blobs_awaited WHERE at < ?", time.time() - _AWAITED_FOR)
     newest = store.value("SELECT max(rowid) FROM attempts") or 0
     unused = {digest for (digest,) in store.rows("SELECT digest FROM blobs")}
-    unused -= _in_use(journal, _incidents(journal), settled)
+    unused -= _in_use(_incidents(journal), settled)
     count = 0
     for batch in _batches(sorted(unused), _BATCH):
         with store.transaction(durable=False):
@@ -117,16 +115,16 @@ def expire_blobs(journal: Journal, settled: Set[int] = frozenset()) -> int:
             recent = [journal.incident(id) for id in busy]
             still_settled = {each.id for each in recent if each.state not in OPEN} & settled
             awaited = {digest for (digest,) in store.rows("SELECT digest FROM blobs_awaited")}
-            for digest in set(batch) - awaited - _in_use(journal, recent, still_settled):
+            for digest in set(batch) - awaited - _in_use(recent, still_settled):
                 count += store.run("DELETE FROM blobs WHERE digest = ?", digest)
     return count
 
 
-def _in_use(journal: Journal, incidents: Iterable[Incident], settled: Set[int]) -> set[str]:
+def _in_use(incidents: Iterable[Incident], settled: Set[int]) -> set[str]:
     digests: set[str] = set()
     for incident in incidents:
         digests.update(incident.sources.values())
-        for attempt in journal.attempts(incident.id):
+        for attempt in incident.attempts:
             if incident.id not in settled or _may_be_needed(attempt):
                 digests.update(each for step in attempt.steps for each in (step.before, step.after))
     return digests

@@ -45,9 +45,9 @@ class Feed:
     def history(self, limit: int, *, after: int = 0, incident: int | None = None) -> list[Entry]:
         """The newest entries, oldest first."""
         self.flush()
-        condition, values = ("id > ?", after) if incident is None else ("incident = ?", incident)
+        condition, value = ("id > ?", after) if incident is None else ("incident = ?", incident)
         query = f"SELECT * FROM feed WHERE {condition} ORDER BY id DESC LIMIT ?"
-        return [Entry(*row) for row in reversed(self._store.rows(query, values, limit))]
+        return [Entry(*row) for row in reversed(self._store.rows(query, value, limit))]
 
     def _save(self) -> None:
         rows = [(e.id, e.at, e.kind, e.service, e.incident, e.text) for e in self._unsaved]

@@ -14,12 +14,9 @@ from mendd.store.database import Store
 from mendd.store.precedent import Precedent
 from mendd.store.ranking import CAP, failing_line, fix_of, shape_of
 
+# Raise it whenever `shelve` would write other rows: every store then rebuilds its index.
+KEYS_VERSION = "5"
 _MARKS = {"": "", "equivalent": " (equivalent)", "choice": " (choice)"}
-
-
-def keys_version() -> str:
-    """Raise it whenever `shelve` would write other rows: every store then rebuilds its index."""
-    return "5"
 
 
 def shelve(store: Store, n: int, precedent: Precedent) -> None:

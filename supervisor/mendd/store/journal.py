@@ -111,10 +111,6 @@ class Journal:
     def tally(self) -> dict[str, int]:
         return dict(self.store.rows("SELECT state, count(*) FROM incidents GROUP BY state"))
 
-    def attempts(self, incident: int, *outcomes: Outcome) -> list[Attempt]:
-        found = self._attempts("incident = ?", incident)
-        return [attempt for attempt in found if not outcomes or attempt.outcome in outcomes]
-
     def with_outcome(self, *outcomes: Outcome) -> list[Attempt]:
         return self._attempts(f"outcome {_one_of(outcomes)}", *outcomes)
 
@@ -194,7 +190,7 @@ class Journal:
 
     def _whole(self, doc: str) -> Incident:
         incident = _incident(doc)
-        return replace(incident, attempts=tuple(self.attempts(incident.id)))
+        return replace(incident, attempts=tuple(self._attempts("incident = ?", incident.id)))
 
     def _attempts(self, condition: str, *values: object) -> list[Attempt]:
         query = f"SELECT doc FROM attempts WHERE {condition} ORDER BY incident, number"

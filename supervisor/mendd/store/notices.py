@@ -17,7 +17,3 @@ def save(store: Store, docs: Mapping[int, str | None]) -> None:
                 store.run("DELETE FROM notices WHERE id = ?", id)
             else:
                 store.run("INSERT OR REPLACE INTO notices VALUES (?, ?)", id, doc)
-
-
-def in_transaction(store: Store) -> bool:
-    return store._db.in_transaction

@@ -39,7 +39,7 @@ class Precedents:
                 self.hear_mark(precedent, share=share)
                 return False
             self._save(with_starter_mark(precedent))
-            self._post(precedent.id, share)
+            self._queue_for_bank(precedent.id, share)
             return True
 
     def hear_mark(self, copy: Precedent, *, share: bool = True) -> bool:
@@ -49,7 +49,7 @@ class Precedents:
             overruled = self._store.value("SELECT 1 FROM overruled WHERE id = ?", copy.id)
             if not ours or overruled or self.tombstone(copy.id):
                 return False
-            return self._remark(ours, with_mark_of(ours, copy), share)
+            return self._change_mark(ours, with_mark_of(ours, copy), share)
 
     def mark(self, id: str, meaning: Meaning) -> bool:
         """On a person's word, which may overrule a choice or lift a condition. True if new."""
@@ -60,7 +60,7 @@ class Precedents:
                 self._store.run("DELETE FROM overruled WHERE id = ?", id)
             elif ours.meaning == "choice":
                 self._store.run("INSERT OR IGNORE INTO overruled VALUES (?)", id)
-            return self._remark(ours, replace(ours, meaning=meaning, condition=""), share=True)
+            return self._change_mark(ours, replace(ours, meaning=meaning, condition=""), share=True)
 
     def get(self, id: str) -> Precedent | None:
         """Even a retracted one, so that an old incident can still show what it used."""
@@ -84,9 +84,6 @@ class Precedents:
     def with_duplicates(self) -> list[Precedent]:
         """Those not retracted, merged or not, oldest first: every fix that has been kept."""
         return self._select(f"{_KEPT} ORDER BY n")
-
-    def count(self) -> int:
-        return int(self._store.value(f"SELECT count(*) FROM precedents WHERE {_LIVE}"))
 
     def search(self, text: str, limit: int = 20) -> list[Precedent]:
         """Those that hold every word, in any letter case, newest first."""
@@ -153,7 +150,7 @@ class Precedents:
                 if (scope, service) != (old.scope, old.service):
                     self._unmerge(id)
                 self._save(replace(old, scope=scope, project=project, service=service))
-                self._post(id, share)
+                self._queue_for_bank(id, share)
 
     def follow_rename(self, project: str) -> None:
         """A project is named after its folder, and moving that must not orphan what it knows."""
@@ -180,7 +177,7 @@ class Precedents:
                 self._unmerge(each)
             if old := self.get(id):
                 self._save(old)
-            self._post(id, share)
+            self._queue_for_bank(id, share)
             return True
 
     def tombstone(self, id: str) -> Tombstone | None:
@@ -193,12 +190,12 @@ class Precedents:
         rows = self._store.rows(f"SELECT id, why, who, at FROM tombstones {clause}", *values)
         return [Tombstone(id=id, why=why, by=who, at=at) for id, why, who, at in rows]
 
-    def _remark(self, old: Precedent, new: Precedent, share: bool) -> bool:
+    def _change_mark(self, old: Precedent, new: Precedent, share: bool) -> bool:
         if new == old:
             return False
         self._save(new)
         self._unmerge(new.id)
-        self._post(new.id, share)
+        self._queue_for_bank(new.id, share)
         if new.meaning == "choice":  # They are the same fix, and may yet stand on their own again.
             for id in self.duplicates(new.id):
                 self._store.run("DELETE FROM overruled WHERE id = ?", id)
@@ -225,7 +222,7 @@ class Precedents:
             "INSERT INTO precedents (id, keys_version, words, body) VALUES (?1, ?2, ?3, ?4)"
             " ON CONFLICT (id) DO UPDATE SET keys_version = ?2, words = ?3, body = ?4",
             precedent.id,
-            index.keys_version(),
+            index.KEYS_VERSION,
             _words(precedent),
             msgspec.json.encode(precedent),
         )
@@ -234,32 +231,32 @@ class Precedents:
         if not self.tombstone(precedent.id) and self.survivor(precedent.id) == precedent.id:
             index.shelve(self._store, n, precedent)
 
-    def _post(self, id: str, share: bool) -> None:
+    def _queue_for_bank(self, id: str, share: bool) -> None:
         if share:
             self._store.run("INSERT OR REPLACE INTO outbox (kind, id) VALUES ('precedent', ?)", id)
 
     def _rebuild_stale_keys(self) -> None:
+        if self._select("keys_version < '4' LIMIT 1"):  # Before 4, precedents had no marks.
+            self._mark_unmarked()
         # Two ranges, because `!=` would not use the index.
-        if self._select("keys_version < '4' LIMIT 1"):
-            self._mark_released()
         stale = "keys_version < ?1 OR keys_version > ?1 LIMIT 1000"
-        while self._select(stale, index.keys_version()):
+        while self._select(stale, index.KEYS_VERSION):
             with self._store.transaction(durable=False):
-                for precedent in self._select(stale, index.keys_version()):
+                for precedent in self._select(stale, index.KEYS_VERSION):
                     self._save(precedent)
 
-    def _mark_released(self) -> None:
+    def _mark_unmarked(self) -> None:
         """Mark the starter entries that were stored unmarked, and what their choices taught."""
         with self._store.transaction():
             for each in self.with_duplicates():
-                self._remark(each, with_starter_mark(each), share=False)
+                self._change_mark(each, with_starter_mark(each), share=False)
             kept = "SELECT doc FROM attempts WHERE outcome = 'kept' ORDER BY incident, number"
             for attempt in (msgspec.json.decode(doc) for (doc,) in self._store.rows(kept)):
                 used = (self.get(id) for step in attempt["steps"] for id in step["precedents"])
                 kinds = {kinds_of(p.crash)[:1] for p in used if p and p.meaning == "choice"}
                 for lesson in filter(None, map(self.get, attempt.get("learned", ()))):
                     if not lesson.meaning and kinds_of(lesson.crash)[:1] in kinds:
-                        self._remark(lesson, replace(lesson, meaning="choice"), share=True)
+                        self._change_mark(lesson, replace(lesson, meaning="choice"), share=True)
 
 
 def _words(p: Precedent) -> str:

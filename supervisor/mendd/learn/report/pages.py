@@ -21,9 +21,8 @@ _LONGEST_DIFF = 10_000
 
 
 def write_pages(store: Store, rules: Sequence[Rule], folder: Path) -> int:
-    journal = Journal(store)
     by_kind: defaultdict[str, list[Incident]] = defaultdict(list)
-    for incident in journal.incidents():
+    for incident in Journal(store).incidents():
         by_kind[_kind(incident.crash).key].append(incident)
     pages = {folder / _file_name(key): incidents for key, incidents in by_kind.items()}
     for path in pages:
@@ -31,7 +30,7 @@ def write_pages(store: Store, rules: Sequence[Rule], folder: Path) -> int:
             raise MenddError(f"{path}: not a page of mendd's. Move it, or name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, incidents in pages.items():
-        path.write_text("\n\n".join(_page(journal, incidents, rules)) + "\n", encoding="utf-8")
+        path.write_text("\n\n".join(_page(incidents, rules)) + "\n", encoding="utf-8")
     return len(pages)
 
 
@@ -45,8 +44,8 @@ def _file_name(key: str) -> str:
     return f"{words}-{digest(ascii(key).encode())[:6]}.md"
 
 
-def _page(journal: Journal, incidents: list[Incident], rules: Sequence[Rule]) -> Iterator[str]:
-    attempts = [attempt for each in incidents for attempt in journal.attempts(each.id)]
+def _page(incidents: list[Incident], rules: Sequence[Rule]) -> Iterator[str]:
+    attempts = [attempt for each in incidents for attempt in each.attempts]
     crashes = sum(each.count for each in incidents if not each.survived)
     survived = sum(each.count for each in incidents if each.survived)
     services = {each.service for each in incidents}

@@ -58,14 +58,14 @@ class Review:
         python = language_of(self._path.name, "python") == "python"
         project = self._config.memory.project
         cases = similar_cases(self._store, self._text, project, self._services, python=python)
-        shelf = read_rules(self._home)
+        files = read_rules(self._home)
         return Known(
             recalled=cases + past_incidents(self._store, self._path),
             opinions=opinions.earlier_opinions(self._store, self._path, self._content),
             findings=findings_in(
-                in_force(self._home, shelf.rules, [self._path])[0], self._path, self._text
+                in_force(self._home, files.rules, [self._path])[0], self._path, self._text
             ),
-            warnings=list(shelf.broken.values()),
+            warnings=list(files.broken.values()),
         )
 
     def ask(self, settings: Model, rubric: Rubric, known: Known) -> Opinion:

@@ -38,10 +38,10 @@ def gather(journal: Journal, secrets: Sequence[str]) -> list[Evidence]:
     precedents, found = Precedents(journal.store), []
     for attempt in journal.with_outcome("kept", *MISTAKES):
         if attempt.outcome != "kept":
-            found += _noted(journal, attempt, secrets) if attempt.drafter != "person" else []
+            found += _noted(journal, attempt, secrets) if not attempt.by_person else []
             continue
         incident = journal.incident(attempt.incident)
-        if not incident.proven or (incident.changed_by and attempt.drafter == "person"):
+        if not incident.proven or (incident.changed_by and attempt.by_person):
             continue
         for each in _noted(journal, attempt, secrets):
             if each.lesson and not precedents.tombstone(each.lesson.id):
@@ -51,10 +51,8 @@ def gather(journal: Journal, secrets: Sequence[str]) -> list[Evidence]:
 
 
 def _noted(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> list[Evidence]:
-    records, key = (
-        RuleRecords(journal.store),
-        (attempt.incident, attempt.number, attempt.outcome == "kept"),
-    )
+    records = RuleRecords(journal.store)
+    key = attempt.incident, attempt.number, attempt.outcome == "kept"
     if (doc := records.evidence(*key)) is None:
         doc = msgspec.json.encode(list(_evidence_in(journal, attempt, secrets)))
         records.note_evidence(*key, doc)
@@ -64,9 +62,7 @@ def _noted(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> list[E
 def _evidence_in(journal: Journal, attempt: Attempt, secrets: Sequence[str]) -> Iterator[Evidence]:
     kept, service = attempt.outcome == "kept", journal.incident(attempt.incident).service
     for step in attempt.steps if kept else attempt.steps[-1:]:
-        with contextlib.suppress(
-            MenddError, ValueError
-        ):  # its files have expired, or teach nothing
+        with contextlib.suppress(MenddError, ValueError):  # Its files are gone, or teach nothing.
             before, after = (decode(journal.blob(key)) for key in (step.before, step.after))
             python = step.crash.runtime == "python"
             line = step.crash.line if step.crash.file == step.file else None

@@ -19,7 +19,7 @@ def split(place: str) -> tuple[str, str]:
     return file.strip().replace("\\", "/"), name.strip().removesuffix("()")
 
 
-def place_of(root: Path, path: Path, name: str = "") -> str:
+def place_of(root: Path, path: Path, name: str) -> str:
     return os.path.relpath(path, root) + (f"::{name}" if name else "")
 
 

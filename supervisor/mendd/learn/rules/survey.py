@@ -18,6 +18,7 @@ from mendd.learn.rules.check import (
     suffixes_of,
 )
 from mendd.learn.rules.rule import Rule
+from mendd.lessons.history import top_of
 
 _SKIPPED = {"node_modules", "site-packages", "dist-packages", "__pypackages__", "__pycache__"}
 _SKIPPED |= {".mendd", ".git", ".hg", ".tox", ".nox", ".venv"}
@@ -64,7 +65,7 @@ def patch_for(home: Home, rules: Sequence[Rule], path: Path) -> tuple[bytes, int
     except ValueError:
         after = before
     left = len(findings_in(rules, path, _decoded(after)))
-    top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    top = top_of(path.parent)
     name = os.path.relpath(
         path, top or (Path.cwd() if path.is_relative_to(Path.cwd()) else home.root)
     )
