@@ -94,7 +94,7 @@ SERVICE = _table(
     cwd=Key(v.PATH, "Where it runs, and the only place mendd may edit. Unset: the file's folder."),
     env=Key(ENV, "Added to the environment that mendd was started with.", per_replica=True),
     env_file=Key(v.PATHS, "Files of `NAME=value` lines. Later files win, and `env` wins over all."),
-    user=Key(v.USER, "Run as this user. mendd must run as root."),
+    user=Key(v.USER, "Run as this user, who needs an account. mendd must run as root."),
     umask=Key(v.UMASK, "The mask for files that it creates. Unset: mendd's own."),
     replicas=Key(v.integer(1, MAX_REPLICAS), "How many copies run."),
     groups=Key(v.list_of(_GROUP), "Names by which commands can address it along with others."),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+from mendd.base.clock import clock_time
 from mendd.process.lifecycle import Exit, Phase
 from mendd.process.narration import exit_words
 from mendd.process.supervisor import Supervisor
@@ -69,7 +70,7 @@ def _last_exit(last: Exit) -> LastExit:
         text=exit_words(last.status),
         ending=last.ending,
         reason=last.reason if last.ending == "unhealthy" else "",
-        at=round(time.time() - (time.monotonic() - last.at), 3),
+        at=round(clock_time(last.at), 3),
     )
 
 

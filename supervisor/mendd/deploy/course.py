@@ -18,13 +18,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mendd.base.clock import clock_time
 from mendd.base.redact import redact
 from mendd.base.text import one_line
 from mendd.config.model import Notice
 from mendd.deploy import rollback
 from mendd.deploy.fixes import Fix, Fixes, Unwritable
 from mendd.deploy.gate import Gate
-from mendd.deploy.good_runs import clock_time
 from mendd.deploy.looks import Looks
 from mendd.deploy.snapshots import Look, code_of, differences
 from mendd.errors import MenddError

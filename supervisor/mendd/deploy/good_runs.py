@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from mendd.base.clock import clock_time
 from mendd.base.tasks import Tasks
 from mendd.config.model import Service
 from mendd.deploy.looks import Looks
@@ -22,11 +23,6 @@ from mendd.store.deployments import GoodRun, good_run, keep_good_run
 from mendd.store.incident import OPEN, Incident
 
 _LOOK_AFTER = 1  # seconds into a run, or a quarter of its window if that is sooner
-
-
-def clock_time(moment: float) -> float:
-    """The time of day of a moment on the monotonic clock."""
-    return time.time() - (time.monotonic() - moment)
 
 
 def ended_early(store: Store, spec: Service, last: Exit) -> str:

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
+from mendd.base.clock import clock_time
 from mendd.base.tasks import Tasks
-from mendd.deploy.good_runs import clock_time
 from mendd.deploy.looks import Looks
 from mendd.deploy.snapshots import changed_at_of
 from mendd.heal import events

@@ -5,11 +5,11 @@ import glob
 import os
 import pwd
 import re
-import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from mendd.base.clock import clock_time
 from mendd.base.worker import WorkerFailed, Workers
 from mendd.code import diffs
 from mendd.config.model import Memory
@@ -46,7 +46,7 @@ async def evidence_for(case: Case, workers: Workers) -> str:
     proof = evidence(incident, spec)
     if proof == evidence(incident, spec, inputs_changed=True) or not attempt.trial:
         return proof
-    applied = time.time() - (time.monotonic() - attempt.trial.applied)
+    applied = clock_time(attempt.trial.applied)
     texts = [f" {spec.command} {spec.env} ", *map(case.text, incident.sources.values())]
     code = [case.tree.path(file) for file in incident.sources]
     changed = await workers.call(

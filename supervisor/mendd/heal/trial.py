@@ -237,7 +237,9 @@ class Trials:
             running = [u for u in exposed if u.state.phase in ("starting", "running")]
             running = [u for u in running if not u.spec.runs_once and not u.spec.is_job]
             if len(running) > 1 or (running and running[0].spec.reload_signal):
-                self._tasks.start(("roll", name), self._roll_all(running))
+                # Another patch's roll may still be under way, over other replicas.
+                key = ("roll", name, attempt.incident, attempt.number)
+                self._tasks.start(key, self._roll_all(running))
             elif running and "closing" not in running[0].holds:
                 running[0].send("restart")
 

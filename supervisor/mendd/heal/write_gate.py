@@ -91,7 +91,7 @@ async def _start(trial: Trial) -> Failed | None:
     if not has_it and not reloads:
         unit.send("restart")
     trial.until_start.close()
-    problem = reloads and not has_it and await rolling.renew(unit, force=False)
+    problem = reloads and not has_it and await rolling.renew(unit)
     return Failed(f"it {problem}", trial.crash) if problem else None
 
 

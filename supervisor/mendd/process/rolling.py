@@ -93,7 +93,7 @@ async def _take_turn(unit: Unit, only_outdated: bool, *, last: bool) -> str:
     return _failure(unit, await within(unit, run, min(SETTLE, unit.spec.window)), run, "start")
 
 
-async def renew(unit: Unit, force: bool = False) -> str:
+async def renew(unit: Unit) -> str:
     """Restart it, or send its `reload_signal` if that will do. Returns what went wrong."""
     try:  # A replica that may not start again must not be stopped.
         async with asyncio.timeout(unit.spec.start_timeout):
@@ -102,7 +102,7 @@ async def renew(unit: Unit, force: bool = False) -> str:
         return f"was left as it is: {', '.join(unit.holds.values())}"
     if not state.wanted:
         return ""
-    if force or not (name := unit.spec.reload_signal) or not signal_will_do(unit):
+    if not (name := unit.spec.reload_signal) or not signal_will_do(unit):
         unit.send("restart")
         return await came_up(unit, state.run + 1)
     unit.keeper.send("signal", slot=unit.name, signal=signal.Signals[name])
