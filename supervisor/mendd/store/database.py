@@ -50,11 +50,19 @@ def size_on_disk(path: Path) -> int:
 
 
 def connect_read_only(path: Path) -> sqlite3.Connection:
-    """It writes none of the files beside the database either, so it works on a full disk."""
+    """A view of one instant. It writes no file beside the database, so it works on a full disk."""
     mode = "immutable=1"  # With no log beside it, nobody has it open.
     if os.path.exists(f"{path}-wal"):
         mode = f"mode=ro&readonly_shm={int(os.path.exists(f'{path}-shm'))}"
-    return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
+    database = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
+    database.execute("BEGIN")
+    # A read that begins while a commit updates the log's index fails, and does not wait by itself.
+    for _ in range(10):
+        with contextlib.suppress(sqlite3.DatabaseError):  # A lasting error meets the caller's read.
+            database.execute("PRAGMA user_version").fetchall()
+            break
+        time.sleep(PAUSE)
+    return database
 
 
 class Store:
