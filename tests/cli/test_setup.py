@@ -81,9 +81,9 @@ def test_the_systemd_unit_quotes_its_paths_and_waits_for_the_services(mendd, tmp
     if shutil.which("systemd-analyze"):
         (tmp_path / "quoted.service").write_text(unit)
         command = ["systemd-analyze", "verify", tmp_path / "quoted.service"]
-        assert (
-            "quoted.service:" not in subprocess.run(command, capture_output=True, text=True).stderr
-        )
+        said = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+        # It also objects to `User=nobody`, if that is who runs the tests.
+        assert all("Special user" in line for line in said if "quoted.service:" in line)
 
 
 def test_the_units_variables_are_private_and_no_status_ends_it(mendd, tmp_path, monkeypatch):

@@ -54,7 +54,7 @@ def test_what_is_not_source_text_is_refused(data):
 
 
 def test_what_the_daemon_imports_loads_no_parser():
-    script = "import sys, mendd.code.encoding; print('ast' in sys.modules)"
+    script = "import sys, mendd.code.encoding; print('mendd.code.source' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 

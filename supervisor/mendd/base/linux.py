@@ -20,6 +20,7 @@ _ATTACH_FILTER, _DETACH_FILTER = 26, 27
 # Classic BPF: load the TCP flags; if SYN is set, keep none of the packet, and else all of it.
 _DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MFD_CLOEXEC = 1
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _RENAME_EXCHANGE = 2
 _RLIMIT_LOCKS = 10
@@ -184,6 +185,15 @@ def defer_connections(listener: socket.socket, *, on: bool) -> None:
     if not ON_LINUX:
         raise OSError(errno.ENOSYS, "it needs Linux")
     listener.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER if on else _DETACH_FILTER, option)
+
+
+def memory_file(name: str) -> int:
+    """`os.memfd_create`, which a Python that was built for old systems lacks, as conda's does."""
+    if not hasattr(_libc, "memfd_create"):
+        raise OSError(errno.ENOSYS, "the C library is older than glibc 2.27")
+    if (handle := int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return handle
 
 
 def exchange(folder: int, first: str, second: str) -> bool:

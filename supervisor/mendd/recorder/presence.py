@@ -25,6 +25,7 @@ _SECONDS = 2.0
 _PYTHON = re.compile(r"(?:python|pypy)(?:(\d)(?:\.(\d+))?)?[a-z]?")
 _SETS_PATH = re.compile(r"\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\benv\s+-i?\s")
 _OWN_PATH = "its command replaces PYTHONPATH. Set that under `env`, or end it with `:$PYTHONPATH`"
+_STACK_FILES = ("/memfd:mendd-stacks", "/dev/shm/mendd-stacks")
 _NOT_PYTHON = "its command does not start Python, as far as mendd can see"
 
 
@@ -115,7 +116,7 @@ def _stack_file(pid: int) -> str | None:
     """It is opened as Python starts, so it is among the first descriptors."""
     for fd in range(64):
         with contextlib.suppress(FileNotFoundError):
-            if os.readlink(path := f"/proc/{pid}/fd/{fd}").startswith("/memfd:mendd-stacks"):
+            if os.readlink(path := f"/proc/{pid}/fd/{fd}").startswith(_STACK_FILES):
                 return path
     return None
 

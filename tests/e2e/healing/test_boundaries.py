@@ -78,6 +78,8 @@ def test_hostile_output_stays_text_and_secrets_stay_hidden(project):
 
 def give_to_nobody(*paths):
     user = nobody()
+    if os.geteuid():
+        pytest.skip("needs root")
     if not Path("/usr/bin/python3").exists():
         pytest.skip("needs a Python that any user can run")
     for path in paths:

@@ -154,7 +154,12 @@ class StackFile:
     """
 
     def __init__(self) -> None:
-        self.fd = os.memfd_create("mendd-stacks")
+        if hasattr(os, "memfd_create"):
+            self.fd = os.memfd_create("mendd-stacks")
+        else:  # This Python was built for old systems, and ctypes would slow its start.
+            path = f"/dev/shm/mendd-stacks-{os.urandom(8).hex()}"
+            self.fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            os.unlink(path)
         self.inode = os.fstat(self.fd)[1:3]
 
     def __call__(self, *_: object) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from msgspec import Struct
 
-from mendd.base.linux import ON_LINUX
+from mendd.base.linux import ON_LINUX, memory_file
 from mendd.base.text import one_line
 from mendd.base.users import other_user
 from mendd.config.model import Command, Service
@@ -112,7 +112,7 @@ async def _run(
             "inputs": inputs,
             "seconds": seconds,
         }
-        with open(os.memfd_create(name), "r+b", buffering=0) as channel:
+        with open(memory_file(name), "r+b", buffering=0) as channel:
             os.fchmod(channel.fileno(), 0o600)
             channel.write(marshal.dumps(plan))
             where = f"/proc/{os.getpid()}/fd/{channel.fileno()}"

@@ -16,7 +16,7 @@ _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
 # root counts on. In the namespaces they reach only copies and its own processes.
 _HARMLESS_CAPABILITIES = (0, 1, 3, 5, 6, 7, 10)
 _CONFINED_FAMILIES = (1, 2, 10, 16)  # Unix, IPv4, IPv6 and netlink, unlike vsock for one
-_IO_URING_SETUP, _MOUNT_SETATTR = 425, 442
+_IO_URING_SETUP, _PIDFD_OPEN, _MOUNT_SETATTR = 425, 434, 442
 # The audit number of each processor, then its numbers for socket, add_key, request_key and keyctl.
 _PROCESSORS = {
     "x86_64": (0xC000003E, 41, 248, 249, 250),
@@ -34,6 +34,11 @@ def call(name: str, *arguments: str | bytes | int | None) -> int:
     if (result := int(getattr(_libc, name)(*passed))) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
     return result
+
+
+def process_handle(pid: int) -> int:
+    """`os.pidfd_open`, which a Python that was built for old systems lacks."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def mount(kind: str, target: str, options: str | None = None, flags: int = 0) -> None:

@@ -162,7 +162,7 @@ def _start(plan: Plan) -> int:
 
 def _watch(command: int, seconds: float, *, limited: bool) -> int | None:
     """Wait for the command's status. Whatever still runs afterwards is ended when we end."""
-    deadline, ended = time.monotonic() + seconds, os.pidfd_open(command)
+    deadline, ended = time.monotonic() + seconds, kernel.process_handle(command)
     while (left := deadline - time.monotonic()) > 0:
         select.select([ended], [], [], min(left, _LOOK_EVERY) if limited else left)
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
