@@ -104,6 +104,11 @@ def _is_call(code: types.CodeType) -> bool:
     return bool(code.co_flags & _FUNCTION) and code.co_varnames[:1] != (".0",)
 
 
+def _file_of(names: dict[str, Any]) -> Any:
+    """A module's file. An ending script loses `__file__`; since 3.15, before the exception hook."""
+    return names.get("__file__") or attributes(names.get("__loader__")).get("path")
+
+
 def _running(frames: list[types.FrameType], table: _Table) -> dict[str, Any]:
     """The service's modules whose top-level code has not ended: their file, package and line."""
     tops = list(frames)
@@ -112,12 +117,12 @@ def _running(frames: list[types.FrameType], table: _Table) -> dict[str, Any]:
             frame = frame.f_back
             tops.append(frame)
     main = attributes(sys.modules.get("__main__"))
-    found = {"__main__": (main.get("__file__"), main.get("__package__"), 0)}
+    found = {"__main__": (_file_of(main), main.get("__package__"), 0)}
     for frame in reversed(tops):
         names = frame.f_globals
-        if frame.f_code.co_name == "<module>" and frame.f_code.co_filename == names.get("__file__"):
+        if frame.f_code.co_name == "<module>" and frame.f_code.co_filename == _file_of(names):
             # The frame of a module that the error has left still shows the line that raised it.
-            found[names["__name__"]] = (names["__file__"], names.get("__package__"), frame.f_lineno)
+            found[names["__name__"]] = (_file_of(names), names.get("__package__"), frame.f_lineno)
     return {name: place for name, place in found.items() if table.is_own(place[0])}
 
 
@@ -141,7 +146,7 @@ class _Table:
             if time.thread_time() > deadline:
                 break
             names = attributes(module)
-            if self.is_own(names.get("__file__")):
+            if self.is_own(_file_of(names)):
                 self._own_modules.add(name)
                 self.own_homes.update(dict.fromkeys(map(id, list(names.values())), name))
             elif name != "__main__" and not name.startswith(("mendd_", "sitecustomize")):
