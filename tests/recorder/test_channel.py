@@ -131,7 +131,7 @@ async def test_stacks_come_from_every_process_even_one_that_holds_the_gil(record
 )
 async def test_a_process_that_would_not_answer_is_not_signalled(recorded, first):
     unit = recorded.start(f"{first}\n{IDLE}")
-    await recorded.until(lambda: "up" in recorded.output)
+    await recorded.until(lambda: "up\n" in recorded.output)
     assert await presence.stacks(unit.spec, unit.state.pid) == ""
     assert (unit.process.poll(), recorded.output) == (None, "up\n")
 
@@ -150,7 +150,7 @@ async def test_a_run_is_judged_by_its_processes(recorded, start, why):
     recorded.write("lib/sitecustomize.py", "")
     recorded.write("run.sh", start.format(python=sys.executable) + " -u app.py")
     unit = recorded.start(IDLE, command="sh run.sh")
-    await recorded.until(lambda: "up" in recorded.output)
+    await recorded.until(lambda: "up\n" in recorded.output)
     said = recorded.recorders.why_none(unit.spec, unit.state.pid)
     assert why in said
     assert bool(said) == bool(why) == (not await presence.stacks(unit.spec, unit.state.pid))

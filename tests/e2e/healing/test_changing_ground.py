@@ -99,6 +99,7 @@ def test_another_trial_in_the_tree_holds_up_no_job_and_hides_no_edit(project):
     project.up(app=app, job=job, asks={"command": "python asks.py", "cwd": "app"})
     proposal = project.wait_incident("proposed")
     wait_for(lambda: project.feed("waiting"))
+    project.mendd("stop", "asks")  # Or a change in the tree would wake it, and bring a new draft.
     project.call("start", names=["app"], wait=False)
     wait_on_trial(project, "app")
 

@@ -159,7 +159,7 @@ def test_an_imported_pool_finishes_its_task_and_what_it_leaves_is_stopped(projec
     ("stop_command", "logged"),
     [
         ("kill -USR1 $MAINPID; sleep 0.2; echo tidied", "asked\ntidied\n"),
-        ("echo no; exit 3", "stop_command failed with status 3\nsignalled\n"),
+        ("exit 3", "stop_command failed with status 3\nsignalled\n"),
         (["./missing"], "'./missing'\nsignalled\n"),
         ("echo stuck; sleep 600", "stuck\n"),
     ],
