@@ -83,7 +83,7 @@ def test_the_systemd_unit_quotes_its_paths_and_waits_for_the_services(mendd, tmp
         command = ["systemd-analyze", "verify", tmp_path / "quoted.service"]
         said = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
         # It also objects to `User=nobody`, if that is who runs the tests.
-        assert all("Special user" in line for line in said if "quoted.service:" in line)
+        assert all("Special user nobody" in line for line in said if "quoted.service:" in line)
 
 
 def test_the_units_variables_are_private_and_no_status_ends_it(mendd, tmp_path, monkeypatch):

@@ -54,7 +54,9 @@ def test_what_is_not_source_text_is_refused(data):
 
 
 def test_what_the_daemon_imports_loads_no_parser():
-    script = "import sys, mendd.code.encoding; print('mendd.code.source' in sys.modules)"
+    # From 3.14, Python itself loads `ast` to read a class's annotations.
+    parser = "ast" if sys.version_info < (3, 14) else "mendd.code.source"
+    script = f"import sys, mendd.code.encoding; print({parser!r} in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 

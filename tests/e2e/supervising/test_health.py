@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -118,4 +119,4 @@ def test_a_tree_over_its_memory_limit_is_restarted_with_the_reason(project, wrap
     wait_lines(project, "runs", 2)
 
     assert "over max_memory" in project.service("app")["last_exit"]["reason"]
-    assert "last ended by mendd, over max_memory" in project.mendd("status").stdout
+    assert re.search("app: .*last ended by mendd, over max_memory", project.mendd("status").stdout)
