@@ -48,6 +48,15 @@ async def test_an_answer_that_its_client_left_unread_is_freed_without_the_collec
     assert held < LARGE / 2 < peak
 
 
+async def test_a_closed_server_is_not_opened_again_for_a_client_that_misses_it(tmp_path):
+    server = ControlServer(tmp_path / "s", [])
+    await server.listen()
+    await server.close()
+    await server.listen()
+
+    assert not (tmp_path / "s").exists()
+
+
 def test_status_gives_up_on_a_daemon_that_never_answers(tmp_path, monkeypatch):
     monkeypatch.setattr("mendd.protocol.client._LIMITS", {"status": 0.05})
     with socket.socket(socket.AF_UNIX) as frozen, short_address(tmp_path / "s") as address:

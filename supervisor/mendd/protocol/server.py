@@ -36,9 +36,12 @@ class ControlServer:
         self._server: asyncio.Server | None = None
         self._bound: os.stat_result | None = None
         self._clients: set[asyncio.Task[Any]] = set()
+        self._closed = False
 
     async def listen(self) -> None:
         """Bind, or bind again if the socket's file is no longer ours."""
+        if self._closed:  # A client that misses the socket asks for it, even as the daemon ends.
+            return
         with contextlib.suppress(OSError):
             if self._bound and os.path.samestat(self._bound, self._path.stat()):
                 return
@@ -55,6 +58,7 @@ class ControlServer:
         )
 
     async def close(self) -> None:
+        self._closed = True
         with contextlib.suppress(OSError):
             if self._bound and os.path.samestat(self._bound, self._path.stat()):
                 self._path.unlink()  # From now on, clients wait for the next daemon.
