@@ -179,6 +179,13 @@ def test_delays_double_and_a_stable_run_resets_them(window):
     assert delays == pytest.approx([0.1, 0.2, 0.4, 0.5, 0.5, 0, 0.1])
 
 
+@pytest.mark.parametrize(("waited", "launches"), [(4.9, 1), (5, 2)])
+def test_a_service_that_lingers_is_started_again_unless_it_is_parked_in_time(waited, launches):
+    crashed = [("send", "start"), ("settle",), ("exit", 1), ("settle",), ("send", "linger")]
+
+    assert play(service(), [*crashed, ("wait", waited), ("settle",)]).launches == launches
+
+
 def parked(spec):
     crashed = [("send", "start"), ("settle",), ("exit", 1), ("settle",)]
     return play(spec, [*crashed, ("send", "park")])

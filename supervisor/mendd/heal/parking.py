@@ -23,6 +23,8 @@ class Parking:
         counts = seen.mendable and not (was_ready and unit.spec.give_up_after is None)
         self._streaks[unit] = fingerprint, runs if counts else 0
         self._failed.add(unit)
+        if counts and (limit := unit.spec.give_up_after) and runs >= limit:
+            unit.send("linger")  # It is parked only once no fix is under way, which takes a moment.
 
     def forget(self, units: Iterable[Unit]) -> None:
         for unit in units:

@@ -24,7 +24,7 @@ Phase = Literal[
 
 Ending = Literal["succeeded", "crashed", "asked", "unhealthy"]
 RETRY_PARKED = 60  # seconds between the tries of a parked service
-_READING = 5  # seconds left after such a try, in which the healer may park it again
+_READING = 5  # seconds after a crash that may park it, in which the healer reads that crash
 _QUICKEST_CYCLE = 1  # seconds from start to start, for a server that crashes as soon as it is ready
 
 
@@ -91,7 +91,7 @@ class Unhealthy(Struct, frozen=True):
 
 
 Request = Literal["start", "stop", "restart", "enable", "park", "outdate", "hold", "release"]
-Event = Request | Literal["ready", "reloaded", "timeout"] | Started | Exited | Unhealthy
+Event = Request | Literal["ready", "reloaded", "linger", "timeout"] | Started | Exited | Unhealthy
 Effect = Literal["spawn", "terminate"]
 Result = tuple[State, tuple[Effect, ...]]
 
@@ -112,6 +112,9 @@ def step(spec: Service, state: State, event: Event, now: float) -> Result:
             return ready if state.phase == "starting" else state, ()
         case "reloaded":
             return replace(state, reloaded=now), ()
+        case "linger":  # in its backoff, since it is about to be parked or mended
+            later = replace(state, deadline=max(state.deadline or 0, now + _READING))
+            return later if state.phase == "backoff" else state, ()
         case "timeout":
             return _timeout(spec, state, now)
         case _:

@@ -51,6 +51,13 @@ def test_the_retry_limit_counts_instant_crashes_and_those_after_readiness(projec
         assert project.wait_state(name, "needs-human")["restarts"] == 2
 
 
+def test_the_retry_limit_holds_while_the_crash_is_being_rehearsed(project):
+    project.write("bug.py", "import time\ntime.sleep(0.3)\n1 / 0\n")
+    project.up(app={"command": "python bug.py", "backoff_min": 0.01, "give_up_after": 1})
+
+    assert project.wait_state("app", "needs-human")["restarts"] == 0
+
+
 def test_a_parked_service_keeps_its_next_try_across_a_new_daemon(project):
     project.write("bug.py", "1 / 0\n")
     project.up(app={"command": "python -S bug.py", "backoff_min": 0.01})
