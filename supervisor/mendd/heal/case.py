@@ -7,7 +7,7 @@ from mendd.code import encoding
 from mendd.config.model import Service
 from mendd.heal.driver import Driver
 from mendd.heal.events import Event
-from mendd.heal.files import Tree
+from mendd.heal.files import Tree, relinked_since
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit
 from mendd.recorder.hook.mendd_packages import parts_of
@@ -91,6 +91,11 @@ class Case:
         """Those that no longer hold what crashed, with their digests."""
         tree, sources = self.tree, self.incident.sources
         return {file: now for file, was in sources.items() if (now := tree.digest(file)) != was}
+
+    def relinked_since(self, moment: float) -> bool:
+        """Whether a run that read its code at `moment` may have read another release."""
+        ways = (self.spec.cwd, *map(self.tree.path, self.incident.links))
+        return any(relinked_since(way, moment) for way in ways)
 
     def send(self, event: Event) -> Incident:
         return self._driver.send(self.id, event)

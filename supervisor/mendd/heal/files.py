@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from mendd.base import linux
@@ -15,6 +17,7 @@ from mendd.recorder.hook.mendd_packages import FOLDERS
 from mendd.store.incident import digest
 
 MAX_SIZE = 2 * 1024 * 1024
+_MOST_LINKS = 40  # on the way to a file, as in the kernel
 _INSTALLED = "it is an installed file, which mendd never edits"
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
@@ -62,11 +65,9 @@ class Tree(NamedTuple):
     def changed_since(self, file: str, moment: float) -> bool:
         """`moment` is on the monotonic clock."""
         try:
-            changed = os.stat(self.path(file)).st_ctime
+            return _is_since(os.stat(self.path(file)), moment)
         except OSError:
             return True
-        # A time in the future says only that a clock was set back.
-        return 0 <= time.time() - changed < time.monotonic() - moment
 
     def check_editable(self, file: str) -> None:
         if os.lstat(self.path(file)).st_nlink > 1:
@@ -140,6 +141,23 @@ class Tree(NamedTuple):
             yield folder, name
         finally:
             os.close(folder)
+
+
+def relinked_since(path: str, moment: float) -> bool:
+    """Whether a link on the way was set after `moment`, when the path may have led elsewhere."""
+    ways = [Path(path)]
+    for way in itertools.islice(ways, _MOST_LINKS):
+        for place in (way, *way.parents):
+            with contextlib.suppress(OSError):  # It is no link.
+                ways.append(place.parent / place.readlink())
+                if _is_since(place.lstat(), moment):
+                    return True
+    return False
+
+
+def _is_since(status: os.stat_result, moment: float) -> bool:
+    """A time in the future says only that a clock was set back."""
+    return 0 <= time.time() - status.st_ctime < time.monotonic() - moment
 
 
 def _read(folder: int, name: str, *, writable: bool = False) -> tuple[bytes, os.stat_result]:

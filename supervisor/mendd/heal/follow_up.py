@@ -39,6 +39,7 @@ async def holds(unit: Unit, run: int, since: float = 0) -> float | None:
 
 def ran_well(case: Case, began: float) -> events.RanWell:
     with_edit = any(not case.tree.changed_since(file, began) for file in case.edited_files())
+    with_edit = with_edit and not case.relinked_since(began)
     return events.RanWell(case.spec.window, bool(moved(case)), with_edit)
 
 
@@ -54,7 +55,11 @@ async def prove(case: Case, flow: Flow) -> None:
 
 async def bring_replicas_along(case: Case, supervisor: Supervisor) -> None:
     """They take up a kept fix one at a time."""
-    files, tree = case.attempt.files, case.tree
-    behind = [u for u in case.units if any(tree.changed_since(f, u.state.loaded) for f in files)]
+
+    def is_behind(loaded: float) -> bool:
+        edited = any(case.tree.changed_since(file, loaded) for file in case.attempt.files)
+        return edited or case.relinked_since(loaded)
+
+    behind = [unit for unit in case.units if is_behind(unit.state.loaded)]
     if len(case.units) > 1 and (problem := await supervisor.roll(behind)):
         case.say("problem", f"not every replica has taken up the fix: {problem}")

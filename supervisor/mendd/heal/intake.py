@@ -14,7 +14,7 @@ from mendd.crash.model import Crash
 from mendd.heal import blame, editable, events, read_gate
 from mendd.heal.case import launch_of, secrets_for, tree_of
 from mendd.heal.driver import Driver
-from mendd.heal.files import Tree
+from mendd.heal.files import Tree, relinked_since
 from mendd.heal.transitions import REOPENS
 from mendd.home import Home
 from mendd.process.keeper_client import Report
@@ -187,7 +187,7 @@ class Intake:
             return replace(seen, why="healing-off" if is_code else "not-code", reason=reason)
         found = editable.editable_files(crash, tree, self._home, secrets)
         if self._ran_old_code(sighting, found):
-            return replace(seen, off_limits=_OLD_CODE, in_old_code=True)
+            return replace(seen, links=sighting.links, off_limits=_OLD_CODE, in_old_code=True)
         sources = {file: self._journal.keep_blob(data) for file, data in found.files.items()}
         return replace(seen, sources=sources, links=sighting.links, off_limits=found.off_limits)
 
@@ -200,8 +200,10 @@ class Intake:
         # A file that is touched but holds what it held, as after a `chmod`, has not changed.
         loaded, known = self._known_files.get(unit.name, (0, {}))
         known = known if not sighting.survived or loaded == unit.state.loaded else {}
-        unknown = (file for file in now if now[file] not in (None, known.get(file)))
+        unknown = [file for file in now if now[file] not in (None, known.get(file))]
+        ways = (tree.path(name) for name, file in sighting.links.items() if file in unknown)
         is_old = any(tree.changed_since(file, sighting.began) for file in unknown)
+        is_old = is_old or any(relinked_since(way, sighting.began) for way in ways)
         if not (is_old and sighting.survived):  # A crashed service reads them anew.
             self._known_files[unit.name] = unit.state.loaded, known | now
         return is_old
@@ -214,8 +216,9 @@ class Intake:
             recent = map(
                 self._journal.incident, self._journal.ids(service=service, limit=200)[::-1]
             )
-            fault = crash.headline, crash.file
-            incident = next((i for i in recent if (i.crash.headline, i.crash.file) == fault), None)
+            names = _names(crash.file, seen.links)
+            same = (i for i in recent if i.crash.headline == crash.headline)
+            incident = next((i for i in same if names & _names(i.crash.file, i.links)), None)
         if incident is None:
             place = crash.type, crash.file, crash.line
             waiting = self._journal.incidents(*OPEN, service=service)
@@ -256,6 +259,11 @@ class Intake:
 
     def _text(self, key: str) -> str:
         return encoding.decode(self._journal.blob(key))
+
+
+def _names(file: str | None, links: dict[str, str]) -> set[str | None]:
+    """Its own, and those by which links led to it."""
+    return {file, *(name for name, to in links.items() if to == file)}
 
 
 def is_its_trial_run(kept: Attempt, keeper_id: str, unit: Unit, run: int) -> bool:

@@ -27,7 +27,7 @@ class Remedy(Protocol):
         """Whether the files hold exactly this remedy."""
 
     def is_in(self, run: State) -> bool:
-        """Whether a run that began before the trial has it already."""
+        """Whether it was in its files when this run read them."""
 
     def keep(self) -> None: ...
 

@@ -14,6 +14,7 @@ from mendd.heal.driver import Driver
 from mendd.heal.intake import Sighting
 from mendd.heal.remedies import remedy_for
 from mendd.home import Home
+from mendd.process.lifecycle import State
 from mendd.process.supervisor import Supervisor
 from mendd.process.unit import Unit, holding
 from mendd.store.database import StoreError
@@ -47,15 +48,19 @@ class Trial:
 
     @property
     def can_start(self) -> bool:
-        has_it = bool(self.run) or self.remedy.is_in(self.unit.state)
+        has_it = bool(self.run) or self.is_in(self.unit.state)
         return has_it or (self.may_restart and may_run(self.unit))
+
+    def is_in(self, run: State) -> bool:
+        """Whether a run that began before the trial has the remedy already."""
+        return self.remedy.is_in(run) and not self.case.relinked_since(run.loaded)
 
     async def apply(self) -> None:
         """From here until `start`, none of this service's replicas is started."""
         case, unit = self.case, self.unit
         self.until_start.enter_context(holding([unit], "a fix is being tested"))
         await unit.keeper.sync()
-        if not self.remedy.is_in(unit.state):
+        if not self.is_in(unit.state):
             self.hold_other_replicas()
             retrying = [each for each in case.units if _is_retrying(each)]
             for each in retrying:  # Still starting up, it could load the patch untested.
@@ -260,9 +265,7 @@ async def _wait_for_run(trial: Trial) -> None:
     if trial.may_restart:
         trial.until_start.enter_context(holding([unit], "a fix is about to be tried"))
     trial.case.send(events.Deferred(when, stopped=not unit.state.wanted))
-    await unit.until(
-        lambda state: may_run(unit) if trial.may_restart else trial.remedy.is_in(state)
-    )
+    await unit.until(lambda state: may_run(unit) if trial.may_restart else trial.is_in(state))
 
 
 def may_run(unit: Unit) -> bool:

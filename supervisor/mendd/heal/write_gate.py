@@ -85,7 +85,7 @@ async def _apply_and_test(trial: Trial) -> Event | None:
 async def _start(trial: Trial) -> Failed | None:
     """A run that has picked up a person's edit by itself serves as its trial."""
     case, unit = trial.case, trial.unit
-    has_it = trial.remedy.is_in(unit.state)
+    has_it = trial.is_in(unit.state)
     reloads = case.incident.survived and unit.spec.reload_signal and rolling.signal_will_do(unit)
     case.send(events.Starting(unit.state.run + (not has_it and not reloads)))
     if not has_it and not reloads:

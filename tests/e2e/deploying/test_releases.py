@@ -13,7 +13,8 @@ from support.deploying import (
     version,
     wait_good,
 )
-from support.healing import learned, teach_rename
+from support.healing import learned, outcomes, teach_rename
+from support.project import alive, wait_for
 
 LAYOUTS = {"cwd": {"cwd": "current"}, "command": {"cwd": ".", "command": "python current/main.py"}}
 each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
@@ -50,6 +51,36 @@ def test_a_fix_in_a_new_release_wakes_the_service_and_is_learned(project, layout
     assert (incident["resolution"], incident["proven"]) == ("person", True)
     [lesson] = learned(project)
     assert "+    return gauge.sample(tank, scale=3) + 1" in lesson["diff"]
+
+
+@each_layout
+@pytest.mark.parametrize("then", ["crashes", "lives on"])
+def test_a_run_of_the_old_release_says_nothing_of_the_new_one(project, layout, then):
+    """Its first run crashes at once, and its second is still going when the link moves."""
+    marks = project.root
+    wait = f"""\
+import os, time
+if os.path.exists("{marks}/crashed"):
+    open("{marks}/waiting", "w")
+    while not os.path.exists("{marks}/go"):
+        time.sleep(0.01)
+open("{marks}/crashed", "w")
+"""
+    release(project, 1, wait + MENDABLE)
+    release(project, 2, GOOD)
+    switch(project, 1)
+    project.up(app=service(**layout)).wait_incident("needs-human")
+    wait_for((marks / "waiting").exists)
+    old = project.service("app")["pid"]
+    switch(project, 2)
+    if then == "crashes":
+        project.write("go", "")
+    else:
+        project.call("reload")  # Every open incident is looked at again.
+    project.wait_incident("closed")
+    [incident] = project.incidents()
+    assert (incident["resolution"], outcomes(incident)) == ("person", ["kept"])
+    assert not alive(old)
 
 
 @each_layout
