@@ -145,7 +145,7 @@ def _title(attempt: Attempt) -> str:
 def _actions(story: Story, *wanted: str) -> Iterator[str]:
     actions = [action for action in story.actions if action in wanted]
     if story.unappliable:
-        actions = ["diff", "branch", *(each for each in actions if not each.startswith("approve"))]
+        actions = ["diff", "branch", *actions]
     elif story.state == "healed":
         actions.append("branch")
     if actions:

@@ -66,6 +66,8 @@ class Stories:
         if Tree(incident.root).is_installed:
             actions = [action for action in actions if action != "edit"]
         proposed = incident.latest_if("proposed")
+        if why_not := unappliable(proposed) if proposed else "":
+            actions = [action for action in actions if not action.startswith("approve")]
         return messages.Story(
             **asdict(self._summary(incident)),
             source=self._excerpt(incident),
@@ -73,7 +75,7 @@ class Stories:
             precedents=[self._precedent(each) for each in map(self.precedents.get, used) if each],
             events=self.feed.history(_EVENTS, incident=incident.id),
             actions=actions,
-            unappliable=unappliable(proposed) if proposed else "",
+            unappliable=why_not,
             blame=blame,
             requirement=requirement,
         )

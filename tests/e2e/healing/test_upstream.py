@@ -84,6 +84,7 @@ def test_an_installed_application_is_mended_only_through_its_source(project):
     assert "'price': 7" in incident["values"]["order"]
     assert incident["attempts"][-1]["rehearsal"]["after"] == "returns 14"
     assert ": Sell things" in project.mendd("incidents", 1).stdout
+    assert project.call("incident", id=1)["actions"] == ["reject", "dismiss"]
     for command in ("approve", "edit"):
         assert "an installed file" in project.mendd(command, 1, status=1).stderr
     project.mendd("branch", 1)
