@@ -47,12 +47,13 @@ def test_a_package_upgrade_is_named_and_taken_back(project):
 
     pip("werkzeug==3.0.1")
     project.mendd("restart", "web", status=1)
-    incident = project.wait_incident("needs-human")
-    wait_for(lambda: project.incidents()[-1]["changed"] == [WERKZEUG], "the change to be named")
-    story = project.mendd("incidents", incident["id"]).stdout
+    # A start while pip is at work meets half a package, which is a further incident.
+    wait_for(lambda: project.incidents()[0]["state"] == "needs-human", "it to open again")
+    wait_for(lambda: project.incidents()[0]["changed"] == [WERKZEUG], "the change to be named")
+    story = project.mendd("incidents", 1).stdout
     assert "Werkzeug went from 2.3.8 to 3.0.1" in story.splitlines()[1]
     assert "from werkzeug.urls import url_quote" in story
 
     pip("werkzeug==2.3.8")
-    wait_for(lambda: {each["resolution"] for each in project.incidents()} == {"recovered"})
+    wait_for(lambda: project.incidents()[0]["resolution"] == "recovered")
     assert (bool(get(port)), learned(project)) == (True, [])
