@@ -39,6 +39,7 @@ class Report(Struct, frozen=True):
     at: float = 0
     pid: int = 0
     mark: int = 0
+    folder: bytes = b""  # in which it was started; an older keeper does not say
     status: int = 0
     output: bytes = b""
     error: str = ""  # why it could not be started

@@ -142,7 +142,7 @@ async def _reloaded(unit: Unit, run: int) -> str:
 def signal_will_do(unit: Unit) -> bool:
     """New workers inherit their parent's folder, its environment and any code that it loaded."""
     state = unit.state
-    same = not state.outdated and state.folder_id == unit.folder_id()
+    same = not state.outdated and state.folder_id == unit.folder_id(unit.spec.cwd)
     return _serves(state) and same and is_direct(unit.spec.command) and not preloads(unit.spec)
 
 

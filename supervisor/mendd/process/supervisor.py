@@ -184,8 +184,8 @@ class Supervisor:
         current = unit is self.units.get(report.slot)
         match report.event:
             case "started":
-                unit.folder = os.path.realpath(unit.spec.cwd)
-                unit.send(Started(report.pid, unit.folder_id()), report.at)
+                unit.folder = os.fsdecode(report.folder) or os.path.realpath(unit.spec.cwd)
+                unit.send(Started(report.pid, unit.folder_id(unit.folder)), report.at)
                 self._note(unit, "started", f"started (pid {report.pid})")
             case "exited":
                 self._exited(unit, report)

@@ -102,11 +102,11 @@ class Unit:
         launch = service_launch(self.spec, self.replica, self._home, foreground=foreground)
         return launch | {"armed": self._armed}
 
-    def folder_id(self) -> str:
-        """Changes when `cwd` leads to another folder. Only `reload_signal` needs to know."""
+    def folder_id(self, path: str) -> str:
+        """Changes when the path leads to another folder. Only `reload_signal` needs to know."""
         if not self.spec.reload_signal:
             return ""
-        folder = os.path.realpath(self.spec.cwd)
+        folder = os.path.realpath(path)
         taken = folder, signature(folder)[:1]
         return str(zlib.crc32(ascii(taken).encode()))
 

@@ -1,5 +1,8 @@
 """Deploying by moving a `current` link."""
 
+import os
+import signal
+
 import pytest
 
 from support.deploying import (
@@ -81,6 +84,25 @@ open("{marks}/crashed", "w")
     [incident] = project.incidents()
     assert (incident["resolution"], outcomes(incident)) == ("person", ["kept"])
     assert not alive(old)
+
+
+def test_a_crash_is_read_in_the_release_that_ran_however_late_its_start_is_heard_of(project):
+    release(project, 1, GOOD)
+    release(project, 2, GOOD)
+    switch(project, 1)
+    project.up(app=service(cwd="current"))
+    wait_good(project)
+    daemon, app = project.call("ping")["pid"], project.service("app")["pid"]
+    os.kill(daemon, signal.SIGSTOP)
+    try:
+        release(project, 1, BAD)
+        os.kill(app, signal.SIGKILL)  # The keeper starts the next run by itself.
+        wait_for(lambda: "KeyError" in project.log("app"))
+        switch(project, 2)
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    [crash] = wait_for(lambda: [i["crash"] for i in project.incidents() if i["crash"]["type"]])
+    assert (crash["file"], crash["line"]) == ("main.py", 11)
 
 
 @each_layout

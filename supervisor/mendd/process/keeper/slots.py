@@ -45,7 +45,8 @@ class Slots:
         try:
             user = other_user(launch["user"])
             log = self._log_for(slot, launch, user)
-            pid, pipe = self._spawn(slot, launch, user, mark, cleanup)
+            folder = os.path.realpath(launch["cwd"])  # A link to it may move at any moment.
+            pid, pipe = self._spawn(slot, launch | {"cwd": folder}, user, mark, cleanup)
         except (OSError, ValueError) as error:
             cleanup.close()
             self._could_not_start(slot, error)
@@ -56,7 +57,8 @@ class Slots:
         run = self.runs[slot] = self._by_pid[pid] = Run(slot, launch, pid, mark, output)
         run.cleanup = cleanup
         self._marks.add(mark)
-        self._emit("started", slot=slot, pid=pid, mark=mark, at=run.began)
+        where = _encoded(os.fsencode(folder))
+        self._emit("started", slot=slot, pid=pid, mark=mark, at=run.began, folder=where)
 
     def stop(
         self, slot: str, timeout: float, signal_number: int, how: Launch | None = None
@@ -269,5 +271,5 @@ class Slots:
                 return mark
 
 
-def _encoded(data: bytearray) -> str:
+def _encoded(data: bytes | bytearray) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
