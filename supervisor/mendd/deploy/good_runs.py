@@ -22,6 +22,7 @@ from mendd.store.database import Store, StoreError
 from mendd.store.deployments import GoodRun, good_run, keep_good_run
 from mendd.store.incident import OPEN, Incident
 
+_FILE_CLOCK_LAG = 0.02  # seconds by which the kernel may date a file too early
 _LOOK_AFTER = 1  # seconds into a run, or a quarter of its window if that is sooner
 
 
@@ -45,11 +46,14 @@ class GoodRuns:
         """Call it when a replica has read its code anew."""
         self._tasks.start(unit, self._remember_if_good(unit, unit.state))
 
-    async def compare(self, id: int, unit: Unit) -> None:
-        """Tell an incident how what its service runs differs from its last good run."""
+    async def compare(self, id: int, unit: Unit, began: float) -> None:
+        """Tell an incident how what its service runs differs from its last good run.
+
+        `began` is when the run that failed read its code. What it did not run replaces nothing.
+        """
         now, _, changed_at, _ = await self._looks.at(unit)
         incident, good = self._journal.incident(id), good_run(self._journal.store, unit.spec.name)
-        has_run_it = changed_at < incident.last_seen_at - incident.lasted
+        has_run_it = changed_at + _FILE_CLOCK_LAG < clock_time(began)
         if has_run_it or not incident.code:
             changed = differences(good.snapshot, now) if good else ()
             self._driver.send(id, events.Compared(changed, code_of(now)))

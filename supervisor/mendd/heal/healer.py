@@ -60,7 +60,7 @@ class Healer:
         self._closed = False
         # These two are for whoever follows deployments.
         self.overhear: Callable[[Sighting], None] = lambda seen: None
-        self.compare: Callable[[int, Unit], Awaitable[None]]
+        self.compare: Callable[[int, Unit, float], Awaitable[None]]
         driver.listener, flow.errors.file = self._on_effect, self.on_sighting
 
     # What the services do.
@@ -110,7 +110,7 @@ class Healer:
             ):
                 incident = self._intake.file(seen)
                 if incident and incident.state in OPEN and not (seen.survived and incident.code):
-                    self._compare_soon(incident.id, seen.unit)
+                    self._compare_soon(incident.id, seen.unit, seen.began)
                 self._await_recovery(seen.unit)
                 if seen.survived and "quiet" not in self._tasks:
                     self._tasks.start("quiet", self._close_quiet())
@@ -121,10 +121,10 @@ class Healer:
             return False
         return True
 
-    def _compare_soon(self, id: int, unit: Unit) -> None:
+    def _compare_soon(self, id: int, unit: Unit, began: float = 0) -> None:
         async def compare() -> None:
             with contextlib.suppress(StoreError):
-                await self.compare(id, unit)
+                await self.compare(id, unit, began)
 
         if ("compare", id) not in self._tasks:
             self._tasks.start(("compare", id), compare())

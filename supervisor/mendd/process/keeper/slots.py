@@ -42,6 +42,7 @@ class Slots:
         if slot in self.runs:
             return
         mark, cleanup = self._next_mark(), contextlib.ExitStack()
+        began = time.monotonic()  # before it can have read a file, however late we run again
         try:
             user = other_user(launch["user"])
             log = self._log_for(slot, launch, user)
@@ -55,7 +56,7 @@ class Slots:
         output.sieve.look_for(launch.get("hints", ()))
         output.awaited.update(launch["expect"])
         run = self.runs[slot] = self._by_pid[pid] = Run(slot, launch, pid, mark, output)
-        run.cleanup = cleanup
+        run.began, run.cleanup = began, cleanup
         self._marks.add(mark)
         where = _encoded(os.fsencode(folder))
         self._emit("started", slot=slot, pid=pid, mark=mark, at=run.began, folder=where)
