@@ -32,7 +32,7 @@ class Workers:
         self.seconds, self._memory = seconds, memory
         self._turns = asyncio.Semaphore(most)
         self._idle: list[asyncio.subprocess.Process] = []
-        self._ending: set[asyncio.Task[int]] = set()
+        self._ending: set[asyncio.Task[Any]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     async def call(
@@ -96,7 +96,8 @@ class Workers:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        self._ending.add(task := asyncio.create_task(process.wait()))
+        # `wait` would never return while much of its answer lay unread.
+        self._ending.add(task := asyncio.create_task(process.communicate()))
         task.add_done_callback(self._ending.discard)
 
 

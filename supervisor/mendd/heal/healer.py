@@ -205,7 +205,8 @@ class Healer:
         try:
             if ("compare", case.id) in self._tasks and good_run(self._journal.store, case.service):
                 with contextlib.suppress(TimeoutError):  # A notice should say what has changed.
-                    await asyncio.wait_for(self._tasks.wait(("compare", case.id)), _COMPARING)
+                    async with asyncio.timeout(_COMPARING):
+                        await self._tasks.wait(("compare", case.id))
             while case.id in self._again:
                 self._again.remove(case.id)
                 try:

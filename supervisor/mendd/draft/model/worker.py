@@ -29,9 +29,13 @@ def complete(settings: Model, name: str, messages: list[dict[str, str]]) -> dict
     if settings.api_base:
         _forget_credentials()
     _litellm()  # Importing it is no part of the model's time.
+
+    async def ask() -> dict[str, Any]:
+        async with asyncio.timeout(settings.timeout):
+            return await _ask(settings, name, messages)
+
     try:
-        call = asyncio.wait_for(_ask(settings, name, messages), settings.timeout)
-        return _loop().run_until_complete(call)
+        return _loop().run_until_complete(ask())
     except (TimeoutError, _litellm().Timeout):
         return {"problem": f"no answer within {settings.timeout:g} s", "retry_after": USUAL_WAIT}
     except Exception as error:  # providers raise classes with nothing in common

@@ -304,9 +304,11 @@ async def answer(request: Request) -> Reply:
         async with contextlib.aclosing(client):
             remote = Remote(client, request.bank)
             if not isinstance(request.task, SHORT_TASKS):
-                await asyncio.wait_for(remote.do(Probe()), limit)
+                async with asyncio.timeout(limit):
+                    await remote.do(Probe())
                 limit, readable = LONG_TASK, True
-            return await asyncio.wait_for(remote.do(request.task), limit)
+            async with asyncio.timeout(limit):
+                return await remote.do(request.task)
     except Exception as error:  # a wrong server can make the client raise nearly anything
         return Reply(problem=_problem(error, request, limit), readable=readable)
 

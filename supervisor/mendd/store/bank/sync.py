@@ -88,7 +88,8 @@ class Bank:
                 self._failed(error)
                 wait, retry = retry * random.uniform(0.7, 1), min(retry * 2, RETRY_LONGEST)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._poked.wait(), max(wait, 0))
+                async with asyncio.timeout(max(wait, 0)):
+                    await self._poked.wait()
 
     async def pull(self) -> int:
         """Apply the retractions made elsewhere, and count them."""
@@ -199,8 +200,13 @@ def flush_now(store: Store, settings: Memory, secrets: Iterable[str] = ()) -> st
         return ""
     known = tuple(secrets)
     bank = Bank(store, settings, lambda: None, lambda: known)
+
+    async def drain() -> None:
+        async with asyncio.timeout(_FLUSH_LIMIT):
+            await bank.drain()
+
     try:
-        asyncio.run(asyncio.wait_for(bank.drain(), _FLUSH_LIMIT))
+        asyncio.run(drain())
     except MenddError as error:
         return str(error)
     except TimeoutError:
