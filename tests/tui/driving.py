@@ -38,6 +38,8 @@ async def press(pilot, *keys, then=()):
 async def opened(source, size=(80, 24)):
     """The interface, on a project's real daemon or on canned answers."""
     app = Mendd(Link(source.home.socket)) if hasattr(source, "home") else source.app()
+    notify = app.notify  # On a crowded machine, a message would be gone before it was looked for.
+    app.notify = lambda text, **options: notify(text, **options | {"timeout": 3600})
     async with app.run_test(size=size, notifications=True) as pilot:
         await see(app, " up")
         yield app, pilot
