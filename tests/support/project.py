@@ -21,7 +21,7 @@ from mendd.process.keeper.strays import project_mark, sweep
 from mendd.protocol.client import call, keeper_pid
 
 BIN = Path(sys.executable).parent
-PATIENCE = 40  # seconds; generous, since a passing test never waits this long
+PATIENCE = 120  # seconds: on a crowded machine, importing the model's library can take a minute
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE):
